@@ -1,0 +1,38 @@
+//! The traits and the neutral model of amoro.
+//!
+//! A table format implements [`Format`], [`Table`] and, if it has catalogs, [`Catalog`].
+//! Every maintenance action is three steps on a table: [`Table::plan`], [`Table::execute`] and
+//! [`Table::commit`]. [`run`] drives them in one process.
+
+mod action;
+mod catalog;
+mod context;
+mod error;
+mod format;
+mod health;
+mod model;
+mod plan;
+mod report;
+mod rows;
+mod run;
+mod settings;
+mod storage;
+mod table;
+pub mod units;
+
+pub use action::{Action, Optimize, OptimizeMode};
+pub use catalog::{Catalog, CatalogConfig, TableName};
+pub use context::{Context, ContextBuilder, Progress, Reservation};
+pub use error::{Error, ErrorKind, Result, did_you_mean};
+pub use format::{Capabilities, Format, NewTable, OpenOptions, Registry};
+pub use health::{Health, PartitionHealth, SizeClass};
+pub use model::{FileInfo, FileKind, Snapshot, TableInfo};
+pub use plan::{Change, Commit, Plan, Task, TaskOutput, TaskSummary, Work};
+pub use report::{Failure, Outcome, Report};
+pub use rows::{Rows, ScanOptions, WriteMode, WriteOptions};
+pub use run::{RunOptions, run};
+pub use settings::{Origin, Properties, Property, PropertyKind, Setting, Settings};
+pub use storage::{LocalStore, Location, Storage};
+pub use table::Table;
+
+pub use {arrow_array, arrow_schema, async_trait::async_trait, object_store};

@@ -1,0 +1,154 @@
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_schema::{Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use crate::{Health, Properties, Setting};
+
+/// A table as of its current snapshot.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct TableInfo {
+    /// The format's name.
+    pub format: String,
+    /// The version of the format that the table uses.
+    pub format_version: Option<String>,
+    /// Where the table's files are.
+    pub location: String,
+    /// The user's columns.
+    pub schema: SchemaRef,
+    /// The columns that identify a row; empty if there are none.
+    pub key: Vec<String>,
+    /// Partition expressions such as `day(ts)`.
+    pub partitioning: Vec<String>,
+    /// The table's own properties, with secret values hidden.
+    pub properties: Properties,
+    /// The effective settings that govern maintenance.
+    pub settings: Vec<Setting>,
+    /// `None` before the first write.
+    pub current_snapshot: Option<String>,
+    /// File counts and sizes, and whether the table needs care.
+    pub health: Health,
+}
+
+impl TableInfo {
+    /// An empty table; set the other fields afterwards.
+    pub fn new(
+        format: impl Into<String>,
+        location: impl Into<String>,
+        schema: impl Into<Arc<Schema>>,
+    ) -> Self {
+        Self {
+            format: format.into(),
+            format_version: None,
+            location: location.into(),
+            schema: schema.into(),
+            key: Vec::new(),
+            partitioning: Vec::new(),
+            properties: Properties::new(),
+            settings: Vec::new(),
+            current_snapshot: None,
+            health: Health::default(),
+        }
+    }
+}
+
+/// One committed state of a table.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Unique within the table.
+    pub id: String,
+    /// The snapshot that this one changed.
+    pub parent: Option<String>,
+    /// Milliseconds since the Unix epoch.
+    pub timestamp_ms: i64,
+    /// The format's own word for the change, such as `append` or `replace`.
+    pub operation: String,
+    /// What the writer recorded about the change.
+    pub summary: Properties,
+}
+
+impl Snapshot {
+    /// A snapshot with no parent or summary.
+    pub fn new(id: impl Into<String>, timestamp_ms: i64, operation: impl Into<String>) -> Self {
+        let (id, operation) = (id.into(), operation.into());
+        Self { id, parent: None, timestamp_ms, operation, summary: Properties::new() }
+    }
+}
+
+/// What a file's records mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FileKind {
+    /// Rows.
+    Data,
+    /// Deletes of rows by file and position.
+    PositionDeletes,
+    /// Deletes of rows by the values of some columns.
+    EqualityDeletes,
+    /// Inserts, updates and deletes that a reader merges into the data files of the same group.
+    Changes,
+}
+
+impl fmt::Display for FileKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Data => "data",
+            Self::PositionDeletes => "position-deletes",
+            Self::EqualityDeletes => "equality-deletes",
+            Self::Changes => "changes",
+        })
+    }
+}
+
+/// A file that a snapshot holds.
+///
+/// Files that merge with each other share a partition and a group. Within those, level and
+/// sequence say which is newer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// Where the file is now.
+    pub path: String,
+    /// What its records mean.
+    pub kind: FileKind,
+    /// Its size.
+    pub bytes: u64,
+    /// Its records, before any deletes.
+    pub records: u64,
+    /// Such as `day=2024-05-01/region=eu`; empty if unpartitioned.
+    pub partition: String,
+    /// Its bucket, file group or tree node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Its level in a merge tree; 0 is the newest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub level: Option<u32>,
+    /// The store that lists it, in a table that has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<String>,
+    /// Its place in the order of writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<i64>,
+}
+
+impl FileInfo {
+    /// A file in no partition or group.
+    pub fn new(path: impl Into<String>, kind: FileKind, bytes: u64, records: u64) -> Self {
+        let (path, partition) = (path.into(), String::new());
+        Self {
+            path,
+            kind,
+            bytes,
+            records,
+            partition,
+            group: None,
+            level: None,
+            store: None,
+            sequence: None,
+        }
+    }
+}

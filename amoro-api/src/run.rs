@@ -1,0 +1,220 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use crate::{
+    Action, Commit, Context, Error, ErrorKind, Outcome, Plan, Progress, Report, Result, Table,
+    Task, TaskOutput, Work,
+};
+
+/// Sizes are known only after a rewrite, so its output may be worth one more, cheap, pass.
+const MAX_PASSES: usize = 4;
+const RENEW_EVERY: Duration = Duration::from_secs(30);
+
+/// How to run an action.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct RunOptions {
+    /// Stops after planning.
+    pub dry_run: bool,
+    /// Commits whenever finished tasks have read this many bytes of data files, and goes on when
+    /// one fails. With `None`, a plan is committed whole or not at all, unless the table allows
+    /// partial commits.
+    pub commit_every: Option<u64>,
+}
+
+impl RunOptions {
+    /// All or nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`dry_run`](Self::dry_run).
+    pub fn with_dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// Sets [`commit_every`](Self::commit_every).
+    pub fn with_commit_every(mut self, bytes: u64) -> Self {
+        self.commit_every = Some(bytes);
+        self
+    }
+}
+
+/// Plans, executes and commits an action in this process, until the table needs no more of it.
+///
+/// An `Err` means that planning failed and nothing was written. All that can go wrong later is in
+/// the report. To stop early, [cancel](Context::cancel) the context and await the report: dropping
+/// the future is safe too, but leaves unused files behind.
+#[tracing::instrument(skip_all, fields(action = action.name()))]
+pub async fn run(
+    table: &Arc<dyn Table>,
+    action: &Action,
+    options: &RunOptions,
+    context: &Context,
+) -> Result<Report> {
+    let mut report = Report::default();
+    let mut plan = table.plan(action, context).await?;
+    for pass in 1..=MAX_PASSES {
+        if plan.tasks.is_empty() {
+            break;
+        }
+        report.mode = report.mode.max(plan.mode);
+        report.tasks.extend(plan.tasks.iter().map(|task| task.summary.clone()));
+        if options.dry_run {
+            report.outcome = Outcome::Planned;
+            break;
+        }
+        let head = plan.base_snapshot.clone();
+        let mut running = Pass { table, plan: &plan, options, context, report: &mut report, head };
+        running.run().await;
+        let head = running.head;
+        if pass == MAX_PASSES || report.outcome != Outcome::Committed {
+            break;
+        }
+        // With a live writer there is always more to do; its files are the next run's work.
+        match table.plan(action, context).await {
+            Ok(next) if next.base_snapshot == head => plan = next,
+            Ok(_) => break,
+            Err(error) => {
+                tracing::warn!("committed, but could not look for more work: {error}");
+                break;
+            }
+        }
+    }
+    Ok(report)
+}
+
+struct Pass<'a> {
+    table: &'a Arc<dyn Table>,
+    plan: &'a Plan,
+    options: &'a RunOptions,
+    context: &'a Context,
+    report: &'a mut Report,
+    /// The table's snapshot, for as long as nobody else has committed.
+    head: Option<String>,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self) {
+        if let Err(error) = self.table.reserve(self.plan, self.context).await {
+            return self.report.record_error(&error);
+        }
+        let bytes_of = |task: &Task| task.summary.data_bytes;
+        self.context.report(Progress::Planned(self.plan.tasks.iter().map(bytes_of).sum()));
+
+        let partial = self.plan.allow_partial_commit || self.options.commit_every.is_some();
+        let workers = self.context.child();
+        let mut waiting = self.plan.tasks.iter();
+        let mut running = JoinSet::new();
+        let (mut finished, mut finished_bytes, mut unused) = (Vec::new(), 0, Vec::new());
+        let mut renewal =
+            tokio::time::interval_at(tokio::time::Instant::now() + RENEW_EVERY, RENEW_EVERY);
+        loop {
+            // Two more tasks than threads, so that cores stay busy while some wait for storage.
+            while running.len() < self.context.threads() + 2
+                && let Some(task) = waiting.next()
+            {
+                let work = execute(
+                    self.table.clone(),
+                    task.clone(),
+                    self.plan.task_retries,
+                    workers.clone(),
+                );
+                running.spawn(work.instrument(tracing::info_span!("task", id = task.id)));
+            }
+            let result = tokio::select! {
+                joined = running.join_next() => match joined {
+                    Some(Ok(result)) => result,
+                    Some(Err(error)) => Err(Error::internal("a task stopped").with_source(error)),
+                    None => break,
+                },
+                _ = renewal.tick() => match self.table.reserve(self.plan, self.context).await {
+                    Ok(()) => continue,
+                    Err(error) => Err(error),
+                },
+            };
+            match result {
+                Ok(output) => {
+                    finished_bytes += self.plan.task_of(&output).map_or(0, bytes_of);
+                    finished.push(output);
+                }
+                // Stopping the other tasks is our own doing, and no news to the caller.
+                Err(error)
+                    if error.kind() == ErrorKind::Cancelled
+                        && self.context.check_cancelled().is_ok() => {}
+                Err(error) => {
+                    self.report.record_error(&error);
+                    if !partial {
+                        workers.cancel();
+                    }
+                }
+            }
+            if !finished.is_empty()
+                && self.options.commit_every.is_some_and(|bytes| finished_bytes >= bytes)
+            {
+                finished_bytes = 0;
+                unused.extend(self.commit(std::mem::take(&mut finished)).await);
+            }
+        }
+
+        if let (false, Err(error)) = (partial, self.context.check_cancelled()) {
+            self.report.record_error(&error);
+        }
+        if !finished.is_empty() && (partial || self.report.failures.is_empty()) {
+            finished = self.commit(finished).await;
+        }
+        unused.extend(finished);
+        if !self.report.failures.is_empty()
+            && let Err(error) =
+                self.table.abort(self.plan, &unused, &self.context.uncancellable()).await
+        {
+            tracing::warn!("unused files stay behind: {error}");
+        }
+    }
+
+    /// Returns the outputs if they are certainly not in the table.
+    async fn commit(&mut self, outputs: Vec<TaskOutput>) -> Vec<TaskOutput> {
+        self.context.report(Progress::Committing);
+        let commit =
+            match self.table.commit(self.plan, &outputs, &self.context.uncancellable()).await {
+                Ok(commit) => commit,
+                Err(error) => {
+                    self.report.record_error(&error);
+                    return outputs;
+                }
+            };
+        if let Commit::Committed(change) = &commit {
+            self.head = change.snapshot.clone().filter(|_| change.parent == self.head);
+        }
+        let mut work = Work::default();
+        outputs.iter().for_each(|output| work += output.work);
+        let refused = matches!(commit, Commit::Conflict(_));
+        self.report.record_commit(commit, work);
+        if refused { outputs } else { Vec::new() }
+    }
+}
+
+async fn execute(
+    table: Arc<dyn Table>,
+    task: Task,
+    retries: u32,
+    context: Context,
+) -> Result<TaskOutput> {
+    let mut attempt = 0;
+    loop {
+        context.check_cancelled()?;
+        match table.execute(&task, &context).await {
+            Err(error) if error.is_retryable() && attempt < retries => {
+                tracing::warn!("trying task {} again: {error}", task.id);
+                tokio::time::sleep(Duration::from_millis(50 << attempt.min(6))).await;
+                attempt += 1;
+            }
+            result => return result,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use std::fmt::Debug;
+
+use async_trait::async_trait;
+
+use crate::{
+    Action, Commit, Context, Error, FileInfo, Plan, Report, Result, Rows, ScanOptions, Snapshot,
+    TableInfo, Task, TaskOutput, WriteOptions,
+};
+
+/// An open table. Every call sees the table's latest state.
+///
+/// A format implements the first three methods. The rest answer
+/// [`Unsupported`](crate::ErrorKind::Unsupported) until its [`Capabilities`](crate::Capabilities)
+/// claim them.
+#[async_trait]
+#[allow(unused_variables)]
+pub trait Table: Debug + Send + Sync {
+    /// Schema, keys, partitioning, settings and health.
+    async fn describe(&self, context: &Context) -> Result<TableInfo>;
+
+    /// All retained snapshots, oldest first.
+    async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>>;
+
+    /// The files of a snapshot, or of the current one.
+    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>>;
+
+    /// The fully merged rows, in no promised order.
+    async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        Err(unsupported("scans"))
+    }
+
+    /// Writes rows, matched to columns by name, in one commit.
+    async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        Err(unsupported("writes"))
+    }
+
+    /// Decides what an action will do. Reads metadata only, and changes nothing.
+    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
+        Err(unsupported(action.name()))
+    }
+
+    /// Tells other writers about a plan, in formats that have a way to. It is called before the
+    /// first task and again every half minute while tasks run.
+    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads and writes one task's data files, and changes no metadata. It may run more than once,
+    /// and removes its own files when it fails.
+    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+        Err(unsupported("maintenance"))
+    }
+
+    /// Makes the outputs of some or all tasks part of the table, in one atomic change that is
+    /// validated against all that landed since the plan. Repeating it changes nothing.
+    async fn commit(
+        &self,
+        plan: &Plan,
+        outputs: &[TaskOutput],
+        context: &Context,
+    ) -> Result<Commit> {
+        Err(unsupported("maintenance"))
+    }
+
+    /// Ends a plan that was not wholly committed: releases its reservation and removes `outputs`.
+    /// Never pass outputs whose commit ended as [`Commit::Unknown`].
+    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) fn unsupported(what: &str) -> Error {
+    Error::unsupported(format!("this format does not support {what}"))
+}

@@ -1,0 +1,201 @@
+use std::path::PathBuf;
+
+use amoro::units::parse_size;
+use clap::{Args, Parser, Subcommand};
+
+const TABLE_HELP: &str = "A table's folder or URL, its metadata file, or catalog.namespace.table";
+
+/// Keeps lakehouse tables healthy without a JVM.
+#[derive(Parser)]
+#[command(name = "amoro", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Global {
+    /// The file that names catalogs [default: ./amoro.toml, if it exists]
+    #[arg(long, global = true, value_name = "FILE", env = "AMORO_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Override a table property for this run only
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_value)]
+    pub set: Vec<(String, String)>,
+    /// Open a copied or moved table, and work only on the files where it is now
+    #[arg(long, global = true)]
+    pub relocate: bool,
+    /// Threads for CPU work [default: all cores]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<usize>,
+    /// The memory budget, such as 512MiB [default: 256MiB a thread, at least 1GiB]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    pub memory: Option<u64>,
+    /// Where work that outgrows the budget goes [default: the temporary folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub spill_dir: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Log each step to standard error
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+impl Global {
+    /// The table and the options that another command needs to see it as this one does.
+    pub fn repeat(&self, table: &str) -> String {
+        let config =
+            self.config.iter().flat_map(|path| ["--config".into(), path.display().to_string()]);
+        let settings =
+            self.set.iter().flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]);
+        let words = [table.to_owned()]
+            .into_iter()
+            .chain(self.relocate.then(|| "--relocate".into()))
+            .chain(config)
+            .chain(settings);
+        words.map(|word| shell_quoted(&word)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn shell_quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_./:=@+,".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the table formats that this build knows
+    Formats,
+    /// Show whether a table needs care
+    Inspect {
+        #[arg(help = TABLE_HELP)]
+        table: String,
+    },
+    /// List a table's snapshots, oldest first
+    Snapshots {
+        #[arg(help = TABLE_HELP)]
+        table: String,
+    },
+    /// List a table's data and delete files
+    Files {
+        #[arg(help = TABLE_HELP)]
+        table: String,
+        /// An older snapshot
+        #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+        snapshot: Option<String>,
+    },
+    /// Read a table's rows
+    Scan(Scan),
+    /// Create an empty table with the columns of a Parquet file
+    Create(Create),
+    /// Append, upsert or delete the rows of a Parquet file
+    Write(Write),
+    /// Compact small files and deletes
+    Optimize(Optimize),
+}
+
+#[derive(Args)]
+pub struct Scan {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+    /// An older snapshot
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    pub snapshot: Option<String>,
+    /// Only rows that meet a SQL condition
+    #[arg(long = "where", value_name = "EXPR")]
+    pub condition: Option<String>,
+    /// Only these columns
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = trimmed)]
+    pub columns: Option<Vec<String>>,
+    /// At most this many rows [default: all, or 40 when they are shown as a table]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Write the rows to a Parquet file
+    #[arg(long, value_name = "FILE.parquet")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Create {
+    /// A folder, or catalog.namespace.table
+    pub table: String,
+    /// One of `amoro formats`
+    #[arg(long, value_name = "NAME")]
+    pub format: String,
+    /// The file whose columns the table gets
+    #[arg(long, value_name = "FILE.parquet")]
+    pub like: PathBuf,
+    /// The columns that identify a row
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = trimmed)]
+    pub key: Vec<String>,
+    /// Such as "day(ts), bucket(16, id), region"
+    #[arg(long, value_name = "SPEC")]
+    pub partition_by: Vec<String>,
+    /// A property to store with the table
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    pub property: Vec<(String, String)>,
+    /// Check all of this and create nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Write {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+    /// The rows, matched to the table's columns by name
+    #[arg(value_name = "FILE.parquet")]
+    pub file: PathBuf,
+    /// Replace rows that have the same key
+    #[arg(long, conflicts_with = "delete")]
+    pub upsert: bool,
+    /// Remove the rows that have the file's keys
+    #[arg(long)]
+    pub delete: bool,
+    /// Check the rows and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Optimize {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+    /// Only merge small files, and fold the deletes of larger ones
+    #[arg(long, group = "mode")]
+    pub minor: bool,
+    /// Also merge undersized files and rewrite heavily deleted ones (the default)
+    #[arg(long, group = "mode")]
+    pub major: bool,
+    /// Also rewrite every file with deletes, another codec or an old partitioning
+    #[arg(long, group = "mode")]
+    pub full: bool,
+    /// Only files that may hold rows meeting a SQL condition
+    #[arg(long = "where", value_name = "EXPR")]
+    pub condition: Option<String>,
+    /// Read the output back and compare it with the input before committing
+    #[arg(long)]
+    pub verify: bool,
+    /// Only partitions whose trigger counts or intervals are reached
+    #[arg(long)]
+    pub when_due: bool,
+    /// Commit in parts, each time this much input is done, and go on after a failure
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub commit_every: Option<u64>,
+    /// Show the plan and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+fn trimmed(text: &str) -> Result<String, std::convert::Infallible> {
+    Ok(text.trim().to_owned())
+}
+
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    pair.map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
+        .ok_or("write it as KEY=VALUE")
+}

@@ -1,0 +1,100 @@
+use amoro::units::format_size;
+use amoro::{Origin, Result, TableHandle, TableInfo};
+use serde_json::json;
+
+use crate::show::{Printer, columns, count, histogram, number, partition, printable};
+
+/// `target` is the table and its options, as another command would take them.
+pub async fn inspect(table: &TableHandle, target: &str, printer: &Printer) -> Result<()> {
+    let info = table.describe().await?;
+    let command = info.health.advice.map(|_| format!("amoro optimize {target}"));
+    let schema = info.schema.fields().iter().map(|field| json!({"name": field.name(), "type": field.data_type().to_string(), "nullable": field.is_nullable()}));
+    let mut json = json!(info.health);
+    for (key, value) in [
+        ("format", json!(info.format)),
+        ("format_version", json!(info.format_version)),
+        ("location", json!(info.location)),
+        ("current_snapshot", json!(info.current_snapshot)),
+        ("schema", schema.collect()),
+        ("key", json!(info.key)),
+        ("partitioning", json!(info.partitioning)),
+        ("properties", json!(info.properties)),
+        ("settings", json!(info.settings)),
+        ("command", json!(command)),
+    ] {
+        json[key] = value;
+    }
+    printer.result(&json, || for_people(&info, command.as_deref()))
+}
+
+fn for_people(info: &TableInfo, command: Option<&str>) -> String {
+    let health = &info.health;
+    let verdict =
+        health.advice.map_or("nothing to do".into(), |mode| format!("needs a {mode} optimize"));
+    let version =
+        info.format_version.as_ref().map(|version| format!(" v{version}")).unwrap_or_default();
+    let or_none = |text: String| if text.is_empty() { "none".into() } else { text };
+    let deletes = format!(
+        "{}, {}, {}",
+        count(health.delete_files, "file"),
+        format_size(health.delete_bytes),
+        count(health.delete_records, "record")
+    );
+    let mut facts = vec![
+        ("Table", format!("{} ({}{version})", info.location, info.format)),
+        ("Health", format!("{} of 100: {verdict}", health.score)),
+        ("Snapshot", or_none(info.current_snapshot.clone().unwrap_or_default())),
+        (
+            "Columns",
+            format!("{}; key: {}", info.schema.fields().len(), or_none(info.key.join(", "))),
+        ),
+        (
+            "Partitions",
+            if info.partitioning.is_empty() {
+                "none".into()
+            } else {
+                format!("{}, by {}", number(health.partitions), info.partitioning.join(", "))
+            },
+        ),
+        (
+            "Data",
+            format!(
+                "{}, {}, {}",
+                count(health.data_files, "file"),
+                format_size(health.data_bytes),
+                count(health.data_records, "row")
+            ),
+        ),
+        ("Deletes", if health.delete_files == 0 { "none".into() } else { deletes }),
+        ("Target size", format_size(health.target_file_bytes)),
+    ];
+    let changed = info.settings.iter().filter(|setting| setting.origin != Origin::Default);
+    facts.extend(changed.map(|setting| {
+        ("Setting", format!("{} = {} (from the {})", setting.key, setting.value, setting.origin))
+    }));
+
+    let mut sections = vec![columns(
+        &["", ""],
+        facts.into_iter().map(|(name, value)| vec![name.to_owned(), value]),
+    )];
+    if health.data_files > 0 {
+        sections.push(histogram(&[("Files", health)]));
+    }
+    if health.partitions > 1 && !health.worst_partitions.is_empty() {
+        let rows = health.worst_partitions.iter().map(|worst| {
+            vec![
+                partition(&worst.partition),
+                worst.score.to_string(),
+                number(worst.data_files),
+                format_size(worst.data_bytes),
+                number(worst.delete_files),
+            ]
+        });
+        sections.push(columns(
+            &["Worst partitions", ">Health", ">Data files", ">Size", ">Delete files"],
+            rows,
+        ));
+    }
+    sections.extend(command.map(|command| format!("Run: {}", printable(command))));
+    sections.join("\n")
+}

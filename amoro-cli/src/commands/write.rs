@@ -1,0 +1,68 @@
+use amoro::units::format_size;
+use amoro::{
+    Amoro, NewTable, Outcome, Report, Result, TableHandle, WriteMode, WriteOptions, parquet_file,
+};
+use serde_json::json;
+
+use crate::arguments::{Create, Write};
+use crate::show::{Printer, count};
+
+pub async fn create(amoro: &Amoro, arguments: Create, printer: &Printer) -> Result<()> {
+    let schema = parquet_file::read(&arguments.like, amoro.context()).await?.schema().clone();
+    let mut table = NewTable::new(arguments.format, schema)
+        .with_key(arguments.key)
+        .with_partitioning(
+            arguments.partition_by.iter().flat_map(|spec| split_outside_parentheses(spec)),
+        )
+        .with_dry_run(arguments.dry_run);
+    table.properties.extend(arguments.property);
+    amoro.create(&arguments.table, &table).await?;
+    let (outcome, verb) = if table.dry_run {
+        (Outcome::Planned, "Would create")
+    } else {
+        (Outcome::Committed, "Created")
+    };
+    let columns = count(table.schema.fields().len() as u64, "column");
+    printer.result(&json!({"outcome": outcome, "table": arguments.table}), || {
+        format!("{verb} {} with {columns}", arguments.table)
+    })
+}
+
+fn split_outside_parentheses(text: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let is_separator = move |character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        character == ',' && depth == 0
+    };
+    text.split(is_separator).map(str::trim).filter(|part| !part.is_empty())
+}
+
+pub async fn write(table: &TableHandle, arguments: Write, printer: &Printer) -> Result<bool> {
+    let (mode, verb, done, noun) = match (arguments.upsert, arguments.delete) {
+        (true, _) => (WriteMode::Upsert, "upsert", "Upserted", "row"),
+        (_, true) => (WriteMode::Delete, "delete", "Deleted", "key"),
+        _ => (WriteMode::Append, "append", "Appended", "row"),
+    };
+    let rows = parquet_file::read(&arguments.file, table.context()).await?;
+    // Rows that do not fit are a failed write, not a usage error.
+    let report = table
+        .write(rows, WriteOptions::from(mode).with_dry_run(arguments.dry_run))
+        .await
+        .unwrap_or_else(|error| {
+            let mut report = Report::default();
+            report.record_error(&error);
+            report
+        });
+    let rows = count(report.work.rows_read, noun);
+    printer.report(&report, || match report.outcome {
+        Outcome::Committed => format!(
+            "{done} {rows}: {}, {}",
+            count(report.files_added, "new file"),
+            format_size(report.work.bytes_written)
+        ),
+        Outcome::Planned => format!("Would {verb} {rows}"),
+        Outcome::NothingToDo => "Nothing to do: the file has no rows".into(),
+        Outcome::Unknown => "Unknown whether the write landed".into(),
+        _ => "Nothing was written".into(),
+    })
+}

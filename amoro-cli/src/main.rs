@@ -1,0 +1,130 @@
+//! The `amoro` command: arguments in, reports out.
+
+mod arguments;
+mod commands;
+mod show;
+
+use std::process::ExitCode;
+
+use amoro::{Amoro, Config, Context, Error, ErrorKind, OpenOptions, Result};
+use arguments::{Arguments, Command, Global};
+use clap::Parser;
+use show::Printer;
+
+// The pipeline frees on one thread what it allocated on another, which the system's allocator
+// answers by holding on to memory.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const DEFAULT_CONFIG: &str = "amoro.toml";
+const USAGE_ERROR: u8 = 2;
+
+fn main() -> ExitCode {
+    let Arguments { global, command } = Arguments::parse();
+    let level = if global.verbose { tracing::Level::DEBUG } else { tracing::Level::WARN };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .without_time()
+        .with_target(false)
+        .init();
+    // A panic in a decoder comes back as an error that names the file; its own report is noise.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if level == tracing::Level::DEBUG || std::thread::current().name() == Some("main") {
+            report_panic(panic);
+        }
+    }));
+
+    let printer = Printer { json: global.json };
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(|e| Error::internal("cannot start").with_source(e));
+    match runtime.and_then(|runtime| runtime.block_on(run(&global, command, &printer))) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            printer.error(&error);
+            if error.kind() == ErrorKind::InvalidInput {
+                USAGE_ERROR.into()
+            } else {
+                ExitCode::FAILURE
+            }
+        }
+    }
+}
+
+/// Returns whether the command succeeded.
+async fn run(global: &Global, command: Command, printer: &Printer) -> Result<bool> {
+    let amoro = Amoro::with_context(context(global)?).with_config(config(global)?);
+    cancel_on_signal(amoro.context().clone())?;
+    let mut options = OpenOptions::new().with_relocate(global.relocate);
+    options.settings.extend(global.set.iter().cloned());
+    let open = async |table: &str| amoro.open_with(table, &options).await;
+    match command {
+        Command::Formats => commands::formats(&amoro, printer),
+        Command::Inspect { table } => {
+            commands::inspect(&open(&table).await?, &global.repeat(&table), printer).await
+        }
+        Command::Snapshots { table } => commands::snapshots(&open(&table).await?, printer).await,
+        Command::Files { table, snapshot } => {
+            commands::files(&open(&table).await?, snapshot.as_deref(), printer).await
+        }
+        Command::Scan(scan) => commands::scan(&open(&scan.table).await?, scan, printer).await,
+        Command::Create(_) if !global.set.is_empty() => {
+            Err(Error::invalid("--set is not stored; give a new table --property"))
+        }
+        Command::Create(create) => commands::create(&amoro, create, printer).await,
+        Command::Write(write) => {
+            return commands::write(&open(&write.table).await?, write, printer).await;
+        }
+        Command::Optimize(optimize) => {
+            return commands::optimize(&open(&optimize.table).await?, optimize, printer).await;
+        }
+    }
+    .map(|()| true)
+}
+
+fn context(global: &Global) -> Result<Context> {
+    let mut builder = Context::builder();
+    if let Some(threads) = global.threads {
+        builder = builder.threads(threads);
+    }
+    if let Some(memory) = global.memory {
+        builder = builder.memory(memory);
+    }
+    if let Some(folder) = &global.spill_dir {
+        builder = builder.spill_dir(folder);
+    }
+    builder.build()
+}
+
+fn config(global: &Global) -> Result<Config> {
+    match &global.config {
+        Some(path) => Config::load(path),
+        None if std::path::Path::new(DEFAULT_CONFIG).exists() => Config::load(DEFAULT_CONFIG),
+        None => Ok(Config::default()),
+    }
+}
+
+/// The first Ctrl-C or termination request stops the work and removes its output. A second ends
+/// the process at once, which is as safe for the table but leaves unused files.
+fn cancel_on_signal(context: Context) -> Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let listen = |kind| {
+        signal(kind).map_err(|e| Error::internal("cannot listen for signals").with_source(e))
+    };
+    let (mut interrupt, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            if context.check_cancelled().is_err() {
+                std::process::exit(1);
+            }
+            context.cancel();
+            show::note("Stopping and cleaning up. Press Ctrl-C again to quit at once.");
+        }
+    });
+    Ok(())
+}

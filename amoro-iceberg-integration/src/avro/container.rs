@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+
+use amoro_api::{Error, Result};
+use bytes::Bytes;
+
+use super::{Encoder, cut, take, take_blocks, take_bytes, take_long};
+
+const MAGIC: &[u8] = b"Obj\x01";
+const MAX_BLOCK_BYTES: u64 = 1 << 30;
+
+/// An Avro object container file.
+pub(crate) struct Container<'a> {
+    /// The header's entries, as they are encoded.
+    pub raw_header: &'a [u8],
+    header: BTreeMap<&'a [u8], &'a [u8]>,
+    sync: &'a [u8],
+    rest: &'a [u8],
+}
+
+impl<'a> Container<'a> {
+    pub fn open(file: &'a [u8]) -> Result<Self> {
+        let start =
+            file.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("it is not an Avro file"))?;
+        let (mut rest, mut header) = (start, BTreeMap::new());
+        take_blocks(&mut rest, |input| {
+            header.insert(take_bytes(input)?, take_bytes(input)?);
+            Ok(())
+        })?;
+        Ok(Self {
+            raw_header: &start[..start.len() - rest.len()],
+            header,
+            sync: take(&mut rest, 16)?,
+            rest,
+        })
+    }
+
+    pub fn schema(&self) -> Result<serde_json::Value> {
+        let schema = self.header.get(&b"avro.schema"[..]).copied().unwrap_or_default();
+        serde_json::from_slice(schema)
+            .map_err(|e| Error::corrupt("its Avro schema is malformed").with_source(e))
+    }
+
+    /// The header's entries, but for Avro's own.
+    pub fn properties(&self) -> BTreeMap<String, Vec<u8>> {
+        let entries = self.header.iter().filter(|(key, _)| !key.starts_with(b"avro."));
+        entries
+            .map(|(key, value)| (String::from_utf8_lossy(key).into_owned(), value.to_vec()))
+            .collect()
+    }
+
+    /// Calls `take_record` for each record, with the block that the input points into.
+    pub fn records(
+        mut self,
+        mut take_record: impl FnMut(&Bytes, &mut &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        while !self.rest.is_empty() {
+            let (count, stored) = (take_long(&mut self.rest)?, take_bytes(&mut self.rest)?);
+            if take(&mut self.rest, 16)? != self.sync {
+                return Err(cut());
+            }
+            let block = Bytes::from(self.decompress(stored)?.into_boxed_slice());
+            let mut input = &block[..];
+            (0..count.min(block.len() as i64)).try_for_each(|_| take_record(&block, &mut input))?;
+            if !input.is_empty() {
+                return Err(cut());
+            }
+        }
+        Ok(())
+    }
+
+    fn decompress(&self, stored: &[u8]) -> Result<Vec<u8>> {
+        fn read_all(decoder: impl Read) -> Option<Vec<u8>> {
+            let mut raw = Vec::new();
+            let length = decoder.take(MAX_BLOCK_BYTES).read_to_end(&mut raw).ok()?;
+            ((length as u64) < MAX_BLOCK_BYTES).then_some(raw)
+        }
+        let raw = match self.header.get(&b"avro.codec"[..]).copied().unwrap_or(b"null") {
+            b"null" => Some(stored.to_vec()),
+            b"deflate" => read_all(flate2::bufread::DeflateDecoder::new(stored)),
+            b"zstandard" => zstd::Decoder::with_buffer(stored).ok().and_then(read_all),
+            b"snappy" => stored.split_last_chunk().and_then(|(stored, crc)| {
+                let raw = snap::raw::Decoder::new().decompress_vec(stored).ok()?;
+                (crc32fast::hash(&raw) == u32::from_be_bytes(*crc)).then_some(raw)
+            }),
+            other => {
+                return Err(Error::unsupported(format!(
+                    "the Avro codec `{}` is not supported",
+                    other.escape_ascii()
+                )));
+            }
+        };
+        raw.ok_or_else(cut)
+    }
+}
+
+/// A container of `count` encoded `records`, deflated as Iceberg's Java library does it.
+pub(crate) fn write_container(
+    schema: &serde_json::Value,
+    properties: &BTreeMap<String, Vec<u8>>,
+    count: usize,
+    records: &[u8],
+) -> Result<Vec<u8>> {
+    let (mut out, sync, schema) = (Encoder::default(), uuid::Uuid::new_v4(), schema.to_string());
+    let avro = [("avro.schema", schema.as_bytes()), ("avro.codec", b"deflate")];
+    out.raw(MAGIC);
+    out.array(
+        avro.into_iter().chain(properties.iter().map(|(key, value)| (key.as_str(), &value[..]))),
+        |out, (key, value)| {
+            out.bytes(key);
+            out.bytes(value);
+        },
+    );
+    out.raw(sync);
+    if count > 0 {
+        let mut deflater =
+            flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(2));
+        let deflated = deflater.write_all(records).and_then(|()| deflater.finish());
+        out.long(count as i64);
+        out.bytes(
+            deflated.map_err(|e| Error::internal("cannot compress a manifest").with_source(e))?,
+        );
+        out.raw(sync);
+    }
+    Ok(out.0)
+}

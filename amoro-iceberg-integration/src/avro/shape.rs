@@ -1,0 +1,193 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use amoro_api::{Error, Result};
+use serde_json::Value;
+
+use super::{cut, take, take_blocks, take_bytes, take_long};
+
+/// Named types can be reused, so a small schema could stand for an enormous tree.
+const MAX_NODES: usize = 10_000;
+
+/// An Avro type, reduced to what reading needs.
+#[derive(Debug, Clone)]
+pub(crate) enum Shape {
+    Null,
+    Boolean,
+    /// Also ints and enums.
+    Long,
+    Float,
+    Double,
+    Text(Logical),
+    Bytes(Logical),
+    Fixed(usize, Logical),
+    Array(Arc<Shape>),
+    Map(Arc<Shape>),
+    Union(Arc<[Shape]>),
+    Record(Arc<[Field]>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Logical {
+    None,
+    Decimal,
+    Uuid,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Field {
+    /// -1 if it has none.
+    pub id: i32,
+    pub shape: Shape,
+}
+
+#[derive(Default)]
+struct Parser {
+    /// With the number of nodes in each.
+    named: HashMap<String, (Shape, usize)>,
+    nodes: usize,
+}
+
+impl Parser {
+    fn parse(&mut self, schema: &Value) -> Option<Shape> {
+        let nodes_before = self.nodes;
+        self.nodes = Some(self.nodes + 1).filter(|nodes| *nodes <= MAX_NODES)?;
+        if let Value::Array(branches) = schema {
+            return branches
+                .iter()
+                .map(|branch| self.parse(branch))
+                .collect::<Option<_>>()
+                .map(Shape::Union);
+        }
+        let logical = match schema["logicalType"].as_str() {
+            Some("decimal") => Logical::Decimal,
+            Some("uuid") => Logical::Uuid,
+            _ => Logical::None,
+        };
+        let Some(name) = schema.as_str().or(schema["type"].as_str()) else {
+            return self.parse(schema.get("type")?);
+        };
+        let shape = match name {
+            "null" => Shape::Null,
+            "boolean" => Shape::Boolean,
+            "int" | "long" | "enum" => Shape::Long,
+            "float" => Shape::Float,
+            "double" => Shape::Double,
+            "string" => Shape::Text(logical),
+            "bytes" => Shape::Bytes(logical),
+            "fixed" => Shape::Fixed(schema["size"].as_u64()?.try_into().ok()?, logical),
+            "array" => Shape::Array(self.parse(&schema["items"])?.into()),
+            "map" => Shape::Map(self.parse(&schema["values"])?.into()),
+            "record" => {
+                let field = |field: &Value| {
+                    let id =
+                        field["field-id"].as_i64().and_then(|id| id.try_into().ok()).unwrap_or(-1);
+                    Some(Field { id, shape: self.parse(&field["type"])? })
+                };
+                Shape::Record(
+                    schema["fields"].as_array()?.iter().map(field).collect::<Option<_>>()?,
+                )
+            }
+            name => {
+                let (shape, nodes) = self.named.get(name.rsplit('.').next()?)?;
+                self.nodes += nodes;
+                return Some(shape.clone());
+            }
+        };
+        if let Some(name) = schema["name"].as_str().and_then(|name| name.rsplit('.').next()) {
+            self.named.insert(name.to_owned(), (shape.clone(), self.nodes - nodes_before));
+        }
+        Some(shape)
+    }
+}
+
+impl Shape {
+    pub fn parse(schema: &Value) -> Result<Self> {
+        Parser::default()
+            .parse(schema)
+            .ok_or_else(|| Error::corrupt("its Avro schema is malformed"))
+    }
+
+    /// The type of the next value, which for a union is the branch that the value takes.
+    pub fn resolve(&self, input: &mut &[u8]) -> Result<&Self> {
+        match self {
+            Self::Union(branches) => branches.get(take_long(input)? as usize).ok_or_else(cut),
+            other => Ok(other),
+        }
+    }
+
+    /// Takes the next value, and returns its bytes.
+    pub fn skip<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8]> {
+        let start = *input;
+        match self {
+            Self::Null => Ok(()),
+            Self::Long => take_long(input).map(drop),
+            Self::Boolean
+            | Self::Float
+            | Self::Double
+            | Self::Text(_)
+            | Self::Bytes(_)
+            | Self::Fixed(..) => self.bytes(input).map(drop),
+            Self::Array(item) => take_blocks(input, |input| item.skip(input).map(drop)),
+            Self::Map(value) => {
+                take_blocks(input, |input| take_bytes(input).and(value.skip(input)).map(drop))
+            }
+            Self::Union(_) => self.resolve(input)?.skip(input).map(drop),
+            Self::Record(fields) => {
+                fields.iter().try_for_each(|field| field.shape.skip(input).map(drop))
+            }
+        }?;
+        Ok(&start[..start.len() - input.len()])
+    }
+
+    pub fn long(&self, input: &mut &[u8]) -> Result<Option<i64>> {
+        match self.resolve(input)? {
+            Self::Null => Ok(None),
+            Self::Long => take_long(input).map(Some),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub fn bytes<'a>(&self, input: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
+        match self.resolve(input)? {
+            Self::Null => return Ok(None),
+            Self::Boolean => take(input, 1),
+            Self::Float => take(input, 4),
+            Self::Double => take(input, 8),
+            Self::Fixed(length, _) => take(input, *length),
+            Self::Text(_) | Self::Bytes(_) => take_bytes(input),
+            _ => Err(unexpected()),
+        }
+        .map(Some)
+    }
+
+    pub fn text(&self, input: &mut &[u8]) -> Result<Option<String>> {
+        let text = self.bytes(input)?.map(|bytes| String::from_utf8(bytes.to_vec()));
+        text.transpose().map_err(|_| cut())
+    }
+
+    /// Calls `visit` on each element of an array, which it must take. Returns false for null.
+    pub fn items<'s, 'a>(
+        &'s self,
+        input: &mut &'a [u8],
+        mut visit: impl FnMut(&'s Self, &mut &'a [u8]) -> Result<()>,
+    ) -> Result<bool> {
+        match self.resolve(input)? {
+            Self::Null => Ok(false),
+            Self::Array(item) => take_blocks(input, |input| visit(item, input)).map(|()| true),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// The fields of the record that comes next.
+    pub fn fields(&self, input: &mut &[u8]) -> Result<&[Field]> {
+        match self.resolve(input)? {
+            Self::Record(fields) => Ok(fields),
+            _ => Err(unexpected()),
+        }
+    }
+}
+
+fn unexpected() -> Error {
+    Error::corrupt("a field has another type than the Iceberg specification gives it")
+}

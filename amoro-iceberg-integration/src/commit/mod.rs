@@ -1,0 +1,129 @@
+//! Commits a snapshot: decide, write metadata, swap the pointer, and retry a lost race.
+
+mod snapshot;
+mod summary;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use amoro_api::{Change, Commit, Context, Properties, Result};
+use async_trait::async_trait;
+
+use crate::catalog::Swap;
+use crate::manifest::{Entry, NewFile};
+use crate::partition::BoundSpec;
+use crate::settings::{COMMIT_MAX_WAIT, COMMIT_MIN_WAIT, COMMIT_RETRIES};
+use crate::state::State;
+use crate::table::IcebergTable;
+use snapshot::Staged;
+
+/// How often the table is read to learn whether a commit with no answer landed.
+const STATUS_CHECKS: u32 = 3;
+
+/// A change that is judged anew against the table's latest state on every attempt.
+#[async_trait]
+pub(crate) trait Operation: Send + Sync {
+    async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision>;
+}
+
+pub(crate) enum Decision {
+    Apply(Update),
+    AlreadyDone(Change),
+    Conflict(String),
+}
+
+pub(crate) struct Update {
+    pub operation: &'static str,
+    pub added: Vec<NewFile>,
+    /// The data sequence number of the added files, if not the new snapshot's.
+    pub added_sequence: Option<i64>,
+    pub removed: Vec<Arc<Entry>>,
+    pub summary: Properties,
+    pub new_spec: Option<Arc<BoundSpec>>,
+}
+
+impl Update {
+    pub fn new(operation: &'static str, added: Vec<NewFile>) -> Self {
+        Self {
+            operation,
+            added,
+            added_sequence: None,
+            removed: Vec::new(),
+            summary: Properties::new(),
+            new_spec: None,
+        }
+    }
+}
+
+#[tracing::instrument(skip_all)]
+pub(crate) async fn commit(
+    table: &IcebergTable,
+    operation: Arc<dyn Operation>,
+    context: &Context,
+) -> Result<Commit> {
+    let mut state = table.load_for_writing(context).await?;
+    let retries = state.settings.count(&COMMIT_RETRIES)?;
+    let mut wait = state.settings.interval(&COMMIT_MIN_WAIT)?.unwrap_or_default();
+    let max_wait = state.settings.interval(&COMMIT_MAX_WAIT)?.unwrap_or_default();
+    for attempt in 0..=retries {
+        if attempt > 0 {
+            tokio::time::sleep(wait.min(max_wait).mul_f64(fastrand::f64())).await;
+            wait = wait.saturating_mul(2);
+            state = table.load_for_writing(context).await?;
+        }
+        let update = match operation.clone().decide(&state, context).await? {
+            Decision::Apply(update) => update,
+            Decision::AlreadyDone(change) => return Ok(Commit::Committed(change)),
+            Decision::Conflict(reason) => return Ok(Commit::Conflict(reason)),
+        };
+        let staged = Staged::write(&state, update, context).await?;
+        let swap = table.pointer.swap(&state, &staged.metadata, context).await;
+        // Even a refusal can be the answer to a client's own retry of a request that had landed.
+        let landed = match swap {
+            Swap::Done => Ok(true),
+            _ => has_landed(table, &staged, matches!(swap, Swap::Unknown(_)), context).await,
+        };
+        match (landed, swap) {
+            (Ok(true), _) | (_, Swap::Done) => {
+                table.pointer.settle(context).await;
+                context.storage().discard(&staged.superseded).await;
+                return Ok(Commit::Committed(staged.change));
+            }
+            (Ok(false), Swap::Lost) => context.storage().discard(&staged.files).await,
+            (Ok(false), Swap::Refused(error)) => {
+                context.storage().discard(&staged.files).await;
+                return Err(error);
+            }
+            (Err(error), _) | (_, Swap::Unknown(error)) => {
+                return Ok(Commit::Unknown(format!(
+                    "the commit may or may not have landed, and its files were kept; see whether snapshot {} exists: {error}",
+                    staged.snapshot_id
+                )));
+            }
+        }
+    }
+    Ok(Commit::Conflict(format!(
+        "other writers won the commit {} times in a row; run again",
+        retries + 1
+    )))
+}
+
+async fn has_landed(
+    table: &IcebergTable,
+    staged: &Staged,
+    may_be_late: bool,
+    context: &Context,
+) -> Result<bool> {
+    let mut check = 1;
+    loop {
+        let landed = table
+            .load(context)
+            .await
+            .map(|state| state.metadata.snapshot(staged.snapshot_id).is_some());
+        if check == STATUS_CHECKS || landed.as_ref().is_ok_and(|landed| *landed || !may_be_late) {
+            return landed;
+        }
+        tokio::time::sleep(Duration::from_millis(100 << check)).await;
+        check += 1;
+    }
+}

@@ -1,0 +1,181 @@
+//! Files to read, as plain data that a task can carry to another process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use amoro_api::{Error, FileKind, Result};
+use amoro_optimizer::fields::{field_id, path_to};
+use amoro_optimizer::{DataFile, DeleteFile, DeleteKind, Inputs, MappedName, Projection, Scalar};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::index::{FileIndex, Keyed, Partition};
+use crate::manifest::Entry;
+use crate::metadata::Metadata;
+use crate::paths::Paths;
+use crate::schema::{TableSchema, position_delete_schema, struct_json};
+
+/// Some data files of one partition, and the deletes that reach them.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct FileSet {
+    pub data: Vec<InputFile>,
+    pub deletes: Vec<InputFile>,
+    /// The columns whose value the partition gives.
+    constants: Vec<(i32, Scalar)>,
+    /// For each equality field, a struct that leads to it. It may have been dropped since.
+    keys: BTreeMap<i32, Value>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct InputFile {
+    pub path: String,
+    pub bytes: u64,
+    pub records: u64,
+    pub sequence: i64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    equality_ids: Vec<i32>,
+}
+
+/// How to find the table's columns in files of any age.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct ReadRules {
+    name_mapping: Vec<MappedName>,
+    defaults: BTreeMap<i32, Scalar>,
+}
+
+impl From<&Entry> for InputFile {
+    fn from(entry: &Entry) -> Self {
+        let equality_ids = if entry.kind == FileKind::EqualityDeletes {
+            entry.equality_ids.clone()
+        } else {
+            Vec::new()
+        };
+        Self {
+            path: entry.path.clone(),
+            bytes: entry.bytes,
+            records: entry.records,
+            sequence: entry.sequence,
+            equality_ids,
+        }
+    }
+}
+
+impl ReadRules {
+    pub fn new(metadata: &Metadata) -> Result<Self> {
+        let defaults = metadata
+            .schemas
+            .iter()
+            .rev()
+            .flat_map(|schema| schema.initial_defaults.clone())
+            .collect();
+        Ok(Self { name_mapping: metadata.name_mapping()?, defaults })
+    }
+
+    pub fn projection(&self, schema: SchemaRef) -> Projection {
+        let mut projection = Projection::new(schema);
+        projection.name_mapping = self.name_mapping.clone().into();
+        projection.defaults = Arc::new(self.defaults.clone().into_iter().collect());
+        projection
+    }
+}
+
+impl FileSet {
+    pub fn new(
+        index: &FileIndex,
+        partition: &Partition,
+        files: &[&Keyed],
+        metadata: &Metadata,
+    ) -> Result<Self> {
+        let mut set = Self {
+            data: files.iter().map(|file| file.entry.as_ref().into()).collect(),
+            deletes: index
+                .deletes_of(partition, files)
+                .into_iter()
+                .map(|delete| delete.as_ref().into())
+                .collect(),
+            constants: partition.spec.spec.constants(&partition.values),
+            keys: BTreeMap::new(),
+        };
+        for (id, delete) in set
+            .deletes
+            .iter()
+            .flat_map(|delete| delete.equality_ids.iter().map(move |id| (*id, delete)))
+        {
+            if let std::collections::btree_map::Entry::Vacant(slot) = set.keys.entry(id) {
+                let path =
+                    metadata.schemas.iter().find_map(|schema| path_to(schema.arrow.fields(), id));
+                let path = path.filter(|_| {
+                    metadata.column(id).is_some_and(|field| !field.data_type().is_nested())
+                });
+                let path = path.ok_or_else(|| {
+                    Error::corrupt(format!(
+                        "{} deletes by field {id}, which is no plain column of any schema",
+                        delete.path
+                    ))
+                })?;
+                slot.insert(struct_json(&[all_nullable(&path)], &mut None, 0)?);
+            }
+        }
+        Ok(set)
+    }
+
+    pub fn to_inputs(&self, projection: Projection, paths: &Paths) -> Result<Inputs> {
+        let constants: HashMap<_, _> = self.constants.iter().cloned().collect();
+        let data_file = |input: &InputFile| {
+            let mut file = DataFile::new(paths.resolve(&input.path)?, input.bytes, input.records);
+            (file.name, file.sequence, file.constants) =
+                (input.path.clone(), input.sequence, constants.clone());
+            Ok(file)
+        };
+        let key = |(id, json): (&i32, &Value)| Ok((*id, TableSchema::parse(json.clone())?.arrow));
+        let (keys, positions) =
+            (self.keys.iter().map(key).collect::<Result<HashMap<_, _>>>()?, position_projection());
+        let delete_file = |input: &InputFile| {
+            let fields: Vec<_> = input
+                .equality_ids
+                .iter()
+                .filter_map(|id| keys.get(id)?.fields().first().cloned())
+                .collect();
+            let kind = match fields.len() {
+                found if found != input.equality_ids.len() => {
+                    return Err(Error::invalid("the plan is damaged"));
+                }
+                0 => DeleteKind::Position(positions.clone()),
+                _ => DeleteKind::Equality(Arc::new(Schema::new(fields))),
+            };
+            Ok(DeleteFile {
+                location: paths.resolve(&input.path)?,
+                bytes: input.bytes,
+                records: input.records,
+                sequence: input.sequence,
+                kind,
+            })
+        };
+        Ok(Inputs {
+            projection,
+            files: self.data.iter().map(data_file).collect::<Result<_>>()?,
+            deletes: self.deletes.iter().map(delete_file).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn position_projection() -> Projection {
+    let mut projection = Projection::new(position_delete_schema());
+    let by_name = |field: &FieldRef| MappedName {
+        field_id: field_id(field),
+        names: vec![field.name().clone()],
+        fields: Vec::new(),
+    };
+    projection.name_mapping = projection.schema.fields().iter().map(by_name).collect();
+    projection
+}
+
+/// A key may be null in a file from before its column was added or made required.
+fn all_nullable(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(members) => DataType::Struct(members.iter().map(all_nullable).collect()),
+        other => other.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(data_type).with_nullable(true))
+}

@@ -1,0 +1,90 @@
+//! Apache Iceberg tables, format v1 and v2, for amoro.
+//!
+//! Register [`Iceberg`] in a [`Registry`](amoro_api::Registry); all else goes through the traits
+//! of [`amoro_api`].
+
+mod avro;
+mod catalog;
+mod commit;
+mod create;
+mod index;
+mod inputs;
+mod manifest;
+mod metadata;
+mod optimize;
+mod outputs;
+mod partition;
+mod paths;
+mod scan;
+mod schema;
+mod settings;
+mod state;
+mod table;
+mod values;
+mod write;
+
+use std::sync::Arc;
+
+use amoro_api::{
+    Capabilities, Catalog, CatalogConfig, Context, Format, Location, NewTable, OpenOptions,
+    Properties, Result, Table, WriteMode, async_trait,
+};
+
+use catalog::FolderPointer;
+use table::IcebergTable;
+
+const NAME: &str = "iceberg";
+
+/// The format `iceberg`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Iceberg {}
+
+#[async_trait]
+impl Format for Iceberg {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
+        capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
+        capabilities.actions = vec!["optimize".into()];
+        capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
+        capabilities
+    }
+
+    async fn detect(&self, location: &Location, context: &Context) -> Result<bool> {
+        Ok(catalog::is_metadata_file(location.name())
+            || catalog::is_table(location, context).await?)
+    }
+
+    async fn open_table(
+        &self,
+        location: &Location,
+        options: &OpenOptions,
+        context: &Context,
+    ) -> Result<Arc<dyn Table>> {
+        let pointer = FolderPointer::open(location, context).await?;
+        IcebergTable::open(Box::new(pointer), options, &Properties::new(), context).await
+    }
+
+    async fn create_table(
+        &self,
+        location: &Location,
+        table: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        catalog::create_in_folder(location, table, &Properties::new(), context).await
+    }
+
+    async fn open_catalog(&self, config: &CatalogConfig, _: &Context) -> Result<Arc<dyn Catalog>> {
+        catalog::open(config).map_err(|e| e.context(format!("catalog `{}`", config.name)))
+    }
+}
+
+/// Our locks guard caches and names that are replaced whole, so a panic cannot leave them torn.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

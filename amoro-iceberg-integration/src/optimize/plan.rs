@@ -1,0 +1,223 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use amoro_api::{Context, Error, Optimize, OptimizeMode, Plan, Result, TaskSummary};
+use amoro_optimizer::{Filter, PartitionFiles, Policy, Treatment, is_written_as};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::survey::survey;
+use super::task::{TaskSpec, Work};
+use crate::index::{FileIndex, Keyed, Partition};
+use crate::inputs::{FileSet, ReadRules};
+use crate::outputs::DataFolder;
+use crate::schema::struct_json;
+use crate::settings::{FileSettings, policy};
+use crate::state::State;
+
+#[tracing::instrument(skip_all)]
+pub(crate) async fn plan(state: State, options: &Optimize, context: &Context) -> Result<Plan> {
+    let (metadata, policy) = (&state.metadata, policy(&state.settings)?);
+    let index = state.files(metadata.current_snapshot(), context).await?;
+    index.refuse_other_formats()?;
+    metadata.default_spec.check_writable()?;
+    index.partitions.iter().try_for_each(|partition| partition.spec.check_writable())?;
+    let conditions = options.filter.iter().chain(&policy.filter);
+    let planner = Arc::new(Planner {
+        filters: conditions
+            .map(|condition| Filter::parse(condition, &metadata.schema.arrow))
+            .collect::<Result<_>>()?,
+        data_settings: FileSettings::for_data(&state.settings, &metadata.schema.arrow)?,
+        rules: ReadRules::new(metadata)?,
+        options: options.clone(),
+        policy,
+        index,
+        state,
+    });
+
+    let surveying = planner.clone();
+    let mut surveys = context.compute(move || surveying.survey()).await?;
+    planner.mark_outdated(&mut surveys, context).await?;
+    context.compute(move || planner.plan(&surveys)).await
+}
+
+struct Planner {
+    state: State,
+    index: Arc<FileIndex>,
+    options: Optimize,
+    policy: Policy,
+    filters: Vec<Filter>,
+    rules: ReadRules,
+    data_settings: FileSettings,
+}
+
+/// A partition that is to be compacted.
+struct Survey {
+    partition: usize,
+    mode: OptimizeMode,
+    /// For each of `described.files`, its index in the partition.
+    files: Vec<usize>,
+    described: PartitionFiles,
+}
+
+impl Planner {
+    fn survey(&self) -> Result<Vec<Survey>> {
+        let mut surveys = Vec::new();
+        let mut paths = HashSet::new();
+        if let Some(twice) = self.index.entries().find(|entry| !paths.insert(&entry.path)) {
+            return Err(Error::corrupt(format!(
+                "the table lists {} twice, so its rows are undefined; remove one entry first",
+                twice.path
+            )));
+        }
+        for (position, partition) in self.index.partitions.iter().enumerate() {
+            let matches = |at: &usize| {
+                self.filters.iter().all(|filter| {
+                    self.index.may_match(partition, &partition.data[*at].entry, filter)
+                })
+            };
+            let files: Vec<_> = (0..partition.data.len()).filter(matches).collect();
+            let described = survey(
+                &self.index,
+                partition,
+                &files.iter().map(|at| &partition.data[*at]).collect::<Vec<_>>(),
+                &self.state.metadata,
+            );
+            let mode = match self.options.when_due {
+                true => {
+                    self.policy.due_mode(&described).map(|due| self.options.mode.unwrap_or(due))
+                }
+                false => Some(self.options.mode.unwrap_or(OptimizeMode::Major)),
+            };
+            surveys.extend(mode.map(|mode| Survey { partition: position, mode, files, described }));
+        }
+        Ok(surveys)
+    }
+
+    /// Manifests do not record a file's codec, so a full optimize reads the footers of the files
+    /// that it would otherwise leave alone.
+    async fn mark_outdated(&self, surveys: &mut [Survey], context: &Context) -> Result<()> {
+        let parquet = &self.data_settings.parquet;
+        let bloom_ids = &parquet.bloom_filters.keys().copied().collect();
+        let mut checks = Vec::new();
+        for survey in surveys.iter_mut().filter(|survey| survey.mode == OptimizeMode::Full) {
+            let groups = self.policy.select(&survey.described, survey.mode);
+            let picked: HashSet<_> = groups.into_iter().flat_map(|group| group.files).collect();
+            for (at, candidate) in
+                survey.described.files.iter_mut().enumerate().filter(|(at, _)| !picked.contains(at))
+            {
+                let location = self.state.paths.resolve(
+                    &self.index.partitions[survey.partition].data[survey.files[at]].entry.path,
+                )?;
+                checks.push(async move {
+                    context.check_cancelled()?;
+                    candidate.is_outdated |=
+                        !is_written_as(&location, parquet.codec, bloom_ids, context).await?;
+                    Ok(())
+                });
+            }
+        }
+        stream::iter(checks).buffer_unordered(16).try_collect().await
+    }
+
+    fn plan(&self, surveys: &[Survey]) -> Result<Plan> {
+        let base =
+            self.state.metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
+        let mut plan = Plan::new(self.state.identity()?, base, self.options.clone().into());
+        (plan.allow_partial_commit, plan.task_retries) =
+            (self.policy.allow_partial_commit, self.policy.task_retries);
+        let mut groups = Vec::new();
+        for survey in surveys {
+            let partition = &self.index.partitions[survey.partition];
+            for group in self.policy.select(&survey.described, survey.mode) {
+                let files: Vec<_> =
+                    group.files.iter().map(|at| &partition.data[survey.files[*at]]).collect();
+                plan.mode = plan.mode.max(Some(if survey.mode == OptimizeMode::Full {
+                    survey.mode
+                } else {
+                    group.mode
+                }));
+                groups.push((partition, group.treatment, files));
+            }
+        }
+        // The largest first, so that the last to finish are short.
+        groups.sort_by_cached_key(|(_, _, files)| {
+            std::cmp::Reverse(files.iter().map(|file| file.entry.bytes).sum::<u64>())
+        });
+        for (partition, treatment, files) in groups {
+            self.add_task(&mut plan, partition, treatment, &files)?;
+        }
+
+        // Delete files that reach no data file would otherwise stay for ever.
+        let mut dangling = FileSet::default();
+        dangling.deletes = self
+            .index
+            .dangling_deletes()
+            .into_iter()
+            .map(|delete| delete.as_ref().into())
+            .collect();
+        let may_tidy =
+            self.filters.is_empty() && (!self.options.when_due || !plan.tasks.is_empty());
+        if may_tidy && !dangling.deletes.is_empty() {
+            plan.mode = plan.mode.max(Some(OptimizeMode::Minor));
+            add(&mut plan, "drop-deletes", String::new(), dangling, None)?;
+        }
+        Ok(plan)
+    }
+
+    fn add_task(
+        &self,
+        plan: &mut Plan,
+        partition: &Partition,
+        treatment: Treatment,
+        files: &[&Keyed],
+    ) -> Result<()> {
+        let metadata = &self.state.metadata;
+        let is_rewrite = treatment == Treatment::Rewrite;
+        // Position deletes must stay in the partition of their data file.
+        let spec = if is_rewrite { &metadata.default_spec } else { &partition.spec };
+        let mut settings = self.data_settings.clone();
+        if !is_rewrite {
+            settings = FileSettings::for_deletes(&self.state.settings, &metadata.schema.arrow)?;
+            settings.metrics.clear();
+        }
+        let sources =
+            spec.spec.fields.iter().filter_map(|field| metadata.column(field.source_id).cloned());
+        let work = Work {
+            treatment,
+            verify: self.options.verify,
+            schema: metadata.schema.json.clone(),
+            rules: self.rules.clone(),
+            settings,
+            folder: DataFolder::new(&self.state)?,
+            spec: spec.spec.clone(),
+            spec_sources: sources
+                .map(|source| struct_json(&[source], &mut None, 0))
+                .collect::<Result<_>>()?,
+            partition: (spec.spec.spec_id == partition.spec.spec.spec_id)
+                .then(|| partition.values.clone()),
+        };
+        let name = if is_rewrite { "rewrite" } else { "deletes-only" };
+        add(
+            plan,
+            name,
+            partition.spec.label(&partition.values),
+            FileSet::new(&self.index, partition, files, metadata)?,
+            Some(work),
+        )
+    }
+}
+
+fn add(
+    plan: &mut Plan,
+    name: &str,
+    partition: String,
+    files: FileSet,
+    work: Option<Work>,
+) -> Result<()> {
+    let mut summary = TaskSummary::default();
+    (summary.work, summary.partition) = (name.into(), partition);
+    (summary.data_files, summary.delete_files) =
+        (files.data.len() as u64, files.deletes.len() as u64);
+    summary.data_bytes = files.data.iter().map(|file| file.bytes).sum();
+    plan.add_task(summary, &TaskSpec { table: plan.table.clone(), files, work })
+}

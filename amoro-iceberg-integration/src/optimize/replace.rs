@@ -1,0 +1,285 @@
+//! Validates a compaction against the table's latest state, and says what its snapshot holds.
+//!
+//! The checks compare files, not the snapshots in between, so they hold whichever operation
+//! another writer recorded.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use amoro_api::{Change, Context, Error, FileKind, Location, Plan, Result, TaskOutput};
+use amoro_optimizer::Treatment;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::task::TaskSpec;
+use crate::commit::{Decision, Operation, Update};
+use crate::index::FileIndex;
+use crate::manifest::{Entry, NewFile};
+use crate::metadata::SnapshotRecord;
+use crate::state::State;
+
+const PLAN_KEY: &str = "amoro.plan-id";
+const TASKS_KEY: &str = "amoro.task-ids";
+
+pub(crate) struct Replace {
+    plan: Plan,
+    /// The new files of each task, by its id.
+    outputs: Vec<(usize, Vec<NewFile>)>,
+}
+
+/// A task of this commit or of an earlier part.
+struct Finished {
+    spec: TaskSpec,
+    deletes: HashSet<String>,
+}
+
+impl Finished {
+    fn is_rewrite(&self) -> bool {
+        self.spec.work.as_ref().is_some_and(|work| work.treatment == Treatment::Rewrite)
+    }
+}
+
+/// The tasks of `plan` that `snapshot` committed.
+fn tasks_in(snapshot: &SnapshotRecord, plan: &Plan) -> Vec<usize> {
+    let ids = snapshot
+        .summary
+        .get(TASKS_KEY)
+        .filter(|_| snapshot.summary.get(PLAN_KEY) == Some(&plan.id));
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-')?;
+        Some(
+            first.parse().ok()?
+                ..last.parse::<usize>().ok()?.saturating_add(1).min(plan.tasks.len()),
+        )
+    };
+    ids.into_iter().flat_map(|ids| ids.split(',')).filter_map(range).flatten().collect()
+}
+
+impl Replace {
+    pub fn new(plan: &Plan, outputs: &[TaskOutput]) -> Result<Self> {
+        let mut seen = HashSet::new();
+        let decode = |output: &TaskOutput| match seen.insert(plan.task_of(output)?.id) {
+            true => Ok((output.task, output.payload()?)),
+            false => Err(Error::invalid(format!(
+                "task {} has two outputs; commit one and abort the other",
+                output.task
+            ))),
+        };
+        Ok(Self { plan: plan.clone(), outputs: outputs.iter().map(decode).collect::<Result<_>>()? })
+    }
+
+    fn finished(&self, id: usize) -> Result<Finished> {
+        let spec: TaskSpec = self.plan.tasks[id].payload()?;
+        Ok(Finished {
+            deletes: spec.files.deletes.iter().map(|delete| delete.path.clone()).collect(),
+            spec,
+        })
+    }
+
+    fn judge(
+        &self,
+        index: &FileIndex,
+        state: &State,
+        earlier: &BTreeSet<usize>,
+        base_sequence: i64,
+    ) -> Result<Decision> {
+        let outputs: Vec<_> = self.outputs.iter().filter(|(id, _)| !earlier.contains(id)).collect();
+        let now = outputs.iter().map(|(id, _)| self.finished(*id)).collect::<Result<Vec<_>>>()?;
+        if let Some(reason) = find_conflict(index, state, &now, base_sequence) {
+            return Ok(Decision::Conflict(format!(
+                "{reason} since the plan was made; nothing was lost, run again"
+            )));
+        }
+
+        let mut before = earlier.iter().map(|id| self.finished(*id)).collect::<Result<Vec<_>>>()?;
+        // Files that an earlier part replaced are gone; one with the same path is another's doing.
+        before
+            .iter_mut()
+            .filter(|task| task.is_rewrite())
+            .for_each(|task| task.spec.files.data.clear());
+        let tasks = || now.iter().chain(&before);
+        let task_of: HashMap<_, _> = tasks()
+            .flat_map(|task| {
+                task.spec.files.data.iter().map(move |file| (file.path.as_str(), task))
+            })
+            .collect();
+        let is_replaced =
+            |data: &Entry| task_of.get(data.path.as_str()).is_some_and(|task| task.is_rewrite());
+        let is_folded = |data: &Entry, delete: &Entry| {
+            task_of.get(data.path.as_str()).is_some_and(|task| task.deletes.contains(&delete.path))
+        };
+        // A delete file goes only when no data file needs it, whether or not the plan saw that file.
+        let needed = index.needed_deletes(is_replaced, is_folded);
+        let read: HashSet<_> = tasks().flat_map(|task| &task.deletes).collect();
+        let goes = |entry: &&Arc<Entry>| match entry.kind {
+            FileKind::Data => is_replaced(entry),
+            _ => read.contains(&entry.path) && !needed.contains(entry.path.as_str()),
+        };
+
+        let mut update =
+            Update::new("replace", outputs.iter().flat_map(|(_, files)| files.clone()).collect());
+        update.removed = index.entries().filter(goes).cloned().collect();
+        // With the planned sequence number, equality deletes that landed since still apply.
+        update.added_sequence = Some(base_sequence);
+        let mut ids: Vec<_> = outputs.iter().map(|(id, _)| *id).collect();
+        ids.sort_unstable();
+        let runs: Vec<_> = ids
+            .chunk_by(|a, b| a + 1 == *b)
+            .map(|run| format!("{}-{}", run[0], run[run.len() - 1]))
+            .collect();
+        let summary = [
+            ("snapshot.producer", "OPTIMIZE".into()),
+            (PLAN_KEY, self.plan.id.clone()),
+            (TASKS_KEY, runs.join(",")),
+        ];
+        update.summary = summary.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        Ok(Decision::Apply(update))
+    }
+}
+
+#[async_trait]
+impl Operation for Replace {
+    async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
+        let (metadata, plan) = (&state.metadata, &self.plan);
+        if state.identity()? != plan.table {
+            return Err(Error::invalid(format!(
+                "the plan is for the table {}, not for {}",
+                plan.table,
+                state.identity()?
+            )));
+        }
+        let earlier: BTreeSet<_> =
+            metadata.ancestry().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
+        if self.outputs.iter().all(|(id, _)| earlier.contains(id)) {
+            let holds_one = |snapshot: &&SnapshotRecord| {
+                self.outputs.first().is_some_and(|(id, _)| tasks_in(snapshot, plan).contains(id))
+            };
+            let mut change = Change::default();
+            change.snapshot = metadata
+                .ancestry()
+                .find(holds_one)
+                .map(|snapshot| snapshot.snapshot_id.to_string());
+            return Ok(Decision::AlreadyDone(change));
+        }
+        let Some(base) = metadata
+            .ancestry()
+            .find(|snapshot| Some(snapshot.snapshot_id.to_string()) == plan.base_snapshot)
+        else {
+            return Ok(Decision::Conflict(
+                "the snapshot that was planned on has expired or was rolled back; run again".into(),
+            ));
+        };
+        let new_files: Vec<_> = self
+            .outputs
+            .iter()
+            .flat_map(|(_, files)| files)
+            .map(|file| (state.paths.resolve(&file.path), file.bytes))
+            .collect();
+        let check = |(location, bytes): (Result<Location>, u64)| async move {
+            let location = location?;
+            let is_whole = context.storage().size(&location).await? == Some(bytes);
+            if is_whole {
+                Ok(())
+            } else {
+                Err(Error::not_found(format!(
+                    "the task output {location} is gone or changed; run again"
+                )))
+            }
+        };
+        stream::iter(new_files).map(check).buffer_unordered(16).try_collect::<()>().await?;
+
+        let (index, base_sequence) = (
+            state.files(metadata.current_snapshot(), context).await?,
+            base.sequence_number.unwrap_or(0),
+        );
+        let state = state.clone();
+        context.compute(move || self.judge(&index, &state, &earlier, base_sequence)).await
+    }
+}
+
+fn find_conflict(
+    index: &FileIndex,
+    state: &State,
+    tasks: &[Finished],
+    base_sequence: i64,
+) -> Option<String> {
+    let files = index
+        .partitions
+        .iter()
+        .flat_map(|partition| partition.data.iter().map(move |file| (partition, &file.entry)));
+    let mut live: HashMap<_, Vec<_>> = HashMap::new();
+    files.for_each(|(partition, entry)| {
+        live.entry(entry.path.as_str()).or_default().push((partition, entry))
+    });
+    let live_deletes: HashSet<_> = index.deletes.iter().map(|delete| &delete.path).collect();
+    let is_global = |delete: &Entry| {
+        state.metadata.spec(delete.spec_id).is_ok_and(|spec| spec.spec.is_unpartitioned())
+    };
+    let new_partition_delete = index.deletes.iter().find(|delete| {
+        delete.kind == FileKind::EqualityDeletes
+            && delete.sequence > base_sequence
+            && !is_global(delete)
+    });
+
+    for (task, work) in tasks.iter().filter_map(|task| Some((task, task.spec.work.as_ref()?))) {
+        for input in &task.spec.files.data {
+            let Some([(partition, entry)]) = live
+                .get(input.path.as_str())
+                .map(Vec::as_slice)
+                .filter(|found| found[0].1.sequence == input.sequence)
+            else {
+                return Some(format!("another writer removed or replaced {}", input.path));
+            };
+            let mut deletes = index.position_deletes(partition, entry);
+            if task.is_rewrite() && deletes.any(|(delete, _)| !task.deletes.contains(&delete.path))
+            {
+                return Some(format!("another writer deleted rows of {}", input.path));
+            }
+        }
+        if let Some(gone) = task.deletes.iter().find(|path| !live_deletes.contains(path)) {
+            return Some(format!("another writer removed the delete file {gone}"));
+        }
+        // Rows that change partition would escape such a delete, or fall under it.
+        if let (None, Some(delete)) = (&work.partition, new_partition_delete) {
+            return Some(format!(
+                "rows were being moved to a new partitioning, and another writer added {}",
+                delete.path
+            ));
+        }
+    }
+    None
+}
+
+/// The files of `outputs` that are certainly in no snapshot.
+pub(crate) async fn uncommitted_files(
+    state: &State,
+    plan: &Plan,
+    outputs: &[TaskOutput],
+    context: &Context,
+) -> Result<Vec<Location>> {
+    let metadata = &state.metadata;
+    // Once history has expired, nothing shows any more that a task was never committed.
+    let history_is_whole = plan
+        .base_snapshot
+        .as_deref()
+        .is_some_and(|base| metadata.find_snapshot(Some(base)).is_ok());
+    if outputs.is_empty() || state.identity()? != plan.table || !history_is_whole {
+        return Ok(Vec::new());
+    }
+    let committed: HashSet<_> =
+        metadata.snapshots.iter().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
+    let index = state.files(metadata.current_snapshot(), context).await?;
+    let live: HashSet<_> = index.entries().map(|entry| &entry.path).collect();
+    let mut unused = Vec::new();
+    for output in outputs {
+        let files: Vec<NewFile> = if committed.contains(&plan.task_of(output)?.id) {
+            Vec::new()
+        } else {
+            output.payload()?
+        };
+        for file in files.iter().filter(|file| !live.contains(&file.path)) {
+            unused.push(state.paths.resolve(&file.path)?);
+        }
+    }
+    Ok(unused)
+}

@@ -1,0 +1,228 @@
+//! Appends, and upserts and deletes by key as equality deletes.
+
+use std::sync::Arc;
+
+use amoro_api::{
+    Commit, Context, Error, FileKind, Outcome, Report, Result, Rows, Work, WriteMode, WriteOptions,
+};
+use amoro_optimizer::fields::{field_id, path_to};
+use amoro_optimizer::{conform_by_name, ingest};
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, FieldRef, Fields, Schema, SchemaRef};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::commit::{Decision, Operation, Update, commit};
+use crate::manifest::NewFile;
+use crate::metadata::Metadata;
+use crate::outputs::{DataFolder, Destination};
+use crate::partition::{BoundSpec, Spec};
+use crate::settings::FileSettings;
+use crate::state::State;
+use crate::table::IcebergTable;
+
+pub(crate) async fn write(
+    table: &IcebergTable,
+    rows: Rows,
+    options: &WriteOptions,
+    context: &Context,
+) -> Result<Report> {
+    let state = table.load_for_writing(context).await?;
+    let (metadata, mode) = (&state.metadata, options.mode);
+    let (schema, key_ids) = (&metadata.schema.arrow, &metadata.schema.identifier_ids);
+    metadata.default_spec.check_writable()?;
+    let folder = DataFolder::new(&state)?;
+    let destination = |kind, schema, settings, spec| {
+        Destination::new(kind, schema, settings, folder.clone(), &state.paths, spec, None)
+    };
+    let mut destinations = Vec::new();
+    if mode != WriteMode::Delete {
+        destinations.push(destination(
+            FileKind::Data,
+            schema.clone(),
+            FileSettings::for_data(&state.settings, schema)?,
+            metadata.default_spec.clone(),
+        )?);
+    }
+    let delete_spec = (mode != WriteMode::Append).then(|| delete_spec(metadata)).transpose()?;
+    let key = Arc::new(Schema::new(keep_only(schema.fields(), key_ids)));
+    if let Some(spec) = &delete_spec {
+        destinations.push(destination(
+            FileKind::EqualityDeletes,
+            key.clone(),
+            FileSettings::for_deletes(&state.settings, schema)?,
+            spec.clone(),
+        )?);
+    }
+
+    let mut rows = conform(
+        rows,
+        if mode == WriteMode::Delete { &key } else { schema },
+        mode,
+        metadata,
+        context,
+    )?;
+    let mut report = Report::default();
+    if options.dry_run {
+        while let Some(batch) = rows.try_next().await? {
+            report.work.rows_read += batch.num_rows() as u64;
+        }
+        report.outcome =
+            if report.work.rows_read > 0 { Outcome::Planned } else { Outcome::NothingToDo };
+        return Ok(report);
+    }
+    let key_paths = || {
+        Arc::new(Schema::new(
+            key_ids.iter().filter_map(|id| path_to(schema.fields(), *id)).collect::<Vec<_>>(),
+        ))
+    };
+    let outputs: Vec<_> = destinations.iter().map(Destination::output).collect();
+    let written =
+        ingest(rows, &outputs, (mode == WriteMode::Upsert).then(key_paths), context).await?;
+
+    let (mut files, mut locations, mut work) = (Vec::new(), Vec::new(), Work::default());
+    for (destination, written) in destinations.iter().zip(written) {
+        work += written.work;
+        for file in written.files {
+            locations.push(file.location.clone());
+            let mut file = destination.describe(file)?;
+            if file.kind == FileKind::EqualityDeletes {
+                file.equality_ids.clone_from(key_ids);
+            }
+            files.push(file);
+        }
+    }
+    if files.is_empty() {
+        return Ok(report);
+    }
+    if mode == WriteMode::Delete {
+        work.rows_written = 0;
+    }
+    let change = Written { identity: state.identity()?, files, mode, delete_spec };
+    let result = match context.check_cancelled() {
+        Ok(()) => commit(table, Arc::new(change), &context.uncancellable()).await,
+        Err(cancelled) => Err(cancelled),
+    };
+    if matches!(result, Err(_) | Ok(Commit::Conflict(_))) {
+        context.storage().discard(&locations).await;
+    }
+    report.record_commit(result?, work);
+    Ok(report)
+}
+
+/// Fits each batch to `schema`, and refuses columns that cannot fit before anything is written.
+fn conform(
+    rows: Rows,
+    schema: &SchemaRef,
+    mode: WriteMode,
+    metadata: &Metadata,
+    context: &Context,
+) -> Result<Rows> {
+    let (given, table_schema) = (rows.schema().clone(), metadata.schema.clone());
+    let is_wanted =
+        |name: &str| schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name));
+    let columns: Vec<_> = (0..given.fields().len())
+        .filter(|at| mode != WriteMode::Delete || is_wanted(given.field(*at).name()))
+        .collect();
+    let is_given = |field: &&FieldRef| {
+        given.fields().iter().any(|given| given.name().eq_ignore_ascii_case(field.name()))
+    };
+    let has_default = |field: &&FieldRef| {
+        mode != WriteMode::Delete
+            && field_id(field).is_some_and(|id| table_schema.write_defaults.contains_key(&id))
+    };
+    if let Some(missing) = schema
+        .fields()
+        .iter()
+        .find(|field| !field.is_nullable() && !is_given(field) && !has_default(field))
+    {
+        return Err(Error::invalid(format!(
+            "the rows lack the required column `{}`",
+            missing.name()
+        )));
+    }
+    let target = schema.clone();
+    let fit = Arc::new(move |batch: RecordBatch| {
+        conform_by_name(&batch.project(&columns)?, &target, &table_schema.write_defaults)
+    });
+    fit(RecordBatch::new_empty(given))?;
+    let context = context.clone();
+    let batches = rows.then(move |batch| {
+        let (fit, context) = (fit.clone(), context.clone());
+        async move { context.compute(move || fit(batch?)).await }
+    });
+    Ok(Rows::new(schema.clone(), batches))
+}
+
+/// `fields` with all but the fields `ids`, and the structs around them, cut away.
+fn keep_only(fields: &Fields, ids: &[i32]) -> Fields {
+    let keep = |field: &FieldRef| match field.data_type() {
+        _ if field_id(field).is_some_and(|id| ids.contains(&id)) => Some(field.clone()),
+        DataType::Struct(members) => {
+            let kept = Some(keep_only(members, ids)).filter(|kept| !kept.is_empty())?;
+            Some(Arc::new(field.as_ref().clone().with_data_type(DataType::Struct(kept))))
+        }
+        _ => None,
+    };
+    fields.iter().filter_map(keep).collect()
+}
+
+/// The spec under which a delete reaches every row with its key.
+fn delete_spec(metadata: &Metadata) -> Result<Arc<BoundSpec>> {
+    let key = &metadata.schema.identifier_ids;
+    if metadata.format_version < 2 {
+        return Err(Error::unsupported(
+            "an Iceberg v1 table cannot hold deletes; upgrade it to v2 to upsert or delete",
+        ));
+    }
+    if key.is_empty() {
+        return Err(Error::invalid(
+            "the table has no key (identifier fields) to upsert or delete by; create it with one",
+        ));
+    }
+    // Only then can a key never have been in another partition.
+    if metadata.specs.len() == 1
+        && metadata.default_spec.spec.fields.iter().all(|field| key.contains(&field.source_id))
+    {
+        return Ok(metadata.default_spec.clone());
+    }
+    let unpartitioned = metadata.specs.values().find(|spec| spec.spec.fields.is_empty()).cloned();
+    let spec_id = metadata.specs.keys().max().map_or(0, |id| id + 1);
+    Ok(unpartitioned.unwrap_or_else(|| {
+        Arc::new(BoundSpec::new(Spec { spec_id, fields: Vec::new() }, |_| None))
+    }))
+}
+
+struct Written {
+    identity: String,
+    files: Vec<NewFile>,
+    mode: WriteMode,
+    delete_spec: Option<Arc<BoundSpec>>,
+}
+
+#[async_trait::async_trait]
+impl Operation for Written {
+    async fn decide(self: Arc<Self>, state: &State, _: &Context) -> Result<Decision> {
+        if state.identity()? != self.identity {
+            return Ok(Decision::Conflict(
+                "the table was replaced by another during the write".into(),
+            ));
+        }
+        let operation = match self.mode {
+            WriteMode::Upsert => "overwrite",
+            WriteMode::Delete => "delete",
+            _ => "append",
+        };
+        let mut update = Update::new(operation, self.files.clone());
+        if let Some(used) = &self.delete_spec {
+            let known = state.metadata.specs.get(&used.spec.spec_id);
+            let still_reaches = used.spec.is_unpartitioned() || state.metadata.specs.len() == 1;
+            if !still_reaches || known.is_some_and(|known| known.spec != used.spec) {
+                return Ok(Decision::Conflict(
+                    "the table's partitioning changed during the write; write again".into(),
+                ));
+            }
+            update.new_spec = known.is_none().then(|| used.clone());
+        }
+        Ok(Decision::Apply(update))
+    }
+}

@@ -1,0 +1,252 @@
+//! Turns delete files into a selection of live rows for each row group.
+
+mod key_set;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, RwLock};
+
+use amoro_api::{Error, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_buffer::BooleanBufferBuilder;
+use arrow_schema::{Fields, SchemaRef};
+use roaring::RoaringTreemap;
+
+pub(crate) use key_set::{KeyEncoder, KeySet, Probe, one_nan};
+
+use crate::fields::path_to;
+use crate::job::Job;
+use crate::page::decode::Selection;
+use crate::read::{RowGroup, Waves};
+use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Projection, lock};
+
+/// The deletes of a list of data files. Each delete file is read once.
+pub(crate) struct Deletes {
+    job: Arc<Job>,
+    /// Deleted positions, for each data file.
+    positions: Arc<[Mutex<RoaringTreemap>]>,
+    /// One for each distinct key. Spilled sets have been turned into positions and are not here.
+    equality: Vec<Arc<EqualityDeletes>>,
+}
+
+struct EqualityDeletes {
+    key: Projection,
+    encoder: KeyEncoder,
+    set: RwLock<KeySet>,
+    newest: i64,
+}
+
+impl Deletes {
+    pub async fn load(job: &Arc<Job>, inputs: &Inputs) -> Result<Arc<Self>> {
+        let mut deletes = Self {
+            job: job.clone(),
+            positions: inputs.files.iter().map(|_| Mutex::default()).collect(),
+            equality: Vec::new(),
+        };
+        let mut by_position = Vec::new();
+        let mut by_key: Vec<(&SchemaRef, Vec<&DeleteFile>)> = Vec::new();
+        for file in &inputs.deletes {
+            match &file.kind {
+                DeleteKind::Position(projection) => by_position.push((projection, file)),
+                DeleteKind::Equality(key) => {
+                    match by_key.iter_mut().find(|(known, _)| *known == key) {
+                        Some((_, files)) => files.push(file),
+                        None => by_key.push((key, vec![file])),
+                    }
+                }
+            }
+        }
+        if let Some((projection, _)) = by_position.first() {
+            let waves =
+                Waves::new(job, as_inputs(by_position.iter().map(|(_, file)| *file)), projection);
+            deletes.load_positions(job, waves, &inputs.files).await?;
+        }
+        let records = |files: &[&DeleteFile]| files.iter().map(|file| file.records).sum::<u64>();
+        let all_records: u64 = by_key.iter().map(|(_, files)| records(files)).sum();
+        for (key, files) in by_key {
+            let limit = job.budget.keys as f64 * records(&files) as f64 / all_records.max(1) as f64;
+            let equality = Arc::new(EqualityDeletes {
+                key: inputs.projection.with_schema(key.clone()),
+                encoder: KeyEncoder::new(key)?,
+                set: RwLock::new(KeySet::new(job, limit as u64, records(&files))),
+                newest: files.iter().map(|file| file.sequence).max().unwrap_or(i64::MIN),
+            });
+            let loading = equality.clone();
+            Waves::new(job, as_inputs(files), &equality.key)
+                .for_each(job, move |group| loading.insert(group))
+                .await?;
+            if equality.set().is_spilled() {
+                deletes.resolve(job, inputs, equality).await?;
+            } else {
+                deletes.equality.push(equality);
+            }
+        }
+        Ok(Arc::new(deletes))
+    }
+
+    async fn load_positions(&self, job: &Job, waves: Waves, files: &[DataFile]) -> Result<()> {
+        let positions = self.positions.clone();
+        let targets: HashMap<_, _> = files
+            .iter()
+            .enumerate()
+            .map(|(at, file)| (file.name.clone(), (at, file.sequence, file.records)))
+            .collect();
+        let load = move |group: &RowGroup| {
+            for batch in group.batches(group.projection(), &group.all_rows())? {
+                let batch = batch?;
+                let (names, rows) = (
+                    batch.column(0).as_string::<i32>(),
+                    batch.column(1).as_primitive::<Int64Type>().values(),
+                );
+                let mut start = 0;
+                while start < rows.len() {
+                    let name = names.value(start);
+                    let end = (start..rows.len())
+                        .find(|row| names.value(*row) != name)
+                        .unwrap_or(rows.len());
+                    if let Some((at, sequence, records)) = targets.get(name)
+                        && *sequence <= group.source().sequence
+                    {
+                        lock(&positions[*at]).extend(
+                            rows[start..end]
+                                .iter()
+                                .map(|row| *row as u64)
+                                .filter(|row| row < records),
+                        );
+                    }
+                    start = end;
+                }
+            }
+            Ok(())
+        };
+        waves.for_each(job, load).await
+    }
+
+    /// Turns equality deletes into positions, reading only the key columns of the data files.
+    async fn resolve(
+        &self,
+        job: &Arc<Job>,
+        inputs: &Inputs,
+        equality: Arc<EqualityDeletes>,
+    ) -> Result<()> {
+        let older = inputs
+            .files
+            .iter()
+            .cloned()
+            .enumerate()
+            .filter(|(_, file)| file.sequence < equality.newest);
+        let waves = Waves::of_columns(
+            job,
+            older,
+            &equality.key,
+            Some(equality.key.schema.fields().clone()),
+        );
+        let (positions, probing) = (self.positions.clone(), equality.clone());
+        let probe = move |group: &RowGroup| {
+            let mut found = RoaringTreemap::new();
+            probing.probe(group, |position| _ = found.insert(position))?;
+            *lock(&positions[group.file_index()]) |= found;
+            Ok(())
+        };
+        waves.for_each(job, probe).await?;
+        let positions = self.positions.clone();
+        job.context
+            .compute(move || {
+                equality.set().finish(|row| _ = lock(&positions[row.file]).insert(row.position))
+            })
+            .await
+    }
+
+    /// All deleted positions of each data file.
+    pub async fn to_positions(
+        &self,
+        job: &Arc<Job>,
+        inputs: &Inputs,
+    ) -> Result<Vec<RoaringTreemap>> {
+        for equality in &self.equality {
+            self.resolve(job, inputs, equality.clone()).await?;
+        }
+        Ok(self.positions.iter().map(|positions| std::mem::take(&mut *lock(positions))).collect())
+    }
+
+    /// The columns that [`live_rows`](Self::live_rows) reads.
+    pub fn key_columns(&self) -> Fields {
+        self.equality
+            .iter()
+            .flat_map(|equality| equality.key.schema.fields().iter().cloned())
+            .collect()
+    }
+
+    /// The rows of `group` that are not deleted. The job counts the others. May block.
+    pub fn live_rows(&self, group: &RowGroup) -> Result<Selection> {
+        let (first, rows) = (group.first_row, group.rows());
+        let mut live: Option<BooleanBufferBuilder> = None;
+        let mut delete = |position: u64| {
+            let all_live = || {
+                let mut bits = BooleanBufferBuilder::new(rows);
+                bits.append_n(rows, true);
+                bits
+            };
+            live.get_or_insert_with(all_live).set_bit((position - first) as usize, false);
+        };
+        {
+            let positions = lock(&self.positions[group.file_index()]);
+            let mut positions = positions.iter();
+            positions.advance_to(first);
+            positions.take_while(|position| *position < first + rows as u64).for_each(&mut delete);
+        }
+        for equality in &self.equality {
+            equality.probe(group, &mut delete)?;
+        }
+        let live = live.map(|mut bits| bits.finish());
+        let deleted = live.as_ref().map_or(0, |live| rows - live.count_set_bits());
+        self.job.count(|work| work.rows_deleted += deleted as u64);
+        Ok(Selection { rows: 0..rows, live })
+    }
+}
+
+impl EqualityDeletes {
+    fn set(&self) -> std::sync::RwLockReadGuard<'_, KeySet> {
+        self.set.read().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    fn insert(&self, group: &RowGroup) -> Result<()> {
+        // A column that reads as null because it is absent would delete the wrong rows.
+        let stored = group.stored_fields()?;
+        if let Some(id) = self.encoder.ids().iter().find(|id| path_to(stored, **id).is_none()) {
+            return Err(Error::corrupt(format!(
+                "{} lacks its key column, field {id}",
+                group.location()
+            )));
+        }
+        for batch in group.batches(&self.key, &group.all_rows())? {
+            let keys = self.encoder.encode(&batch?)?;
+            let mut set = self.set.write().unwrap_or_else(std::sync::PoisonError::into_inner);
+            set.insert(&keys, |_| group.source().sequence)?;
+        }
+        Ok(())
+    }
+
+    fn probe(&self, group: &RowGroup, mut delete: impl FnMut(u64)) -> Result<()> {
+        let (sequence, file, mut first) =
+            (group.source().sequence, group.file_index(), group.first_row);
+        if sequence >= self.newest {
+            return Ok(());
+        }
+        for batch in group.batches(&self.key, &group.all_rows())? {
+            let keys = self.encoder.encode(&batch?)?;
+            let probe_of = |row| Probe { sequence, file, position: first + row as u64 };
+            self.set().probe(&keys, probe_of, |row| delete(row.position))?;
+            first += keys.num_rows() as u64;
+        }
+        Ok(())
+    }
+}
+
+fn as_inputs<'a>(files: impl IntoIterator<Item = &'a DeleteFile>) -> Vec<(usize, DataFile)> {
+    let input = |file: &DeleteFile| DataFile {
+        sequence: file.sequence,
+        ..DataFile::new(file.location.clone(), file.bytes, file.records)
+    };
+    files.into_iter().map(input).enumerate().collect()
+}

@@ -1,0 +1,350 @@
+//! Cuts one leaf column into pages and compresses them.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use amoro_api::{Error, Result};
+use parquet::basic::{Encoding, PageType};
+use parquet::bloom_filter::Sbbf;
+use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use rayon::prelude::*;
+
+use super::footer_stats::{PageStats, chunk_statistics, column_index};
+use super::values::{SAMPLE, ValueEncoder, value_encoder};
+use crate::Scalar;
+use crate::layout::{Layout, Leaf};
+use crate::page::codec::Codec;
+use crate::page::decode::{Page, PageSink};
+use crate::page::header::{self, Header};
+use crate::page::rle;
+use crate::read::RowGroup;
+use crate::spill::{Block, Spill};
+
+/// Pages compressed together, so that idle threads can help with a heavy column.
+const COMPRESS_BATCH: usize = 4;
+
+/// A column chunk that is ready for a file. Its offsets count from its own first byte.
+pub(crate) struct Chunk {
+    pub body: ChunkBody,
+    pub metadata: ColumnChunkMetaData,
+    pub column_index: ColumnIndexMetaData,
+    pub offset_index: Option<OffsetIndexMetaData>,
+    pub bloom: Option<Sbbf>,
+    pub stats: ChunkStats,
+}
+
+pub(crate) enum ChunkBody {
+    Encoded(Vec<Block>),
+    Copied(RowGroup, Range<u64>),
+}
+
+pub(crate) struct ChunkStats {
+    pub nulls: u64,
+    pub nans: u64,
+    pub bounds: Option<(Scalar, Scalar)>,
+}
+
+pub(super) struct ChunkEncoder {
+    leaf: Leaf,
+    codec: Codec,
+    page_rows: usize,
+    page_bytes: usize,
+    spill: Arc<Spill>,
+    values: Box<dyn ValueEncoder>,
+    bloom: Option<Sbbf>,
+    /// Rows that the whole chunk will likely hold.
+    pub expected_rows: usize,
+
+    repetition: Vec<u8>,
+    definition: Vec<u8>,
+    open: PageStats,
+    pages: Vec<PageStats>,
+    uncompressed: Vec<(Header, Vec<u8>)>,
+    compressed: Vec<Compressed>,
+    compressed_bytes: u64,
+    /// Bytes before and after compression, over all chunks so far.
+    history: (u64, u64),
+}
+
+struct Compressed {
+    block: Block,
+    /// With the header, as a footer counts it.
+    raw_bytes: u64,
+}
+
+impl ChunkEncoder {
+    /// `allowance` is the memory that this column may hold in open pages and its dictionary.
+    pub fn new(layout: &Layout, leaf: usize, allowance: u64, spill: Arc<Spill>) -> Self {
+        let (options, leaf) = (layout.options(), layout.leaves()[leaf].clone());
+        let within = |bytes: u64, share: u64| bytes.min((allowance / share).max(8 << 10)) as usize;
+        Self {
+            values: value_encoder(&leaf.column, within(options.dictionary_bytes, 1)),
+            leaf,
+            codec: options.codec,
+            page_rows: options.page_rows.max(1) as usize,
+            page_bytes: within(options.page_bytes, 2),
+            spill,
+            bloom: None,
+            expected_rows: 0,
+            repetition: Vec::new(),
+            definition: Vec::new(),
+            open: PageStats::default(),
+            pages: Vec::new(),
+            uncompressed: Vec::new(),
+            compressed: Vec::new(),
+            compressed_bytes: 0,
+            history: (0, 0),
+        }
+    }
+
+    /// The chunk's likely size if it ended now.
+    pub fn estimated_bytes(&self) -> u64 {
+        let waiting: usize = self.uncompressed.iter().map(|(_, body)| body.len()).sum();
+        let raw = waiting + self.values.page_bytes() + self.values.dictionary_bytes();
+        let ratio = match self.history {
+            (0, _) if self.codec == Codec::Uncompressed => 1.0,
+            (0, _) => 0.6,
+            (before, after) => after as f64 / before as f64,
+        };
+        self.compressed_bytes + (raw as f64 * ratio) as u64
+    }
+
+    fn is_page_full(&self) -> bool {
+        self.open.rows >= self.page_rows
+            || self.open.levels >= self.page_rows.max(1 << 20)
+            || self.values.page_bytes() >= self.page_bytes
+            || self.values.is_dictionary_full()
+    }
+
+    /// Appends `levels` of `page`, whose values start at `first_value`, and returns their count.
+    fn append(
+        &mut self,
+        page: &Page<'_>,
+        levels: Range<usize>,
+        first_value: usize,
+    ) -> Result<usize> {
+        let max_definition = self.leaf.column.max_def_level() as u8;
+        let mut nulls = 0;
+        if let Some(definition) = page.definition.get(levels.clone()) {
+            // A required column can come from a file that declares it optional.
+            nulls = definition.iter().filter(|level| **level < max_definition.max(1)).count();
+            if nulls > 0 && max_definition == 0 {
+                return Err(Error::corrupt("it holds nulls, but the table requires a value"));
+            }
+            if nulls > 0 {
+                self.definition.resize(self.open.levels, max_definition);
+                self.definition.extend_from_slice(definition);
+            }
+        }
+        let repetition = page.repetition.get(levels.clone()).unwrap_or_default();
+        self.repetition.extend_from_slice(repetition);
+        self.open.rows += levels.len() - repetition.iter().filter(|level| **level > 0).count();
+        self.open.levels += levels.len();
+        self.open.nulls += nulls;
+
+        let count = levels.len() - nulls;
+        let expected = self.expected_rows.saturating_mul(self.open.levels - self.open.nulls)
+            / self.open.rows.max(1);
+        self.values.append(page.values, first_value..first_value + count, expected);
+        Ok(count)
+    }
+
+    fn finish_page(&mut self) -> Result<()> {
+        let mut stats = std::mem::take(&mut self.open);
+        let mut body = Vec::with_capacity(self.values.page_bytes() + stats.levels / 4 + 64);
+        let column = &self.leaf.column;
+        if stats.nulls > 0 {
+            self.definition.resize(stats.levels, column.max_def_level() as u8);
+        }
+        put_levels(&mut self.repetition, column.max_rep_level(), stats.levels, &mut body);
+        put_levels(&mut self.definition, column.max_def_level(), stats.levels, &mut body);
+        if let (None, Some(options)) = (&self.bloom, self.leaf.bloom) {
+            self.bloom = Some(Sbbf::new_with_num_of_bytes(options.max_bytes as usize));
+        }
+        let values = self.values.finish_page(&mut body, self.bloom.as_mut());
+        (stats.indexed, stats.bounds, stats.nans) = (values.indexed, values.bounds, values.nans);
+        let header = Header {
+            kind: header::DATA_PAGE,
+            count: stats.levels,
+            encoding: if stats.indexed { header::PLAIN_DICTIONARY } else { header::PLAIN },
+            level_encodings: [header::RLE; 2],
+            ..Header::default()
+        };
+        self.pages.push(stats);
+        self.uncompressed.push((header, body));
+        if self.uncompressed.len() >= COMPRESS_BATCH { self.compress_waiting() } else { Ok(()) }
+    }
+
+    /// Compresses the finished pages, so that only the open one holds raw bytes.
+    pub fn compress_waiting(&mut self) -> Result<()> {
+        let (codec, spill) = (self.codec, &self.spill);
+        let pages = self
+            .uncompressed
+            .par_drain(..)
+            .map(|(header, body)| compress(codec, header, &body, spill));
+        for page in pages.collect::<Result<Vec<_>>>()? {
+            self.compressed_bytes += page.block.len();
+            self.history = (self.history.0 + page.raw_bytes, self.history.1 + page.block.len());
+            self.compressed.push(page);
+        }
+        Ok(())
+    }
+
+    /// Ends the chunk, which must hold `rows`, and starts the next.
+    pub fn finish(&mut self, rows: usize) -> Result<Chunk> {
+        if self.open.levels > 0 {
+            self.finish_page()?;
+        }
+        let values = self.values.finish_chunk(self.bloom.as_mut());
+        let has_dictionary = values.dictionary.is_some();
+        if let Some((body, count)) = values.dictionary {
+            let encoding = header::PLAIN_DICTIONARY;
+            self.uncompressed.push((
+                Header { kind: header::DICTIONARY_PAGE, count, encoding, ..Header::default() },
+                body,
+            ));
+        }
+        self.compress_waiting()?;
+        let (pages, mut compressed) =
+            (std::mem::take(&mut self.pages), std::mem::take(&mut self.compressed));
+        compressed.rotate_right(usize::from(has_dictionary));
+        let encoded_rows: usize = pages.iter().map(|page| page.rows).sum();
+        if encoded_rows != rows {
+            let column = self.leaf.column.path();
+            return Err(Error::internal(format!(
+                "column {column} got {encoded_rows} rows of {rows}"
+            )));
+        }
+
+        let first_data_page = if has_dictionary { compressed[0].block.len() as i64 } else { 0 };
+        let (mut offsets, mut offset) = (OffsetIndexBuilder::new(), first_data_page);
+        for (page, stored) in pages.iter().zip(&compressed[usize::from(has_dictionary)..]) {
+            offsets.append_row_count(page.rows as i64);
+            offsets.append_offset_and_size(offset, stored.block.len() as i32);
+            offset += stored.block.len() as i64;
+        }
+        let stats = ChunkStats {
+            nulls: pages.iter().map(|page| page.nulls as u64).sum(),
+            nans: pages.iter().map(|page| page.nans).sum(),
+            bounds: values
+                .bounds
+                .as_ref()
+                .and_then(|b| Some((self.leaf.scalar(&b.min)?, self.leaf.scalar(&b.max)?))),
+        };
+        let page_encodings = page_encodings(&pages, has_dictionary);
+        let metadata = ColumnChunkMetaData::builder(self.leaf.column.clone())
+            .set_compression(self.codec.recorded())
+            .set_encodings(
+                page_encodings.iter().map(|stats| stats.encoding).chain([Encoding::RLE]).collect(),
+            )
+            .set_page_encoding_stats(page_encodings)
+            .set_num_values(pages.iter().map(|page| page.levels as i64).sum())
+            .set_total_compressed_size(std::mem::take(&mut self.compressed_bytes) as i64)
+            .set_total_uncompressed_size(compressed.iter().map(|page| page.raw_bytes as i64).sum())
+            .set_dictionary_page_offset(has_dictionary.then_some(0))
+            .set_data_page_offset(first_data_page)
+            .set_statistics(chunk_statistics(&self.leaf, values.bounds.as_ref(), &stats))
+            .build()
+            .map_err(|e| Error::internal("cannot describe a column chunk").with_source(e))?;
+        let mut bloom = self.bloom.take();
+        if let (Some(bloom), Some(options)) = (&mut bloom, self.leaf.bloom) {
+            bloom.fold_to_target_fpp(options.false_positive_rate);
+        }
+        Ok(Chunk {
+            body: ChunkBody::Encoded(compressed.into_iter().map(|page| page.block).collect()),
+            metadata,
+            column_index: column_index(&self.leaf, &pages),
+            offset_index: Some(offsets.build()),
+            bloom,
+            stats,
+        })
+    }
+}
+
+impl PageSink for ChunkEncoder {
+    fn new_dictionary(&mut self, entries: usize) {
+        self.values.new_dictionary(entries);
+    }
+
+    fn page(&mut self, page: &Page<'_>) -> Result<()> {
+        let starts_row = |level: usize| page.repetition.get(level).is_none_or(|depth| *depth == 0);
+        let mean_bytes = self.values.mean_bytes(page.values);
+        let (mut level, mut value) = (0, 0);
+        while level < page.levels {
+            // Page indexes need every page to start a row.
+            if self.open.levels > 0 && self.is_page_full() && starts_row(level) {
+                self.finish_page()?;
+            }
+            let room = self.page_bytes.saturating_sub(self.values.page_bytes()) / mean_bytes;
+            let step = room.min(self.page_rows.saturating_sub(self.open.rows)).clamp(1, SAMPLE);
+            let mut end = page.levels.min(level + step);
+            while !starts_row(end) {
+                end += 1;
+            }
+            value += self.append(page, level..end, value)?;
+            level = end;
+        }
+        Ok(())
+    }
+}
+
+/// Writes and clears `levels`. Empty ones stand for `count` times the deepest level.
+fn put_levels(levels: &mut Vec<u8>, max: i16, count: usize, body: &mut Vec<u8>) {
+    if max == 0 {
+        return;
+    }
+    let (start, width) = (body.len(), rle::bit_width(max as u32));
+    body.extend([0; 4]);
+    if levels.is_empty() {
+        rle::put_run(max as u32, count, width, body)
+    } else {
+        rle::encode(levels, width, body)
+    }
+    let length = (body.len() - start - 4) as u32;
+    body[start..start + 4].copy_from_slice(&length.to_le_bytes());
+    levels.clear();
+}
+
+fn compress(
+    codec: Codec,
+    mut header: Header,
+    body: &[u8],
+    spill: &Arc<Spill>,
+) -> Result<Compressed> {
+    thread_local!(static STORED: RefCell<Vec<u8>> = RefCell::default());
+    STORED.with_borrow_mut(|stored| {
+        codec.compress(body, stored)?;
+        if body.len().max(stored.len()) > i32::MAX as usize - 64 {
+            return Err(Error::unsupported(
+                "one row of a column takes over 2 GiB, which Parquet cannot store",
+            ));
+        }
+        (header.raw_bytes, header.stored_bytes) = (body.len(), stored.len());
+        header.crc = Some(crc32fast::hash(stored));
+        let mut page = Vec::with_capacity(stored.len() + 40);
+        header.write(&mut page);
+        let raw_bytes = (page.len() + body.len()) as u64;
+        page.extend_from_slice(stored);
+        Ok(Compressed { block: spill.keep(page.into())?, raw_bytes })
+    })
+}
+
+fn page_encodings(pages: &[PageStats], has_dictionary: bool) -> Vec<PageEncodingStats> {
+    let indexed = pages.iter().filter(|page| page.indexed).count();
+    [
+        (PageType::DICTIONARY_PAGE, Encoding::PLAIN_DICTIONARY, usize::from(has_dictionary)),
+        (PageType::DATA_PAGE, Encoding::PLAIN_DICTIONARY, indexed),
+        (PageType::DATA_PAGE, Encoding::PLAIN, pages.len() - indexed),
+    ]
+    .into_iter()
+    .filter(|(_, _, count)| *count > 0)
+    .map(|(page_type, encoding, count)| PageEncodingStats {
+        page_type,
+        encoding,
+        count: count as i32,
+    })
+    .collect()
+}

@@ -1,0 +1,13 @@
+//! Builds row groups, from other files' pages or from Arrow arrays.
+
+mod chunk;
+mod dictionary;
+mod footer_stats;
+mod physical;
+mod row_group;
+mod shred;
+mod values;
+
+pub(crate) use chunk::{Chunk, ChunkBody, ChunkStats};
+pub(crate) use row_group::{Piece, RowGroupBuilder};
+pub(crate) use shred::fixed_width_decimal;

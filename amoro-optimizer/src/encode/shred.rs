@@ -1,0 +1,170 @@
+//! Turns Arrow arrays into levels and plain values, so that one encoder writes every file.
+
+use amoro_api::{Error, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Decimal128Type;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Field};
+
+use super::chunk::ChunkEncoder;
+use super::physical::PlainBuffer;
+use crate::page::decode::{Page, PageSink, Values};
+
+/// The bytes that a decimal takes: an int, a long, or the fewest that hold the precision.
+pub(crate) fn fixed_width_decimal(precision: u8) -> usize {
+    match precision {
+        0..=9 => 4,
+        10..=18 => 8,
+        _ => (9..16)
+            .find(|bytes| 10i128.pow(precision.min(38).into()) <= 1 << (8 * bytes - 1))
+            .unwrap_or(16),
+    }
+}
+
+/// One future level of every leaf below the array in hand.
+#[derive(Clone, Copy)]
+struct Slot {
+    /// The element of that array; `None` once an ancestor was null or empty.
+    index: Option<usize>,
+    definition: u8,
+    repetition: u8,
+}
+
+/// Appends a top-level column to the encoders of its leaves.
+pub(super) fn shred(array: &ArrayRef, field: &Field, encoders: &mut [ChunkEncoder]) -> Result<()> {
+    let slots: Vec<_> = (0..array.len())
+        .map(|index| Slot { index: Some(index), definition: 0, repetition: 0 })
+        .collect();
+    descend(array, field, slots, 0, &mut encoders.iter_mut())
+}
+
+fn descend(
+    array: &dyn Array,
+    field: &Field,
+    mut slots: Vec<Slot>,
+    depth: u8,
+    encoders: &mut std::slice::IterMut<'_, ChunkEncoder>,
+) -> Result<()> {
+    if field.is_nullable() {
+        let nulls = array.nulls();
+        for slot in &mut slots {
+            slot.index =
+                slot.index.filter(|index| nulls.is_none_or(|nulls| nulls.is_valid(*index)));
+            slot.definition += u8::from(slot.index.is_some());
+        }
+    }
+    match field.data_type() {
+        DataType::Struct(members) => {
+            let mut members = members.iter().zip(array.as_struct().columns());
+            members.try_for_each(|(member, column)| {
+                descend(column, member, slots.clone(), depth, encoders)
+            })
+        }
+        DataType::List(element) => {
+            let list = array.as_list::<i32>();
+            descend(
+                list.values(),
+                element,
+                expand(&slots, list.value_offsets(), depth + 1),
+                depth + 1,
+                encoders,
+            )
+        }
+        DataType::Map(entries, _) => {
+            let map = array.as_map();
+            descend(
+                map.entries(),
+                entries,
+                expand(&slots, map.value_offsets(), depth + 1),
+                depth + 1,
+                encoders,
+            )
+        }
+        _ => {
+            let encoder =
+                encoders.next().ok_or_else(|| Error::internal("a leaf has no encoder"))?;
+            let values = plain_values(array, slots.iter().filter_map(|slot| slot.index))?;
+            let has_nulls = slots.iter().any(|slot| slot.index.is_none());
+            let levels = |wanted: bool, level: fn(&Slot) -> u8| {
+                if wanted { slots.iter().map(level).collect() } else { Vec::new() }
+            };
+            encoder.page(&Page {
+                levels: slots.len(),
+                repetition: &levels(depth > 0, |slot| slot.repetition),
+                definition: &levels(has_nulls, |slot| slot.definition),
+                values: Values::Plain(values.view()),
+            })
+        }
+    }
+}
+
+fn expand(slots: &[Slot], offsets: &[i32], depth: u8) -> Vec<Slot> {
+    let mut expanded = Vec::with_capacity(slots.len());
+    for slot in slots {
+        let elements =
+            slot.index.map_or(0..0, |index| offsets[index] as usize..offsets[index + 1] as usize);
+        if elements.is_empty() {
+            expanded.push(Slot { index: None, ..*slot });
+        }
+        expanded.extend(elements.clone().map(|index| Slot {
+            index: Some(index),
+            definition: slot.definition + 1,
+            repetition: if index == elements.start { slot.repetition } else { depth },
+        }));
+    }
+    expanded
+}
+
+fn plain_values(array: &dyn Array, indices: impl Iterator<Item = usize>) -> Result<PlainBuffer> {
+    let mut out = PlainBuffer::new();
+    let mut push_prefixed = |value: &[u8]| {
+        out.data.extend_from_slice(&(value.len() as u32).to_le_bytes());
+        out.data.extend_from_slice(value);
+        out.offsets.push(out.data.len());
+    };
+    match (array.data_type(), array.data_type().primitive_width()) {
+        (DataType::Utf8, _) => {
+            let array = array.as_string::<i32>();
+            indices.for_each(|index| push_prefixed(array.value(index).as_bytes()));
+        }
+        (DataType::Binary, _) => {
+            let array = array.as_binary::<i32>();
+            indices.for_each(|index| push_prefixed(array.value(index)));
+        }
+        (DataType::Boolean, _) => {
+            let array = array.as_boolean();
+            out.data.extend(indices.map(|index| u8::from(array.value(index))));
+        }
+        (DataType::FixedSizeBinary(_), _) => {
+            let array = array.as_fixed_size_binary();
+            indices.for_each(|index| out.data.extend_from_slice(array.value(index)));
+        }
+        (DataType::Decimal128(precision, _), _) => {
+            let array = array.as_primitive::<Decimal128Type>();
+            // Too many digits would be cut off silently below.
+            array.validate_decimal_precision(*precision)?;
+            let values = indices.map(|index| array.value(index));
+            match fixed_width_decimal(*precision) {
+                4 => values.for_each(|value| out.data.extend((value as i32).to_le_bytes())),
+                8 => values.for_each(|value| out.data.extend((value as i64).to_le_bytes())),
+                width => {
+                    values.for_each(|value| out.data.extend(&value.to_be_bytes()[16 - width..]))
+                }
+            }
+        }
+        (_, Some(4)) => {
+            let data = array.to_data();
+            let values = data.buffer::<u32>(0);
+            indices.for_each(|index| out.data.extend(values[index].to_le_bytes()));
+        }
+        (_, Some(8)) => {
+            let data = array.to_data();
+            let values = data.buffer::<u64>(0);
+            indices.for_each(|index| out.data.extend(values[index].to_le_bytes()));
+        }
+        (other, _) => {
+            return Err(Error::unsupported(format!("cannot write values of type {other}")));
+        }
+    }
+    Ok(out)
+}

@@ -1,0 +1,66 @@
+//! The machinery that table formats share: choosing files, and reading, merging and writing rows
+//! on all cores within a memory budget.
+//!
+//! A format describes its files as [`Inputs`] and an [`Output`], and calls [`rewrite`],
+//! [`fold_deletes`], [`scan`] or [`ingest`]. A [`Policy`] says which files are worth the work.
+
+mod checksum;
+mod conform;
+mod deletes;
+mod encode;
+pub mod fields;
+mod filter;
+mod health;
+mod ingest;
+mod job;
+mod layout;
+mod page;
+mod policy;
+mod read;
+mod rewrite;
+mod scalar;
+mod scan;
+mod select;
+mod spill;
+mod write;
+
+pub use conform::conform_by_name;
+pub use filter::{ColumnRange, Filter};
+pub use ingest::ingest;
+pub use layout::{BloomFilter, ParquetOptions};
+pub use page::codec::Codec;
+pub use policy::{POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE};
+pub use read::{DataFile, DeleteFile, DeleteKind, Inputs, MappedName, Projection, is_written_as};
+pub use rewrite::{Written, fold_deletes, rewrite};
+pub use scalar::{Float, Scalar};
+pub use scan::scan;
+pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
+pub use write::{ColumnMetrics, Output, Placement, WrittenFile};
+
+/// A panic under a lock ends its whole job, so the state that it leaves is never used.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// The memory that a batch's own rows take, even if it is a slice of a larger one.
+fn batch_bytes(batch: &arrow_array::RecordBatch) -> u64 {
+    use arrow_array::cast::AsArray;
+    use arrow_array::{Array, ArrayRef};
+    use arrow_schema::DataType;
+
+    fn bytes(array: &ArrayRef) -> usize {
+        let elements = |values: &dyn Array, offsets: &[i32]| {
+            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+            size_of_val(offsets) + bytes(&values.slice(start, end - start))
+        };
+        match array.data_type() {
+            DataType::Struct(_) => array.as_struct().columns().iter().map(bytes).sum(),
+            DataType::List(_) => {
+                elements(array.as_list::<i32>().values(), array.as_list::<i32>().value_offsets())
+            }
+            DataType::Map(..) => elements(array.as_map().entries(), array.as_map().value_offsets()),
+            _ => array.to_data().get_slice_memory_size().unwrap_or(0),
+        }
+    }
+    batch.columns().iter().map(bytes).sum::<usize>() as u64
+}

@@ -1,0 +1,486 @@
+//! Reads a column chunk page by page, leaving dictionary indices unexpanded.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use amoro_api::Result;
+use arrow_buffer::BooleanBuffer;
+use bytes::Bytes;
+use parquet::basic::{Encoding, Type};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescriptor;
+
+use super::codec::{can_decompress, decompress};
+use super::header::{self, Header};
+use super::{damaged, rle};
+use crate::read::{RowGroup, chunk_range};
+
+/// Bytes read at once from a chunk that was too large to fetch ahead.
+const WINDOW: u64 = 1 << 20;
+const MAX_HEADER: u64 = 64 << 20;
+
+/// Values in Parquet's plain encoding, except that a boolean takes a byte.
+#[derive(Clone, Copy)]
+pub(crate) struct Plain<'a> {
+    pub data: &'a [u8],
+    /// For byte arrays only: where each value's length prefix starts, and then the end.
+    pub offsets: &'a [usize],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Values<'a> {
+    Plain(Plain<'a>),
+    /// Indices, all in range, into the dictionary that was last announced.
+    Indexed(Plain<'a>, &'a [u32]),
+}
+
+/// A run of a leaf column's levels and its non-null values.
+pub(crate) struct Page<'a> {
+    pub levels: usize,
+    /// Empty if the column does not repeat.
+    pub repetition: &'a [u8],
+    /// Empty if no value is null.
+    pub definition: &'a [u8],
+    pub values: Values<'a>,
+}
+
+/// Takes the pages of a chunk.
+pub(crate) trait PageSink {
+    /// Later pages index a new dictionary of this many entries.
+    fn new_dictionary(&mut self, entries: usize);
+
+    fn page(&mut self, page: &Page<'_>) -> Result<()>;
+}
+
+/// The rows of a row group to decode.
+#[derive(Clone)]
+pub(crate) struct Selection {
+    pub rows: Range<usize>,
+    /// One bit for each row of the whole row group; `None` keeps all.
+    pub live: Option<BooleanBuffer>,
+}
+
+/// The bytes of a plain value; `None` for byte arrays.
+pub(crate) fn value_width(column: &ColumnDescriptor) -> Option<usize> {
+    match column.physical_type() {
+        Type::BOOLEAN => Some(1),
+        Type::INT32 | Type::FLOAT => Some(4),
+        Type::INT64 | Type::DOUBLE => Some(8),
+        Type::INT96 => Some(12),
+        Type::FIXED_LEN_BYTE_ARRAY => Some(column.type_length() as usize),
+        Type::BYTE_ARRAY => None,
+    }
+}
+
+/// Whether [`decode_chunk`] knows the chunk's codec and encodings.
+pub(crate) fn can_decode(chunk: &ColumnChunkMetaData) -> bool {
+    let column = chunk.column_descr();
+    #[allow(deprecated)]
+    let known = |encoding| match encoding {
+        Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY | Encoding::RLE => {
+            true
+        }
+        // Java lists this for levels that a column does not have.
+        Encoding::BIT_PACKED => {
+            column.max_def_level() == 0
+                || (column.max_rep_level() == 0
+                    && chunk.encodings().any(|other| other == Encoding::RLE))
+        }
+        _ => false,
+    };
+    can_decompress(chunk.compression()) && chunk.encodings().all(known)
+}
+
+#[derive(Default)]
+struct Buffers {
+    raw: Vec<u8>,
+    dictionary: Vec<u8>,
+    dictionary_offsets: Vec<usize>,
+    page: PageBuffers,
+}
+
+#[derive(Default)]
+struct PageBuffers {
+    repetition: Vec<u8>,
+    definition: Vec<u8>,
+    indices: Vec<u32>,
+    booleans: Vec<u8>,
+    offsets: Vec<usize>,
+    keep: Vec<bool>,
+    kept: Vec<u8>,
+}
+
+thread_local! {
+    static SPARE_BUFFERS: RefCell<Vec<Buffers>> = RefCell::default();
+}
+
+/// Hands the selected rows of one leaf column to `sink`.
+pub(crate) fn decode_chunk(
+    group: &RowGroup,
+    leaf: usize,
+    selection: &Selection,
+    sink: &mut dyn PageSink,
+) -> Result<()> {
+    // Taken, not borrowed: while a sink waits for a helper, this thread may decode another chunk.
+    let mut buffers = SPARE_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
+    let result = decode_pages(group, leaf, selection, sink, &mut buffers);
+    if buffers.raw.len() + buffers.dictionary.len() <= 8 << 20 {
+        SPARE_BUFFERS.with_borrow_mut(|spare| spare.push(buffers));
+    }
+    result
+}
+
+fn decode_pages(
+    group: &RowGroup,
+    leaf: usize,
+    selection: &Selection,
+    sink: &mut dyn PageSink,
+    buffers: &mut Buffers,
+) -> Result<()> {
+    let chunk = group.metadata().column(leaf);
+    let (column, codec) = (chunk.column_descr(), chunk.compression());
+    let repeats = column.max_rep_level() > 0;
+    let mut pages = Pages { group, rest: chunk_range(chunk)?, window: Bytes::new() };
+    let mut dictionary = None;
+    let (mut levels, mut rows) = (0, 0);
+    while levels < chunk.num_values() as usize {
+        // A repeated column's last row can go on in the next page.
+        if rows >= selection.rows.end + usize::from(repeats) && selection.rows.end < group.rows() {
+            return Ok(());
+        }
+        let header = pages.next_header()?;
+        if header.kind == header::DICTIONARY_PAGE {
+            let stored = pages.body(&header)?;
+            let raw = decompress(codec, &stored, header.raw_bytes, &mut buffers.raw)?;
+            let entries = parse_plain(raw, column, header.count, &mut buffers.dictionary_offsets)?;
+            buffers.dictionary.clear();
+            buffers.dictionary.extend_from_slice(entries.data);
+            dictionary = Some(header.count);
+            sink.new_dictionary(header.count);
+            continue;
+        }
+        if !matches!(header.kind, header::DATA_PAGE | header::DATA_PAGE_V2) {
+            pages.skip(header.stored_bytes as u64)?;
+            continue;
+        }
+        levels += header.count;
+        if levels > chunk.num_values() as usize || (!repeats && levels > group.rows()) {
+            return Err(damaged("more values than the footer counts"));
+        }
+        if !repeats && levels <= selection.rows.start {
+            rows = levels;
+            pages.skip(header.stored_bytes as u64)?;
+            continue;
+        }
+        let stored = pages.body(&header)?;
+        let sections = split_sections(&header, &stored, chunk, &mut buffers.raw)?;
+        let entries = Plain { data: &buffers.dictionary, offsets: &buffers.dictionary_offsets };
+        let source = PageSource {
+            header: &header,
+            column,
+            sections,
+            dictionary: dictionary.map(|count| (entries, count)),
+        };
+        sink.page(&buffers.page.decode(&source, selection, &mut rows)?)?;
+    }
+    if rows == group.rows() {
+        Ok(())
+    } else {
+        Err(damaged("not as many rows as the footer counts"))
+    }
+}
+
+struct Pages<'a> {
+    group: &'a RowGroup,
+    rest: Range<u64>,
+    /// The first bytes of `rest`.
+    window: Bytes,
+}
+
+impl Pages<'_> {
+    fn fill(&mut self, bytes: u64) -> Result<()> {
+        if (self.window.len() as u64) < bytes {
+            let end = self.rest.end.min(self.rest.start + bytes.max(WINDOW));
+            self.window = self.group.read(self.rest.start..end)?;
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, bytes: u64) -> Result<()> {
+        if bytes > self.rest.end - self.rest.start {
+            return Err(damaged("it runs past its column"));
+        }
+        self.rest.start += bytes;
+        self.window = self.window.slice(self.window.len().min(bytes as usize)..);
+        Ok(())
+    }
+
+    fn next_header(&mut self) -> Result<Header> {
+        loop {
+            let mut input = &self.window[..];
+            if let Some(header) = Header::take(&mut input) {
+                self.skip((self.window.len() - input.len()) as u64)?;
+                return Ok(header);
+            }
+            let seen = self.window.len() as u64;
+            if seen >= MAX_HEADER.min(self.rest.end - self.rest.start) {
+                return Err(damaged("its header is unreadable"));
+            }
+            self.fill(seen * 2 + 1)?;
+        }
+    }
+
+    fn body(&mut self, header: &Header) -> Result<Bytes> {
+        self.fill(header.stored_bytes as u64)?;
+        let body = self.window.slice(..header.stored_bytes.min(self.window.len()));
+        self.skip(header.stored_bytes as u64)?;
+        if header.crc.is_some_and(|crc| crc != crc32fast::hash(&body)) {
+            return Err(damaged("its checksum is wrong"));
+        }
+        Ok(body)
+    }
+}
+
+/// A data page's repetition levels, definition levels and values.
+fn split_sections<'a>(
+    header: &Header,
+    mut stored: &'a [u8],
+    chunk: &ColumnChunkMetaData,
+    buffer: &'a mut Vec<u8>,
+) -> Result<[&'a [u8]; 3]> {
+    let cut = || damaged("its levels are cut short");
+    if header.kind == header::DATA_PAGE_V2 {
+        let repetition = stored.split_off(..header.level_bytes[1]).ok_or_else(cut)?;
+        let definition = stored.split_off(..header.level_bytes[0]).ok_or_else(cut)?;
+        let raw_bytes =
+            header.raw_bytes.checked_sub(repetition.len() + definition.len()).ok_or_else(cut)?;
+        let values = if header.values_are_raw {
+            stored
+        } else {
+            decompress(chunk.compression(), stored, raw_bytes, buffer)?
+        };
+        return Ok([repetition, definition, values]);
+    }
+    let mut raw = decompress(chunk.compression(), stored, header.raw_bytes, buffer)?;
+    let mut levels = |max_level, encoding| match (max_level, encoding) {
+        (0, _) => Ok(&[][..]),
+        (_, header::RLE) => take_prefixed(&mut raw).ok_or_else(cut),
+        _ => Err(damaged("a level encoding that the footer does not list")),
+    };
+    let repetition = levels(chunk.column_descr().max_rep_level(), header.level_encodings[1])?;
+    let definition = levels(chunk.column_descr().max_def_level(), header.level_encodings[0])?;
+    Ok([repetition, definition, raw])
+}
+
+fn take_prefixed<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = input.split_first_chunk()?;
+    let value;
+    (value, *input) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+    Some(value)
+}
+
+fn parse_plain<'a>(
+    raw: &'a [u8],
+    column: &ColumnDescriptor,
+    count: usize,
+    offsets: &'a mut Vec<usize>,
+) -> Result<Plain<'a>> {
+    let cut = || damaged("its values are cut short");
+    offsets.clear();
+    let end = match value_width(column) {
+        Some(width) => count * width,
+        None => {
+            let mut rest = raw;
+            offsets.push(0);
+            for _ in 0..count {
+                take_prefixed(&mut rest).ok_or_else(cut)?;
+                offsets.push(raw.len() - rest.len());
+            }
+            raw.len() - rest.len()
+        }
+    };
+    Ok(Plain { data: raw.get(..end).ok_or_else(cut)?, offsets })
+}
+
+struct PageSource<'a> {
+    header: &'a Header,
+    column: &'a ColumnDescriptor,
+    sections: [&'a [u8]; 3],
+    dictionary: Option<(Plain<'a>, usize)>,
+}
+
+impl PageBuffers {
+    /// Decodes the selected part of a page. `rows` counts the rows begun in the chunk so far.
+    fn decode<'a>(
+        &'a mut self,
+        source: &PageSource<'a>,
+        selection: &Selection,
+        rows: &mut usize,
+    ) -> Result<Page<'a>> {
+        let PageSource { header, column, sections: [_, _, mut raw], dictionary } = *source;
+        let count = self.decode_levels(source)?;
+        let levels =
+            self.select_levels(header.count, column.max_def_level() as u8, selection, rows)?;
+        let filtered = levels < header.count;
+
+        let values = match (header.encoding, column.physical_type()) {
+            _ if count == 0 => Values::Plain(Plain { data: &[], offsets: &[0] }),
+            (header::PLAIN_DICTIONARY | header::RLE_DICTIONARY, _) => {
+                let (entries, size) =
+                    dictionary.ok_or_else(|| damaged("its dictionary is missing"))?;
+                let width = raw.split_off_first().ok_or_else(|| damaged("it has no indices"))?;
+                rle::decode(raw, usize::from(*width), count, &mut self.indices)?;
+                if self.indices.iter().fold(0, |max, index| max.max(*index)) as usize >= size {
+                    return Err(damaged("an index lies outside its dictionary"));
+                }
+                if filtered {
+                    retain(&mut self.indices, &self.keep);
+                }
+                Values::Indexed(entries, &self.indices)
+            }
+            (header::PLAIN | header::RLE, Type::BOOLEAN) => {
+                decode_booleans(raw, header.encoding, count, &mut self.booleans)?;
+                if filtered {
+                    retain(&mut self.booleans, &self.keep);
+                }
+                Values::Plain(Plain { data: &self.booleans, offsets: &[] })
+            }
+            (header::PLAIN, _) => {
+                let mut data =
+                    &raw[..parse_plain(raw, column, count, &mut self.offsets)?.data.len()];
+                if filtered {
+                    retain_plain(
+                        data,
+                        value_width(column),
+                        &self.keep,
+                        &mut self.offsets,
+                        &mut self.kept,
+                    );
+                    data = &self.kept;
+                }
+                Values::Plain(Plain { data, offsets: &self.offsets })
+            }
+            _ => return Err(damaged("an encoding that the footer does not list")),
+        };
+        Ok(Page { levels, repetition: &self.repetition, definition: &self.definition, values })
+    }
+
+    /// Returns the number of non-null values.
+    fn decode_levels(&mut self, source: &PageSource<'_>) -> Result<usize> {
+        let count = source.header.count;
+        let decode = |input, max: u8, out: &mut Vec<u8>| {
+            rle::decode(input, rle::bit_width(max.into()), count, out)?;
+            let highest = out.iter().fold(0, |highest, level| highest.max(*level));
+            if highest <= max { Ok(()) } else { Err(damaged("a level is too deep")) }
+        };
+        self.repetition.clear();
+        self.definition.clear();
+        let (max_repetition, max_definition) =
+            (source.column.max_rep_level() as u8, source.column.max_def_level() as u8);
+        if max_repetition > 0 {
+            decode(source.sections[0], max_repetition, &mut self.repetition)?;
+        }
+        if max_definition == 0 || rle::is_run_of(source.sections[1], max_definition, count) {
+            return Ok(count);
+        }
+        decode(source.sections[1], max_definition, &mut self.definition)?;
+        Ok(self.definition.iter().filter(|level| **level == max_definition).count())
+    }
+
+    /// Drops the levels of unselected rows and returns how many remain. If any went, `keep` then
+    /// says which values stay.
+    fn select_levels(
+        &mut self,
+        levels: usize,
+        max_definition: u8,
+        selection: &Selection,
+        rows: &mut usize,
+    ) -> Result<usize> {
+        let first = *rows;
+        let continues = self.repetition.first().is_some_and(|level| *level > 0);
+        *rows += levels - self.repetition.iter().filter(|level| **level > 0).count();
+        let from = first
+            .checked_sub(usize::from(continues))
+            .ok_or_else(|| damaged("it starts inside a row"))?;
+        let Selection { rows: wanted, live } = selection;
+        if live.is_none() && wanted.start <= from && *rows <= wanted.end {
+            return Ok(levels);
+        }
+
+        let selected =
+            |row: usize| wanted.contains(&row) && live.as_ref().is_none_or(|live| live.value(row));
+        self.keep.clear();
+        if self.repetition.is_empty() {
+            self.keep.extend((first..*rows).map(selected));
+        } else {
+            let mut begun = first;
+            self.keep.extend(self.repetition.iter().map(|level| {
+                begun += usize::from(*level == 0);
+                selected(begun - 1)
+            }));
+            retain(&mut self.repetition, &self.keep);
+        }
+        let kept = self.keep.iter().filter(|keep| **keep).count();
+        if !self.definition.is_empty() {
+            let present: Vec<_> =
+                self.definition.iter().map(|level| *level == max_definition).collect();
+            retain(&mut self.definition, &self.keep);
+            retain(&mut self.keep, &present);
+        }
+        Ok(kept)
+    }
+}
+
+fn decode_booleans(mut raw: &[u8], encoding: i32, count: usize, out: &mut Vec<u8>) -> Result<()> {
+    let cut = || damaged("its values are cut short");
+    if encoding == header::RLE {
+        rle::decode(take_prefixed(&mut raw).ok_or_else(cut)?, 1, count, out)?;
+        out.iter_mut().for_each(|value| *value &= 1);
+        return Ok(());
+    }
+    let bits = raw.get(..count.div_ceil(8)).ok_or_else(cut)?;
+    out.clear();
+    out.extend((0..count).map(|index| bits[index / 8] >> (index % 8) & 1));
+    Ok(())
+}
+
+// Free of branches, since scattered deletes defeat the branch predictor.
+fn retain<T: Copy>(values: &mut Vec<T>, keep: &[bool]) {
+    let mut kept = 0;
+    for (index, keep) in keep[..values.len()].iter().enumerate() {
+        values[kept] = values[index];
+        kept += usize::from(*keep);
+    }
+    values.truncate(kept);
+}
+
+fn retain_plain(
+    data: &[u8],
+    width: Option<usize>,
+    keep: &[bool],
+    offsets: &mut Vec<usize>,
+    out: &mut Vec<u8>,
+) {
+    out.clear();
+    let (mut start, mut kept) = (0, 0);
+    for run in keep.chunk_by(|a, b| a == b) {
+        let end = start + run.len();
+        match width {
+            _ if !run[0] => {}
+            Some(width) => out.extend_from_slice(&data[start * width..end * width]),
+            None => {
+                let dropped = offsets[start] - out.len();
+                out.extend_from_slice(&data[offsets[start]..offsets[end]]);
+                for index in start..end {
+                    offsets[kept] = offsets[index] - dropped;
+                    kept += 1;
+                }
+            }
+        }
+        start = end;
+    }
+    if width.is_none() {
+        offsets.truncate(kept);
+        offsets.push(out.len());
+    }
+}

@@ -1,0 +1,125 @@
+//! Page headers, in Thrift's compact protocol. The `parquet` crate keeps its own parser private.
+
+use super::{put_varint, take_varint};
+
+pub(crate) const PLAIN: i32 = 0;
+pub(crate) const PLAIN_DICTIONARY: i32 = 2;
+pub(crate) const RLE: i32 = 3;
+pub(crate) const RLE_DICTIONARY: i32 = 8;
+
+pub(crate) const DATA_PAGE: i32 = 0;
+pub(crate) const DICTIONARY_PAGE: i32 = 2;
+pub(crate) const DATA_PAGE_V2: i32 = 3;
+
+const BOOL_FALSE: u8 = 2;
+const I32: u8 = 5;
+const STRUCT: u8 = 12;
+const MAX_DEPTH: u32 = 8;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub kind: i32,
+    pub raw_bytes: usize,
+    pub stored_bytes: usize,
+    pub crc: Option<u32>,
+    /// Levels in a data page, entries in a dictionary page.
+    pub count: usize,
+    pub encoding: i32,
+    /// Version 1 only: the encodings of definition and repetition levels.
+    pub level_encodings: [i32; 2],
+    /// Version 2 only: the bytes of definition and repetition levels, which are never compressed.
+    pub level_bytes: [usize; 2],
+    /// Version 2 only.
+    pub values_are_raw: bool,
+}
+
+impl Header {
+    /// Takes a header off the front of `input`; `None` if it is cut short or malformed.
+    pub fn take(input: &mut &[u8]) -> Option<Self> {
+        let mut header = Self::default();
+        let mut id = 0;
+        while let Some(kind) = take_field(input, &mut id)? {
+            match (id, kind) {
+                (1, I32) => header.kind = take_int(input)?,
+                (2, I32) => header.raw_bytes = take_size(input)?,
+                (3, I32) => header.stored_bytes = take_size(input)?,
+                (4, I32) => header.crc = Some(take_int(input)? as u32),
+                (5 | 7 | 8, STRUCT) => header.take_details(input, id)?,
+                _ => skip(input, kind, 0)?,
+            }
+        }
+        Some(header)
+    }
+
+    fn take_details(&mut self, input: &mut &[u8], parent: i64) -> Option<()> {
+        let mut id = 0;
+        while let Some(kind) = take_field(input, &mut id)? {
+            match (parent, id, kind) {
+                (_, 1, I32) => self.count = take_size(input)?,
+                (5 | 7, 2, I32) | (8, 4, I32) => self.encoding = take_int(input)?,
+                (5, 3 | 4, I32) => self.level_encodings[id as usize - 3] = take_int(input)?,
+                (8, 5 | 6, I32) => self.level_bytes[id as usize - 5] = take_size(input)?,
+                (8, 7, BOOL_FALSE) => self.values_are_raw = true,
+                _ => skip(input, kind, 0)?,
+            }
+        }
+        Some(())
+    }
+
+    /// Writes a dictionary page's or a version 1 data page's header.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let put = |value: i32, out: &mut Vec<u8>| {
+            out.push(1 << 4 | I32);
+            put_varint(u64::from(((value << 1) ^ (value >> 31)) as u32), out);
+        };
+        let crc = self.crc.map(|crc| crc as i32);
+        let fields = [self.kind, self.raw_bytes as i32, self.stored_bytes as i32];
+        fields.into_iter().chain(crc).for_each(|value| put(value, out));
+        let last_id = 3 + u8::from(crc.is_some());
+        let details_id = if self.kind == DICTIONARY_PAGE { 7 } else { 5 };
+        out.push((details_id - last_id) << 4 | STRUCT);
+        put(self.count as i32, out);
+        put(self.encoding, out);
+        if self.kind == DATA_PAGE {
+            self.level_encodings.into_iter().for_each(|encoding| put(encoding, out));
+        }
+        out.extend([0, 0]);
+    }
+}
+
+/// The next field's type, or `Some(None)` at the end of a struct.
+fn take_field(input: &mut &[u8], id: &mut i64) -> Option<Option<u8>> {
+    let byte = *input.split_off_first()?;
+    if byte == 0 {
+        return Some(None);
+    }
+    *id = if byte >> 4 == 0 { take_int(input)?.into() } else { *id + i64::from(byte >> 4) };
+    Some(Some(byte & 0x0f))
+}
+
+fn take_int(input: &mut &[u8]) -> Option<i32> {
+    let zigzag = u32::try_from(take_varint(input)?).ok()?;
+    Some((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
+}
+
+fn take_size(input: &mut &[u8]) -> Option<usize> {
+    take_int(input)?.try_into().ok()
+}
+
+fn skip(input: &mut &[u8], kind: u8, depth: u32) -> Option<()> {
+    let bytes = match kind {
+        1 | 2 => 0,
+        3 => 1,
+        4..=6 => take_varint(input).map(|_| 0)?,
+        7 => 8,
+        8 => take_varint(input)?.try_into().ok()?,
+        STRUCT if depth < MAX_DEPTH => {
+            while let Some(kind) = take_field(input, &mut 0)? {
+                skip(input, kind, depth + 1)?;
+            }
+            0
+        }
+        _ => return None,
+    };
+    input.split_off(..bytes).map(drop)
+}

@@ -1,0 +1,248 @@
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use amoro_api::{Context, Error, Location, Result};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+
+use super::{DataFile, MappedName, Projection};
+use crate::Codec;
+use crate::fields::{children, field_id, with_children, with_field_id};
+use crate::job::{Budget, Job};
+use crate::layout::id_of;
+
+/// Read from the end of a file in the hope that it holds the whole footer.
+const FOOTER_GUESS: u64 = 64 << 10;
+/// Footers up to this size parse faster than a trip to a worker thread takes.
+const SMALL_FOOTER: usize = 16 << 10;
+
+/// A Parquet file whose footer has been read.
+pub(super) struct ParquetFile {
+    pub job: Arc<Job>,
+    pub source: DataFile,
+    /// Its place in the list that was asked for.
+    pub index: usize,
+    pub projection: Projection,
+    pub size: u64,
+    pub metadata: Arc<ParquetMetaData>,
+    /// The end of the file, or all of it.
+    pub tail: Bytes,
+    /// The position of each top-level column, by field id.
+    pub roots: HashMap<i32, usize>,
+    pub runtime: tokio::runtime::Handle,
+    pub page_index: OnceLock<Option<ParquetMetaData>>,
+    arrow: OnceLock<ArrowView>,
+}
+
+/// A file as the `parquet` crate reads it.
+pub(super) struct ArrowView {
+    pub metadata: ArrowReaderMetadata,
+    /// With the ids that the name mapping gives.
+    pub fields: Fields,
+}
+
+impl ParquetFile {
+    /// With `whole`, the one request that reads the footer brings the rest of the file too.
+    pub async fn open(
+        job: &Arc<Job>,
+        source: DataFile,
+        index: usize,
+        projection: &Projection,
+        whole: bool,
+    ) -> Result<Arc<Self>> {
+        let location = &source.location;
+        let (metadata, tail, size) =
+            read_footer(job, location, if whole { source.bytes } else { 0 }).await?;
+        let rows = metadata
+            .row_groups()
+            .iter()
+            .try_fold(0u64, |rows, group| rows.checked_add(group.num_rows().try_into().ok()?));
+        if rows != Some(source.records) {
+            let (found, recorded) = (metadata.file_metadata().num_rows(), source.records);
+            return Err(Error::corrupt(format!(
+                "{location} holds {found} rows, but the table's metadata says {recorded}"
+            )));
+        }
+        let columns = metadata.file_metadata().schema().get_fields();
+        let has_ids = has_ids(&metadata);
+        let id = |column: &parquet::schema::types::Type| {
+            if has_ids {
+                id_of(column)
+            } else {
+                find_name(&projection.name_mapping, column.name())?.field_id
+            }
+        };
+        let roots: HashMap<_, _> =
+            columns.iter().enumerate().filter_map(|(at, column)| Some((id(column)?, at))).collect();
+        if roots.is_empty() {
+            return Err(Error::corrupt(format!(
+                "{location} has no field ids, and the table has no name mapping for its columns; add one"
+            )));
+        }
+        Ok(Arc::new(Self {
+            job: job.clone(),
+            source,
+            index,
+            projection: projection.clone(),
+            size,
+            metadata: Arc::new(metadata),
+            tail,
+            roots,
+            runtime: tokio::runtime::Handle::current(),
+            page_index: OnceLock::new(),
+            arrow: OnceLock::new(),
+        }))
+    }
+
+    pub async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.end > self.size {
+            return Err(Error::corrupt(format!(
+                "{} is cut short at {} bytes",
+                self.source.location, self.size
+            )));
+        }
+        self.job.count(|work| work.bytes_read += range.end - range.start);
+        self.job.context.storage().read_range(&self.source.location, range).await
+    }
+
+    pub fn arrow(&self) -> Result<&ArrowView, ParquetError> {
+        if let Some(view) = self.arrow.get() {
+            return Ok(view);
+        }
+        // The Arrow schema that a writer embedded would bring its own types and drop the ids.
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let mut metadata = ArrowReaderMetadata::try_new(self.metadata.clone(), options.clone())?;
+        let leaves = self.metadata.file_metadata().schema_descr().columns();
+        if leaves.iter().any(|leaf| leaf.physical_type() == Type::INT96) {
+            let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == Type::INT96);
+            let fields: Fields = metadata
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| int96_as_micros(field, &mut is_int96))
+                .collect();
+            metadata = ArrowReaderMetadata::try_new(
+                self.metadata.clone(),
+                options.with_schema(Arc::new(Schema::new(fields))),
+            )?;
+        }
+        let mut fields = metadata.schema().fields().clone();
+        if !has_ids(&self.metadata) {
+            fields = fields
+                .iter()
+                .map(|field| with_mapped_ids(field, field.name(), &self.projection.name_mapping))
+                .collect();
+        }
+        Ok(self.arrow.get_or_init(|| ArrowView { metadata, fields }))
+    }
+}
+
+/// Whether a file has field ids, `codec` throughout, and a bloom filter on each of `bloom_ids`.
+/// Reads its footer only.
+pub async fn is_written_as(
+    location: &Location,
+    codec: Codec,
+    bloom_ids: &HashSet<i32>,
+    context: &Context,
+) -> Result<bool> {
+    let (metadata, ..) =
+        read_footer(&Job::unreserved(Budget::default(), context), location, 0).await?;
+    let mut chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
+    Ok(has_ids(&metadata)
+        && chunks.all(|chunk| {
+            let wants_bloom = chunk.column_type() != Type::BOOLEAN
+                && id_of(chunk.column_descr().self_type())
+                    .is_some_and(|id| bloom_ids.contains(&id));
+            // Java leaves the filter out where a dictionary does its job.
+            let has_bloom =
+                chunk.bloom_filter_offset().is_some() || chunk.dictionary_page_offset().is_some();
+            chunk.compression() == codec.recorded() && (has_bloom || !wants_bloom)
+        }))
+}
+
+async fn read_footer(
+    job: &Job,
+    location: &Location,
+    at_least: u64,
+) -> Result<(ParquetMetaData, Bytes, u64)> {
+    let storage = job.context.storage();
+    let (mut tail, size) = storage.read_tail(location, at_least + FOOTER_GUESS).await?;
+    let not_parquet =
+        || Error::corrupt(format!("{location} is cut short or is not a Parquet file"));
+    let length = match tail.last_chunk::<8>() {
+        Some([length @ .., b'P', b'A', b'R', b'1']) => u32::from_le_bytes(*length) as usize,
+        Some([.., b'P', b'A', b'R', b'E']) => {
+            return Err(Error::unsupported(format!(
+                "{location} is encrypted, which is not supported"
+            )));
+        }
+        _ => return Err(not_parquet()),
+    };
+    if length + 8 > tail.len() {
+        let start = size.checked_sub(length as u64 + 8).ok_or_else(not_parquet)?;
+        tail = storage.read_range(location, start..size).await?;
+    }
+    job.count(|work| work.bytes_read += tail.len() as u64);
+    let (footer, location) =
+        (tail.slice(tail.len() - 8 - length..tail.len() - 8), location.clone());
+    let parse = move || {
+        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+        let parsed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))
+        }));
+        let damaged = || Error::corrupt(format!("the footer of {location} is damaged"));
+        parsed.map_err(|_| damaged())?.map_err(|e| damaged().with_source(e))
+    };
+    let metadata =
+        if length <= SMALL_FOOTER { parse()? } else { job.context.compute(parse).await? };
+    Ok((metadata, tail, size))
+}
+
+fn has_ids(metadata: &ParquetMetaData) -> bool {
+    metadata.file_metadata().schema().get_fields().iter().any(|column| id_of(column).is_some())
+}
+
+fn find_name<'a>(mapping: &'a [MappedName], name: &str) -> Option<&'a MappedName> {
+    mapping.iter().find(|mapped| mapped.names.iter().any(|known| known == name))
+}
+
+fn with_mapped_ids(field: &Field, name: &str, mapping: &[MappedName]) -> FieldRef {
+    let Some(mapped) = find_name(mapping, name) else { return Arc::new(field.clone()) };
+    let child = |(at, child): (usize, &FieldRef)| {
+        let name = match field.data_type() {
+            DataType::List(_) => "element",
+            DataType::Map(..) => ["key", "value"][at.min(1)],
+            _ => child.name(),
+        };
+        with_mapped_ids(child, name, &mapped.fields)
+    };
+    let field = with_children(field, children(field).iter().enumerate().map(child).collect());
+    // A column that is mapped to no id is known to be unused; -1 matches no field.
+    Arc::new(if field_id(&field).is_some() {
+        field
+    } else {
+        with_field_id(field, mapped.field_id.unwrap_or(-1))
+    })
+}
+
+/// As nanoseconds, the reader's default, dates beyond 1677 to 2262 would wrap around.
+fn int96_as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bool>) -> FieldRef {
+    let parts = children(field);
+    if !parts.is_empty() {
+        return Arc::new(with_children(
+            field,
+            parts.iter().map(|part| int96_as_micros(part, is_int96)).collect(),
+        ));
+    }
+    match is_int96.next() {
+        Some(true) => Arc::new(
+            field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None)),
+        ),
+        _ => field.clone(),
+    }
+}

@@ -1,0 +1,126 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use amoro_api::Location;
+use arrow_schema::{Schema, SchemaRef};
+
+use crate::Scalar;
+
+/// The columns to read, and how to find them in files of any age.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Projection {
+    /// Every field carries its [id](crate::fields::field_id).
+    pub schema: SchemaRef,
+    /// Ids for files that have none.
+    pub name_mapping: Arc<[MappedName]>,
+    /// The value, by id, of a field in files from before it was added.
+    pub defaults: Arc<HashMap<i32, Scalar>>,
+    /// Refuses a file in which a missing column could be one that the mapping does not name.
+    pub(crate) strict: bool,
+}
+
+impl Projection {
+    /// Finds columns by id alone.
+    pub fn new(schema: SchemaRef) -> Self {
+        Self { schema, name_mapping: Arc::new([]), defaults: Arc::default(), strict: false }
+    }
+
+    /// Other columns, found in the same way.
+    #[must_use]
+    pub fn with_schema(&self, schema: SchemaRef) -> Self {
+        Self { schema, ..self.clone() }
+    }
+
+    pub(crate) fn only(&self, column: usize) -> Self {
+        self.with_schema(Arc::new(Schema::new([self.schema.fields()[column].clone()])))
+    }
+}
+
+/// The id for the columns with one of these names.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct MappedName {
+    /// `None` marks a column that the table does not use.
+    #[serde(default)]
+    pub field_id: Option<i32>,
+    /// A list's child is named `element`, and a map's are `key` and `value`.
+    #[serde(default)]
+    pub names: Vec<String>,
+    /// The same for its children.
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub fields: Vec<MappedName>,
+}
+
+fn null_as_empty<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<MappedName>, D::Error> {
+    <Option<_> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// A Parquet file of rows.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct DataFile {
+    /// Where to read it.
+    pub location: Location,
+    /// The name by which position deletes refer to it.
+    pub name: String,
+    /// Its size, as a hint.
+    pub bytes: u64,
+    /// Its rows. A file that holds another number is refused.
+    pub records: u64,
+    /// Equality deletes above this apply to it, and position deletes from this up.
+    pub sequence: i64,
+    /// The value, by id, of columns that are not in the file but known from its partition.
+    pub constants: HashMap<i32, Scalar>,
+}
+
+impl DataFile {
+    /// A file that no delete refers to yet.
+    pub fn new(location: Location, bytes: u64, records: u64) -> Self {
+        Self {
+            name: location.to_string(),
+            location,
+            bytes,
+            records,
+            sequence: 0,
+            constants: HashMap::new(),
+        }
+    }
+}
+
+/// A Parquet file of deletes.
+#[derive(Debug, Clone)]
+pub struct DeleteFile {
+    /// Where to read it.
+    pub location: Location,
+    /// Its size, as a hint.
+    pub bytes: u64,
+    /// Its records.
+    pub records: u64,
+    /// See [`DataFile::sequence`].
+    pub sequence: i64,
+    /// How it names rows.
+    pub kind: DeleteKind,
+}
+
+/// How a delete file names rows.
+#[derive(Debug, Clone)]
+pub enum DeleteKind {
+    /// Two columns: a [`DataFile::name`] and a row's position from 0.
+    Position(Projection),
+    /// The key's columns, each a [path](crate::fields::path_to) to one field. Null equals null.
+    Equality(SchemaRef),
+}
+
+/// Data files, and the deletes whose scope includes them all.
+#[derive(Debug, Clone)]
+pub struct Inputs {
+    /// The columns to read.
+    pub projection: Projection,
+    /// The data files.
+    pub files: Vec<DataFile>,
+    /// Each applies to the data files that its sequence allows.
+    pub deletes: Vec<DeleteFile>,
+}

@@ -1,0 +1,11 @@
+//! Fetches Parquet files ahead of their use and reads them under the table's schema.
+
+mod file;
+mod inputs;
+mod row_group;
+mod waves;
+
+pub use file::is_written_as;
+pub use inputs::{DataFile, DeleteFile, DeleteKind, Inputs, MappedName, Projection};
+pub(crate) use row_group::{Batches, RowGroup, chunk_range};
+pub(crate) use waves::Waves;

@@ -1,0 +1,307 @@
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use amoro_api::{Error, Location, Result};
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_schema::{ArrowError, Field, Fields};
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::file::ParquetFile;
+use super::{DataFile, Projection};
+use crate::conform::{Conformer, Matching};
+use crate::fields::field_id;
+use crate::layout::leaves_of;
+use crate::page::decode::Selection;
+
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 2 << 20;
+
+/// One row group of an open file, with those of its bytes that were fetched ahead.
+#[derive(Clone)]
+pub(crate) struct RowGroup {
+    pub(super) file: Arc<ParquetFile>,
+    pub(super) index: usize,
+    /// The position in the file of its first row.
+    pub first_row: u64,
+    /// Sorted by offset.
+    pub(super) fetched: Arc<[(u64, Bytes)]>,
+}
+
+/// Where a chunk lies in its file.
+pub(crate) fn chunk_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
+    // Some writers record a dictionary at offset 0 when there is none.
+    let dictionary = chunk
+        .dictionary_page_offset()
+        .filter(|offset| (1..chunk.data_page_offset()).contains(offset));
+    let start = u64::try_from(dictionary.unwrap_or(chunk.data_page_offset()));
+    match (start, u64::try_from(chunk.compressed_size())) {
+        (Ok(start), Ok(length)) if chunk.file_path().is_none() => Ok(start..start + length),
+        _ => Err(Error::corrupt("a column lies outside its file")),
+    }
+}
+
+impl RowGroup {
+    pub fn metadata(&self) -> &RowGroupMetaData {
+        self.file.metadata.row_group(self.index)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.metadata().num_rows() as usize
+    }
+
+    /// Its size in storage.
+    pub fn bytes(&self) -> u64 {
+        (self.metadata().compressed_size().max(0) as u64).min(self.file.size)
+    }
+
+    pub fn source(&self) -> &DataFile {
+        &self.file.source
+    }
+
+    /// Its file's place in the list that was asked for.
+    pub fn file_index(&self) -> usize {
+        self.file.index
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.file.source.location
+    }
+
+    pub fn projection(&self) -> &Projection {
+        &self.file.projection
+    }
+
+    pub fn all_rows(&self) -> Selection {
+        Selection { rows: 0..self.rows(), live: None }
+    }
+
+    /// The position among the file's top-level columns of one of the table's.
+    pub fn root_of(&self, field: &Field) -> Option<usize> {
+        self.file.roots.get(&field_id(field)?).copied()
+    }
+
+    /// The file's columns, with ids.
+    pub fn stored_fields(&self) -> Result<&Fields> {
+        Ok(&self.file.arrow().map_err(|e| self.unreadable(e))?.fields)
+    }
+
+    /// The byte ranges of the columns among `fields`, joined where they touch.
+    pub(super) fn ranges_of(&self, fields: &Fields) -> Result<Vec<Range<u64>>> {
+        let group = self.metadata();
+        let leaves = fields
+            .iter()
+            .filter_map(|field| self.root_of(field))
+            .flat_map(|root| leaves_of(group.schema_descr(), root));
+        let ranges = leaves.map(|leaf| chunk_range(group.column(leaf))).collect::<Result<Vec<_>>>();
+        let mut ranges = ranges.map_err(|e| e.context(self.location()))?;
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| {
+            let touches = next.start <= last.end + 4096;
+            if touches {
+                last.end = last.end.max(next.end);
+            }
+            touches
+        });
+        Ok(ranges)
+    }
+
+    /// The bytes in memory from `start` on, if there are any.
+    fn held_from(&self, start: u64) -> Option<Bytes> {
+        let tail = (self.file.size - self.file.tail.len() as u64, &self.file.tail);
+        let before = self.fetched.partition_point(|(offset, _)| *offset <= start);
+        let fetched = self.fetched[..before].last().map(|(offset, bytes)| (*offset, bytes));
+        [tail].into_iter().chain(fetched).find_map(|(offset, bytes)| {
+            let skip = start.checked_sub(offset).filter(|skip| *skip < bytes.len() as u64)?;
+            Some(bytes.slice(skip as usize..))
+        })
+    }
+
+    pub(super) fn held(&self, range: &Range<u64>) -> Option<Bytes> {
+        let length = (range.end - range.start) as usize;
+        self.held_from(range.start)
+            .filter(|bytes| bytes.len() >= length)
+            .map(|bytes| bytes.slice(..length))
+    }
+
+    pub async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
+        match self.held(&range) {
+            Some(bytes) => Ok(bytes),
+            None => self.file.fetch(range).await,
+        }
+    }
+
+    /// For worker threads: blocks on storage if the bytes were too many to fetch ahead.
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.held(&range).map_or_else(|| self.file.runtime.block_on(self.file.fetch(range)), Ok)
+    }
+
+    /// The file's metadata with its page indexes, and this row group's place in it. May block.
+    pub fn page_index(&self) -> Option<(&ParquetMetaData, usize)> {
+        let load = || {
+            let reader =
+                ParquetMetaDataReader::new_with_metadata(self.file.metadata.as_ref().clone());
+            let mut reader = reader.with_page_index_policy(PageIndexPolicy::Optional);
+            reader.read_page_indexes(self).and_then(|()| reader.finish()).ok()
+        };
+        Some((self.file.page_index.get_or_init(load).as_ref()?, self.index))
+    }
+
+    /// Decodes the selected rows into Arrow. May block.
+    pub fn batches(&self, projection: &Projection, selection: &Selection) -> Result<Batches> {
+        let view = self.file.arrow().map_err(|e| self.unreadable(e))?;
+        let mut roots = Vec::new();
+        for field in projection.schema.fields() {
+            match self.root_of(field) {
+                Some(root) => roots.push(root),
+                None => {
+                    drop(self.conformer(projection, |c| c.filler(field, &view.fields).cloned())?)
+                }
+            }
+        }
+        roots.sort_unstable();
+        roots.dedup();
+        let stored = self.metadata().schema_descr();
+        let chunks = roots
+            .iter()
+            .flat_map(|root| leaves_of(stored, *root))
+            .map(|leaf| self.metadata().column(leaf));
+        let bytes: f64 = chunks
+            .map(|chunk| {
+                chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()) as f64
+            })
+            .sum();
+        let batch_rows = (BATCH_BYTES as f64 * self.rows() as f64 / bytes.max(1.0)) as usize;
+
+        let mut builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.clone(), view.metadata.clone())
+                .with_row_groups(vec![self.index])
+                .with_projection(ProjectionMask::roots(stored, roots.iter().copied()))
+                .with_batch_size(batch_rows.clamp(1, BATCH_ROWS));
+        let Selection { rows, live } = selection;
+        let mut expected = rows.len();
+        if let Some(live) = live {
+            let skipped =
+                BooleanArray::new(arrow_buffer::BooleanBuffer::new_unset(rows.start), None);
+            let wanted = BooleanArray::new(live.slice(rows.start, rows.len()), None);
+            expected = wanted.true_count();
+            builder = builder.with_row_selection(RowSelection::from_filters(&[skipped, wanted]));
+        } else if rows.len() < self.rows() {
+            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
+                [rows.clone()].into_iter(),
+                self.rows(),
+            ));
+        }
+        Ok(Batches {
+            reader: builder.build().map_err(|e| self.unreadable(e))?,
+            sources: roots.iter().map(|root| view.fields[*root].clone()).collect(),
+            group: self.clone(),
+            projection: projection.clone(),
+            expected,
+        })
+    }
+
+    fn conformer<T>(
+        &self,
+        projection: &Projection,
+        apply: impl FnOnce(&Conformer<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let matching = if projection.strict { Matching::IdStrictly } else { Matching::Id };
+        let conformer =
+            Conformer { matching, fillers: &[&self.source().constants, &projection.defaults] };
+        apply(&conformer).map_err(|e| e.context(self.location()))
+    }
+
+    pub fn unreadable(&self, error: impl Into<ArrowError>) -> Error {
+        Error::corrupt(format!("cannot read {}", self.location())).with_source(error.into())
+    }
+}
+
+/// The rows of a row group, in a projection's schema.
+pub(crate) struct Batches {
+    reader: ParquetRecordBatchReader,
+    sources: Fields,
+    group: RowGroup,
+    projection: Projection,
+    expected: usize,
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.expected == 0 {
+            return None;
+        }
+        let result = match self.reader.next() {
+            Some(Ok(batch)) if batch.num_rows() <= self.expected => {
+                self.expected -= batch.num_rows();
+                self.group.conformer(&self.projection, |c| {
+                    c.batch(&self.sources, &batch, &self.projection.schema)
+                })
+            }
+            Some(Err(error)) => Err(self.group.unreadable(error)),
+            _ => Err(Error::corrupt(format!(
+                "{} does not hold the rows that its footer counts",
+                self.group.location()
+            ))),
+        };
+        if result.is_err() {
+            self.expected = 0;
+        }
+        Some(result)
+    }
+}
+
+impl Length for RowGroup {
+    fn len(&self) -> u64 {
+        self.file.size
+    }
+}
+
+impl ChunkReader for RowGroup {
+    type T = Tail;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Tail> {
+        Ok(Tail { group: self.clone(), position: start, buffered: Bytes::new() })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        self.read(start..start.saturating_add(length as u64))
+            .map_err(|e| ParquetError::External(e.into()))
+    }
+}
+
+/// The file from some position on. The `parquet` crate reads page headers through this.
+pub(crate) struct Tail {
+    group: RowGroup,
+    position: u64,
+    buffered: Bytes,
+}
+
+impl Read for Tail {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let size = self.group.file.size;
+        if self.buffered.is_empty() && self.position < size {
+            let fetch = || self.group.read(self.position..size.min(self.position + 8192));
+            self.buffered = self
+                .group
+                .held_from(self.position)
+                .map_or_else(fetch, Ok)
+                .map_err(io::Error::other)?;
+            self.position += self.buffered.len() as u64;
+        }
+        let length = out.len().min(self.buffered.len());
+        self.buffered.copy_to_slice(&mut out[..length]);
+        Ok(length)
+    }
+}

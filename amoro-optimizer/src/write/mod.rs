@@ -1,0 +1,75 @@
+//! Writes row groups into files of the right size, in the right partitions.
+
+mod copy;
+mod fan_out;
+mod file;
+mod rolling;
+mod upload;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use amoro_api::{Location, Result};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::SchemaRef;
+
+pub(crate) use fan_out::{FanOut, pack_batch, unpack_batch};
+pub(crate) use rolling::RollingWriter;
+
+use crate::{ParquetOptions, Scalar};
+
+/// Decides which partition rows belong to, and where that partition's files go.
+pub trait Placement: Send + Sync {
+    /// One array for each partition field. With none, all rows go to one place.
+    fn partition_values(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>>;
+
+    /// A location that no file has had.
+    fn new_file(&self, partition: &[Scalar]) -> Result<Location>;
+}
+
+/// The files to write.
+#[derive(Clone)]
+pub struct Output {
+    /// Their columns, with field ids.
+    pub schema: SchemaRef,
+    /// Their codec and sizes.
+    pub options: ParquetOptions,
+    /// Their partitions and names.
+    pub placement: Arc<dyn Placement>,
+}
+
+/// A file that is whole and synced.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct WrittenFile {
+    /// As the [`Placement`] gave it.
+    pub location: Location,
+    /// As the [`Placement`] computed it.
+    pub partition: Vec<Scalar>,
+    /// Its size.
+    pub bytes: u64,
+    /// Its rows.
+    pub records: u64,
+    /// Where each row group starts.
+    pub row_group_offsets: Vec<u64>,
+    /// For each leaf column, by field id.
+    pub columns: BTreeMap<i32, ColumnMetrics>,
+}
+
+/// What is true of one leaf column in one file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ColumnMetrics {
+    /// Its compressed size.
+    pub bytes: u64,
+    /// Whether it lies inside a list or a map. The counts then include empty ones as nulls.
+    pub repeated: bool,
+    /// Values, nulls and NaNs included.
+    pub values: u64,
+    /// Nulls.
+    pub nulls: u64,
+    /// NaNs, if it holds floats.
+    pub nans: Option<u64>,
+    /// No value but NaN lies outside these.
+    pub bounds: Option<(Scalar, Scalar)>,
+}

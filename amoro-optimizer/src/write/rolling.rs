@@ -1,0 +1,263 @@
+//! Decides where row groups and files end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use amoro_api::{Error, Result};
+use rayon::prelude::*;
+
+use super::copy::{copy_column, is_worth_copying};
+use super::file::FileWriter;
+use super::{Placement, WrittenFile};
+use crate::Scalar;
+use crate::encode::{Chunk, Piece, RowGroupBuilder};
+use crate::job::Job;
+use crate::layout::Layout;
+use crate::page::decode::Selection;
+use crate::read::RowGroup;
+use crate::spill::Spill;
+
+/// As in Java, however small the row-group size is set.
+const MIN_STEP_ROWS: usize = 100;
+/// Ordinals of row groups have 16 bits.
+const MAX_ROW_GROUPS: usize = i16::MAX as usize;
+
+/// Writes the files of one partition.
+pub(crate) struct RollingWriter {
+    job: Arc<Job>,
+    layout: Arc<Layout>,
+    placement: Arc<dyn Placement>,
+    partition: Vec<Scalar>,
+    pages: Arc<Spill>,
+    /// `None` while a worker thread has it.
+    builder: Option<RowGroupBuilder>,
+    file: Option<FileWriter>,
+    written: Vec<WrittenFile>,
+    /// The size of the pieces still to come, if it is known.
+    input_left: Option<u64>,
+    /// The size of the pieces that were encoded, and of the finished row groups made of them.
+    encoded: (u64, u64),
+}
+
+impl RollingWriter {
+    pub fn new(
+        job: &Arc<Job>,
+        layout: &Arc<Layout>,
+        placement: &Arc<dyn Placement>,
+        partition: Vec<Scalar>,
+        input_bytes: Option<u64>,
+        pages: &Arc<Spill>,
+    ) -> Self {
+        let columns = 0..layout.schema().fields().len();
+        Self {
+            job: job.clone(),
+            layout: layout.clone(),
+            placement: placement.clone(),
+            partition,
+            pages: pages.clone(),
+            builder: Some(RowGroupBuilder::new(layout, columns, job.budget.encoders, pages)),
+            file: None,
+            written: Vec::new(),
+            input_left: input_bytes,
+            encoded: (0, 0),
+        }
+    }
+
+    pub async fn write(&mut self, pieces: Vec<Piece>) -> Result<()> {
+        let mut to_encode = VecDeque::new();
+        for piece in pieces {
+            match &piece {
+                Piece::Stored(group, Selection { live: None, .. })
+                    if is_worth_copying(&self.layout, group) =>
+                {
+                    self.copy(group).await?
+                }
+                _ if piece.live_rows() == 0 => self.consumed(piece.bytes()),
+                _ => to_encode.push_back(piece),
+            }
+        }
+        while !to_encode.is_empty() {
+            self.encode_some(&mut to_encode).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the last file if all went well so far, and else gives up its upload.
+    pub async fn finish(mut self, so_far: Result<()>) -> Result<Vec<WrittenFile>> {
+        self.input_left = Some(0);
+        let mut result = so_far;
+        if result.is_ok() {
+            result = self.end_row_group().await;
+        }
+        if result.is_ok() {
+            result = self.end_file().await;
+        }
+        if let Some(file) = &mut self.file {
+            file.upload.abort().await;
+        }
+        result.map(|()| self.written)
+    }
+
+    /// Takes note of input bytes that will not come as pieces, such as footers.
+    pub fn consumed(&mut self, bytes: u64) {
+        self.input_left = self.input_left.map(|left| left.saturating_sub(bytes));
+    }
+
+    fn file_bytes(&self) -> u64 {
+        self.file.as_ref().map_or(0, |file| file.upload.position)
+    }
+
+    fn open_bytes(&self) -> u64 {
+        self.builder.as_ref().map_or(0, RowGroupBuilder::estimated_bytes)
+    }
+
+    /// Output bytes for each input byte.
+    fn ratio(&self) -> f64 {
+        match self.encoded {
+            (0, _) => 1.0,
+            (input, output) => ((output + self.open_bytes()) as f64 / input as f64).max(0.01),
+        }
+    }
+
+    /// A file may grow a quarter past its size rather than leave a scrap for a file of its own.
+    fn rest_fits_file(&self) -> bool {
+        let rest =
+            self.input_left.map(|left| self.open_bytes() as f64 + left as f64 * self.ratio());
+        rest.is_some_and(|rest| {
+            self.file_bytes() as f64 + rest <= self.layout.options().file_bytes as f64 * 1.25
+        })
+    }
+
+    fn row_group_goal(&self) -> u64 {
+        let options = self.layout.options();
+        let room = if self.rest_fits_file() {
+            u64::MAX
+        } else {
+            options.file_bytes.saturating_sub(self.file_bytes())
+        };
+        options.row_group_bytes.min(room)
+    }
+
+    /// Encodes pieces from the front until the row group is likely full.
+    async fn encode_some(&mut self, pieces: &mut VecDeque<Piece>) -> Result<()> {
+        let (goal, ratio) = (self.row_group_goal(), self.ratio());
+        let room = (goal.saturating_sub(self.open_bytes()) as f64 / ratio) as u64;
+        // Until some output shows the ratio, a full step could overshoot by any amount.
+        let room = if self.encoded.0 == 0 { room / 4 } else { room };
+        let (mut step, mut bytes, mut rows) = (Vec::new(), 0, 0);
+        while (bytes < room || rows < MIN_STEP_ROWS)
+            && let Some(mut piece) = pieces.pop_front()
+        {
+            let fitting = room.saturating_sub(bytes) as f64 / piece.bytes().max(1) as f64
+                * piece.span() as f64;
+            let fitting = (fitting.ceil() as usize).max(MIN_STEP_ROWS.saturating_sub(rows)).max(1);
+            if fitting < piece.span() {
+                let rest;
+                (piece, rest) = piece.split(fitting);
+                pieces.push_front(rest);
+            }
+            (bytes, rows) = (bytes + piece.bytes(), rows + piece.span());
+            step.push(piece);
+        }
+        let input_to_fill = (goal as f64 / ratio).min(self.input_left.unwrap_or(u64::MAX) as f64);
+        let expected_rows = (input_to_fill * rows as f64 / bytes.max(1) as f64) as usize;
+        let context = self.job.context.clone();
+        self.with_builder(move |builder| builder.append(&step, expected_rows, &context)).await?;
+        self.encoded.0 += bytes;
+        self.consumed(bytes);
+        if self.open_bytes() as f64 >= self.row_group_goal() as f64 * 0.95 {
+            self.end_row_group().await?;
+        }
+        Ok(())
+    }
+
+    async fn with_builder<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut RowGroupBuilder) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut builder = self
+            .builder
+            .take()
+            .ok_or_else(|| Error::internal("a writer was used after it failed"))?;
+        let (builder, result) = self
+            .job
+            .context
+            .compute(move || work(&mut builder).map(|result| (builder, result)))
+            .await?;
+        self.builder = Some(builder);
+        Ok(result)
+    }
+
+    async fn end_row_group(&mut self) -> Result<()> {
+        let rows = self.builder.as_ref().map_or(0, RowGroupBuilder::rows);
+        if rows == 0 {
+            return Ok(());
+        }
+        let chunks = self.with_builder(RowGroupBuilder::finish).await?;
+        self.encoded.1 +=
+            chunks.iter().map(|chunk| chunk.metadata.compressed_size() as u64).sum::<u64>();
+        self.append(rows, chunks).await
+    }
+
+    /// Copies the columns that can be, and encodes the others into the same row group.
+    async fn copy(&mut self, group: &RowGroup) -> Result<()> {
+        let file_bytes = self.layout.options().file_bytes;
+        if self.file_bytes() + group.bytes() > file_bytes.saturating_add(file_bytes / 4) {
+            self.end_file().await?;
+        }
+        let (job, layout, pages, source) =
+            (self.job.clone(), self.layout.clone(), self.pages.clone(), group.clone());
+        let assemble = move || {
+            let columns = 0..layout.schema().fields().len();
+            let copied =
+                columns.clone().into_par_iter().map(|column| copy_column(&layout, column, &source));
+            let copied = copied.collect::<Result<Vec<_>>>()?;
+            let mut builder = RowGroupBuilder::new(
+                &layout,
+                columns.filter(|column| copied[*column].is_none()),
+                job.budget.encoders,
+                &pages,
+            );
+            builder.append(
+                &[Piece::Stored(source.clone(), source.all_rows())],
+                source.rows(),
+                &job.context,
+            )?;
+            let mut encoded = builder.finish()?.into_iter();
+            let chunks = copied.into_iter().enumerate().flat_map(|(column, chunks)| {
+                chunks.unwrap_or_else(|| {
+                    encoded.by_ref().take(layout.leaves_of(column).len()).collect()
+                })
+            });
+            Ok(chunks.collect())
+        };
+        let chunks = self.job.context.compute(assemble).await?;
+        self.consumed(group.bytes());
+        self.append(group.rows(), chunks).await
+    }
+
+    async fn append(&mut self, rows: usize, chunks: Vec<Chunk>) -> Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(FileWriter::new(
+                &self.job,
+                &self.layout,
+                self.placement.new_file(&self.partition)?,
+            )),
+        };
+        file.append_row_group(rows, chunks).await?;
+        let is_full = file.upload.position as f64 >= self.layout.options().file_bytes as f64 * 0.9;
+        if file.row_groups() == MAX_ROW_GROUPS || (is_full && !self.rest_fits_file()) {
+            self.end_file().await?;
+        }
+        Ok(())
+    }
+
+    async fn end_file(&mut self) -> Result<()> {
+        if let Some(file) = &mut self.file {
+            self.written.push(file.finish(&self.partition).await?);
+        }
+        self.file = None;
+        Ok(())
+    }
+}

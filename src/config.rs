@@ -1,0 +1,160 @@
+use std::io::Read;
+use std::path::Path;
+use std::str::FromStr;
+
+use amoro_api::{CatalogConfig, Error, Properties, Result, did_you_mean};
+use toml::{Table, Value};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The contents of an `amoro.toml`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// One for each `[catalogs.NAME]`.
+    pub catalogs: Vec<CatalogConfig>,
+}
+
+impl Config {
+    /// Reads a file in UTF-8, or in UTF-16 with a byte order mark.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(|e| Error::invalid(format!("cannot read {}", path.display())).with_source(e))?;
+        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+            String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+                .ok()
+        };
+        let text = match &bytes[..] {
+            _ if bytes.len() as u64 > MAX_BYTES => Err("it is larger than 16 MiB"),
+            [0xff, 0xfe, rest @ ..] => {
+                utf16(rest, u16::from_le_bytes).ok_or("it is not valid UTF-16")
+            }
+            [0xfe, 0xff, rest @ ..] => {
+                utf16(rest, u16::from_be_bytes).ok_or("it is not valid UTF-16")
+            }
+            _ => String::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it as that"),
+        };
+        text.map_err(Error::invalid)
+            .and_then(|text| text.parse())
+            .map_err(|e| e.context(path.display()))
+    }
+}
+
+impl FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        // The parser's own display would quote the line, which can hold a password.
+        let file: Table = text.parse().map_err(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            Error::invalid(format!(
+                "line {}: {}",
+                before.matches('\n').count() + 1,
+                error.message().trim()
+            ))
+        })?;
+        let mut config = Self::default();
+        for (key, value) in file {
+            let ("catalogs", Value::Table(catalogs)) = (key.as_str(), value) else {
+                return Err(Error::invalid(format!(
+                    "unknown key `{key}`; the file holds sections like [catalogs.NAME]{}",
+                    did_you_mean(&key, ["catalogs"].iter().filter(|known| **known != key))
+                )));
+            };
+            for (name, entry) in catalogs {
+                config.catalogs.push(
+                    catalog(&name, entry).map_err(|e| e.context(format!("[catalogs.{name}]")))?,
+                );
+            }
+        }
+        Ok(config)
+    }
+}
+
+fn catalog(name: &str, entry: Value) -> Result<CatalogConfig> {
+    let (Value::Table(mut entry), false) = (entry, name.contains(['.', '/'])) else {
+        return Err(Error::invalid(
+            "a catalog is a section of its own, with no dot or slash in its name",
+        ));
+    };
+    let (mut table_defaults, mut options) = (Properties::new(), Properties::new());
+    for defaults in
+        ["table-defaults", "table_defaults"].map(|key| entry.remove(key)).into_iter().flatten()
+    {
+        flatten("", defaults, &mut table_defaults)?;
+    }
+    flatten("", Value::Table(entry), &mut options)?;
+    let mut take = |key: &str| {
+        options.remove(key).map(|value| value.trim().to_owned()).ok_or_else(|| {
+            let near = options.keys().find(|typed| !did_you_mean(typed, [key]).is_empty());
+            Error::invalid(format!(
+                "`{key}` is missing{}",
+                near.map(|typed| format!("; is `{typed}` meant to be it?")).unwrap_or_default()
+            ))
+        })
+    };
+    let mut config = CatalogConfig::new(name, take("format")?, take("type")?);
+    if let (Some(warehouse), Some(home)) = (options.get_mut("warehouse"), std::env::home_dir())
+        && let Some(rest) = warehouse.strip_prefix("~/")
+    {
+        *warehouse = home.join(rest).to_string_lossy().into_owned();
+    }
+    (config.options, config.table_defaults) = (options, table_defaults);
+    Ok(config)
+}
+
+/// An unquoted `a.b = 1` is a nested table to TOML, and a dotted key to people.
+fn flatten(key: &str, value: Value, out: &mut Properties) -> Result<()> {
+    let text = match value {
+        Value::Table(table) => {
+            let join = |child: &str| {
+                if key.is_empty() { child.to_owned() } else { format!("{key}.{child}") }
+            };
+            return table
+                .into_iter()
+                .try_for_each(|(child, value)| flatten(&join(&child), value, out));
+        }
+        _ if key.is_empty() => {
+            return Err(Error::invalid("`table-defaults` is a section of keys and values"));
+        }
+        Value::Array(_) => {
+            return Err(Error::invalid(format!("`{key}` takes one value, not a list")));
+        }
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    match out.insert(key.to_owned(), text) {
+        Some(_) => Err(Error::invalid(format!("`{key}` is set twice"))),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_as_people_type_them() {
+        let expected = CatalogConfig::new("prod", "iceberg", "sql")
+            .with_option("uri", "u")
+            .with_table_default("a.b-c", "3");
+        for text in [
+            "[catalogs.prod]\nformat = \"iceberg\"\ntype = \"sql\"\nuri = \"u\"\n[catalogs.prod.table-defaults]\n\"a.b-c\" = \"3\"",
+            "\u{feff}[catalogs.prod]\r\nformat='iceberg' # ours\r\ntype='sql'\r\nuri='u'\r\ntable_defaults.a.b-c = 3\r\n",
+        ] {
+            assert_eq!(text.parse::<Config>().unwrap().catalogs, std::slice::from_ref(&expected));
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named_and_passwords_are_not() {
+        let error = |text: &str| text.parse::<Config>().unwrap_err().to_string();
+        assert!(error("[catalog.prod]").contains("did you mean `catalogs`"));
+        assert!(error("[catalogs.prod]\nformat = 'iceberg'\ntpye = 'sql'").contains("`tpye`"));
+        let unquoted = error("[catalogs.prod]\nuri = postgresql://me:hunter2@db");
+        assert!(unquoted.contains("line 2") && !unquoted.contains("hunter2"), "{unquoted}");
+    }
+}

@@ -1,0 +1,75 @@
+use std::sync::Arc;
+
+use amoro_api::{
+    Action, Context, FileInfo, Optimize, Report, Result, Rows, RunOptions, ScanOptions, Snapshot,
+    Table, TableInfo, WriteOptions,
+};
+
+/// An open table with the context that it works in. Every call sees the table's latest state.
+#[derive(Debug, Clone)]
+pub struct TableHandle {
+    table: Arc<dyn Table>,
+    context: Context,
+}
+
+impl TableHandle {
+    /// Pairs a format's table with a context.
+    pub fn new(table: Arc<dyn Table>, context: Context) -> Self {
+        Self { table, context }
+    }
+
+    /// The same table under another context, such as one with its own progress and cancellation.
+    #[must_use]
+    pub fn with_context(&self, context: Context) -> Self {
+        Self::new(self.table.clone(), context)
+    }
+
+    /// The format's own table, on which to plan, execute and commit step by step.
+    pub fn table(&self) -> &Arc<dyn Table> {
+        &self.table
+    }
+
+    /// The context that calls here use.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Schema, keys, partitioning, settings and health.
+    pub async fn describe(&self) -> Result<TableInfo> {
+        self.table.describe(&self.context).await
+    }
+
+    /// All retained snapshots, oldest first.
+    pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        self.table.snapshots(&self.context).await
+    }
+
+    /// The files of a snapshot, or of the current one.
+    pub async fn files(&self, snapshot: Option<&str>) -> Result<Vec<FileInfo>> {
+        self.table.files(snapshot, &self.context).await
+    }
+
+    /// The fully merged rows, in no promised order.
+    pub async fn scan(&self, options: ScanOptions) -> Result<Rows> {
+        self.table.scan(&options, &self.context).await
+    }
+
+    /// Writes rows, matched to columns by name, in one commit.
+    pub async fn write(
+        &self,
+        rows: impl Into<Rows>,
+        options: impl Into<WriteOptions>,
+    ) -> Result<Report> {
+        self.table.write(rows.into(), &options.into(), &self.context).await
+    }
+
+    /// Compacts the table. See [`run`](amoro_api::run) for how it ends.
+    pub async fn optimize(&self, options: Optimize) -> Result<Report> {
+        self.run(options, RunOptions::new()).await
+    }
+
+    /// Runs an action: as a dry run, for example, or committed in parts.
+    pub async fn run(&self, action: impl Into<Action>, options: RunOptions) -> Result<Report> {
+        amoro_api::run(&self.table, &action.into(), &options, &self.context).await
+    }
+}

@@ -1,0 +1,36 @@
+//! Keeps lakehouse tables healthy without a JVM.
+//!
+//! ```no_run
+//! use amoro::{Amoro, Optimize};
+//!
+//! #[tokio::main]
+//! async fn main() -> amoro::Result<()> {
+//!     let table = Amoro::new()?.open("/lake/db/orders").await?;
+//!     let report = table.optimize(Optimize::new()).await?.into_result()?;
+//!     println!("{} files became {}", report.files_removed, report.files_added);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Calls need a Tokio runtime with timers and I/O enabled. Their CPU work runs on the threads of
+//! the [`Context`]. Cargo features choose the formats and catalogs: `iceberg`, `sqlite` and
+//! `postgres`, all on by default.
+
+mod config;
+mod handle;
+pub mod parquet_file;
+mod sdk;
+
+pub use amoro_api::*;
+pub use config::Config;
+pub use handle::TableHandle;
+pub use sdk::Amoro;
+
+/// The formats that this build's cargo features chose.
+pub fn builtin_formats() -> Registry {
+    #[allow(unused_mut)]
+    let mut registry = Registry::new();
+    #[cfg(feature = "iceberg")]
+    registry.register(std::sync::Arc::new(amoro_iceberg_integration::Iceberg::default()));
+    registry
+}

@@ -1,0 +1,152 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use amoro_api::{
+    Catalog, CatalogConfig, Context, Error, Location, NewTable, OpenOptions, Registry, Result,
+    TableName, did_you_mean,
+};
+
+use crate::{Config, TableHandle, builtin_formats};
+
+/// Opens and creates tables by path or by name.
+///
+/// A table is a folder, a URL, a metadata file, or `catalog.namespace.table`. A name whose first
+/// part is a known catalog is never taken for a path; write `./a.b.c` for that.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Amoro {
+    registry: Registry,
+    context: Context,
+    catalogs: BTreeMap<String, CatalogConfig>,
+}
+
+impl Amoro {
+    /// The built-in formats, all cores, local storage and no catalogs.
+    pub fn new() -> Result<Self> {
+        Context::builder().build().map(Self::with_context)
+    }
+
+    /// The built-in formats, with the caller's stores, threads and memory.
+    pub fn with_context(context: Context) -> Self {
+        Self { registry: builtin_formats(), context, catalogs: BTreeMap::new() }
+    }
+
+    /// Uses these formats in place of the built-in ones.
+    pub fn with_registry(mut self, registry: Registry) -> Self {
+        self.registry = registry;
+        self
+    }
+
+    /// Adds a catalog. Nothing connects to it until one of its tables is named.
+    pub fn with_catalog(mut self, catalog: CatalogConfig) -> Self {
+        self.catalogs.insert(catalog.name.clone(), catalog);
+        self
+    }
+
+    /// Adds the catalogs of an `amoro.toml`.
+    pub fn with_config(self, config: Config) -> Self {
+        config.catalogs.into_iter().fold(self, Self::with_catalog)
+    }
+
+    /// The known formats.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// What all tables opened here share.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Connects to a catalog.
+    pub async fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
+        let config =
+            self.catalogs.get(name).ok_or_else(|| Error::not_found(self.no_catalog(name)))?;
+        self.registry.get(&config.format)?.open_catalog(config, &self.context).await
+    }
+
+    /// Opens a table.
+    pub async fn open(&self, table: &str) -> Result<TableHandle> {
+        self.open_with(table, &OpenOptions::new()).await
+    }
+
+    /// Opens a table that was moved, or with settings of its own.
+    pub async fn open_with(&self, table: &str, options: &OpenOptions) -> Result<TableHandle> {
+        let context = &self.context;
+        if let Some((config, name)) = self.in_catalog(table)? {
+            let opened =
+                self.catalog(&config.name).await?.open_table(&name, options, context).await?;
+            return Ok(TableHandle::new(opened, context.clone()));
+        }
+        let location = Location::parse(table)?;
+        let Some(format) = self.registry.detect(&location, context).await? else {
+            return Err(Error::not_found(match catalog_part(table) {
+                Some(catalog) => {
+                    format!("`{table}` is no table's folder, and {}", self.no_catalog(catalog))
+                }
+                None => {
+                    format!("there is no table at {location}{}", self.nearby_table(&location).await)
+                }
+            }));
+        };
+        Ok(TableHandle::new(format.open_table(&location, options, context).await?, context.clone()))
+    }
+
+    /// Creates an empty table.
+    pub async fn create(&self, table: &str, new: &NewTable) -> Result<()> {
+        let (format, context) = (self.registry.get(&new.format)?, &self.context);
+        if let Some((config, name)) = self.in_catalog(table)? {
+            if !config.format.eq_ignore_ascii_case(format.name()) {
+                return Err(Error::invalid(format!(
+                    "the catalog `{}` holds {} tables",
+                    config.name, config.format
+                )));
+            }
+            return self.catalog(&config.name).await?.create_table(&name, new, context).await;
+        }
+        // A mistyped catalog must not become a folder.
+        if let Some(catalog) = catalog_part(table) {
+            return Err(Error::not_found(format!(
+                "for a folder, write ./{table}; as a name, {}",
+                self.no_catalog(catalog)
+            )));
+        }
+        format.create_table(&Location::parse(table)?, new, context).await
+    }
+
+    fn in_catalog(&self, table: &str) -> Result<Option<(&CatalogConfig, TableName)>> {
+        let named = table.split_once('.').filter(|_| !table.contains('/'));
+        let found = named.and_then(|(catalog, name)| Some((self.catalogs.get(catalog)?, name)));
+        found
+            .map(|(config, name)| {
+                Ok((
+                    config,
+                    name.parse().map_err(|_| {
+                        Error::invalid(format!(
+                            "`{table}` is not a name like catalog.namespace.table"
+                        ))
+                    })?,
+                ))
+            })
+            .transpose()
+    }
+
+    fn no_catalog(&self, name: &str) -> String {
+        let hint = Some(did_you_mean(name, self.catalogs.keys())).filter(|hint| !hint.is_empty());
+        format!(
+            "no catalog `{name}` is configured{}",
+            hint.unwrap_or("; add it to amoro.toml".into())
+        )
+    }
+
+    async fn nearby_table(&self, location: &Location) -> String {
+        let folders = self.context.storage().list(&location.parent()).await.unwrap_or_default().1;
+        did_you_mean(location.name(), folders.iter().filter(|name| *name != location.name()))
+    }
+}
+
+/// The first part of what looks like `catalog.namespace.table`.
+fn catalog_part(table: &str) -> Option<&str> {
+    let parts: Vec<_> = table.split('.').collect();
+    (parts.len() >= 3 && !table.contains('/') && !parts.contains(&"")).then(|| parts[0])
+}
