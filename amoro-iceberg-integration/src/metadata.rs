@@ -19,6 +19,9 @@ use crate::schema::{TableSchema, all_fields};
 
 const MAX_JSON_BYTES: u64 = 1 << 30;
 
+/// The specification says 64 bits, but some writers leave out the sign.
+pub(crate) type SnapshotId = i128;
+
 /// A JSON object whose untouched members are written back byte for byte.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct RawObject(BTreeMap<String, Box<RawValue>>);
@@ -63,9 +66,9 @@ fn to_raw(value: &impl Serialize) -> Result<Box<RawValue>> {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct SnapshotRecord {
-    pub snapshot_id: i64,
+    pub snapshot_id: SnapshotId,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub parent_snapshot_id: Option<i64>,
+    pub parent_snapshot_id: Option<SnapshotId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence_number: Option<i64>,
     pub timestamp_ms: i64,
@@ -116,8 +119,8 @@ pub(crate) struct Metadata {
     pub specs: BTreeMap<i32, Arc<BoundSpec>>,
     pub default_spec: Arc<BoundSpec>,
     pub snapshots: Vec<SnapshotRecord>,
-    snapshot_positions: HashMap<i64, usize>,
-    current_snapshot_id: Option<i64>,
+    snapshot_positions: HashMap<SnapshotId, usize>,
+    current_snapshot_id: Option<SnapshotId>,
     pub last_sequence_number: i64,
     pub last_updated_ms: i64,
 }
@@ -183,7 +186,9 @@ impl Metadata {
         let snapshot_positions: HashMap<_, _> =
             snapshots.iter().enumerate().map(|(at, snapshot)| (snapshot.snapshot_id, at)).collect();
         let current_snapshot_id = raw.get("current-snapshot-id")?.filter(|id| *id != -1);
-        let main = raw.get::<Value>("refs")?.and_then(|refs| refs["main"]["snapshot-id"].as_i64());
+        let main: Option<RawObject> =
+            raw.get::<RawObject>("refs")?.unwrap_or_default().get("main")?;
+        let main: Option<SnapshotId> = main.unwrap_or_default().get("snapshot-id")?;
         if main.is_some_and(|main| Some(main) != current_snapshot_id)
             || current_snapshot_id.is_some_and(|id| !snapshot_positions.contains_key(&id))
         {
@@ -225,8 +230,8 @@ impl Metadata {
             .ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))
     }
 
-    pub fn snapshot(&self, id: i64) -> Option<&SnapshotRecord> {
-        self.snapshot_positions.get(&id).map(|at| &self.snapshots[*at])
+    pub fn snapshot(&self, id: impl Into<SnapshotId>) -> Option<&SnapshotRecord> {
+        self.snapshot_positions.get(&id.into()).map(|at| &self.snapshots[*at])
     }
 
     pub fn current_snapshot(&self) -> Option<&SnapshotRecord> {
@@ -236,7 +241,7 @@ impl Metadata {
     /// The snapshot that a user named, or the current one.
     pub fn find_snapshot(&self, id: Option<&str>) -> Result<Option<&SnapshotRecord>> {
         let Some(id) = id else { return Ok(self.current_snapshot()) };
-        let found = id.trim().parse().ok().and_then(|id| self.snapshot(id));
+        let found = id.trim().parse::<SnapshotId>().ok().and_then(|id| self.snapshot(id));
         found.map(Some).ok_or_else(|| {
             Error::not_found(format!(
                 "the table has no snapshot `{id}`; list its snapshots to see those that it keeps"

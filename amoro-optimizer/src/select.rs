@@ -26,9 +26,9 @@ pub struct Candidate {
     pub records: u64,
     /// The position delete files that apply to it.
     pub position_delete_files: u64,
-    /// Whether one of those also serves other files.
-    pub shares_position_deletes: bool,
-    /// Its rows that those delete; a shared file is split by the data files' rows.
+    /// Whether folding its deletes into one file of its own would let another delete file go.
+    pub has_foldable_deletes: bool,
+    /// Its rows that position deletes name; a shared file is split by the data files' rows.
     pub deleted_records: u64,
     /// Whether an equality delete may apply to it.
     pub has_equality_deletes: bool,
@@ -132,7 +132,7 @@ impl Policy {
                 }),
             }
         }
-        kept.retain(|index| Self::has_untidy_deletes(&files[*index]));
+        kept.retain(|index| files[*index].has_foldable_deletes);
         kept.sort_unstable();
         let folds = self.split_in_order(kept, files, task_rows).into_iter();
         groups.extend(folds.map(|files| FileGroup {
@@ -198,10 +198,6 @@ impl Policy {
         let is_oversized = file.bytes / 2 > self.target_bytes && file.records >= SPLITTABLE_ROWS;
         (file.is_outdated || is_oversized)
             && (self.rewrite_all || file.bytes <= self.undersized_bytes)
-    }
-
-    fn has_untidy_deletes(file: &Candidate) -> bool {
-        file.has_equality_deletes || file.position_delete_files > 1 || file.shares_position_deletes
     }
 
     /// Cuts files into tasks of even size, without reordering them.
@@ -290,7 +286,8 @@ mod tests {
             Candidate { position_delete_files: 1, deleted_records: 2_000, ..file(120) };
         let lightly_deleted =
             Candidate { position_delete_files: 1, deleted_records: 5, ..file(120) };
-        let upserted = Candidate { has_equality_deletes: true, ..file(120) };
+        let upserted =
+            Candidate { has_equality_deletes: true, has_foldable_deletes: true, ..file(120) };
         let files = [
             file(1),
             file(2),

@@ -104,7 +104,7 @@ impl Staged {
         contents.push(list.to_bytes(&stamp)?);
 
         let snapshot = SnapshotRecord {
-            snapshot_id: stamp.snapshot_id,
+            snapshot_id: stamp.snapshot_id.into(),
             parent_snapshot_id: stamp.parent_id,
             sequence_number: (metadata.format_version > 1).then_some(stamp.sequence),
             // Readers refuse a history that goes back in time, whoever's clock is wrong.

@@ -244,7 +244,9 @@ fn avro_type(field: &Field, id: i32) -> Result<Value> {
             json!({"type": "fixed", "name": name, "size": decimal_bytes(*precision), "logicalType": "decimal", "precision": precision, "scale": scale})
         }
         other => {
-            return Err(Error::unsupported(format!("partitions of type {other} are not supported")));
+            return Err(Error::unsupported(format!(
+                "partitions of type {other} are not supported"
+            )));
         }
     })
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::list::FieldSummary;
 use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, NewFile, optional, record, required};
 use crate::avro::{Encoder, write_container};
+use crate::metadata::SnapshotId;
 use crate::partition::BoundSpec;
 use crate::values;
 
@@ -20,7 +21,7 @@ const COMPRESSION: u64 = 4;
 pub(crate) struct Stamp {
     pub format_version: u8,
     pub snapshot_id: i64,
-    pub parent_id: Option<i64>,
+    pub parent_id: Option<SnapshotId>,
     pub sequence: i64,
 }
 

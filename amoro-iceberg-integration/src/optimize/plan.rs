@@ -69,6 +69,12 @@ impl Planner {
                 twice.path
             )));
         }
+        let describe = |partition: usize, files: &[usize], pinned: &HashSet<&str>| {
+            let partition = &self.index.partitions[partition];
+            let files: Vec<_> = files.iter().map(|at| &partition.data[*at]).collect();
+            survey(&self.index, partition, &files, pinned, &self.state.metadata)
+        };
+        let mut in_scope = HashSet::new();
         for (position, partition) in self.index.partitions.iter().enumerate() {
             let matches = |at: &usize| {
                 self.filters.iter().all(|filter| {
@@ -76,19 +82,27 @@ impl Planner {
                 })
             };
             let files: Vec<_> = (0..partition.data.len()).filter(matches).collect();
-            let described = survey(
-                &self.index,
-                partition,
-                &files.iter().map(|at| &partition.data[*at]).collect::<Vec<_>>(),
-                &self.state.metadata,
-            );
-            let mode = match self.options.when_due {
-                true => {
-                    self.policy.due_mode(&described).map(|due| self.options.mode.unwrap_or(due))
-                }
-                false => Some(self.options.mode.unwrap_or(OptimizeMode::Major)),
+            let described = describe(position, &files, &HashSet::new());
+            let usual = if self.options.when_due {
+                self.policy.due_mode(&described)
+            } else {
+                Some(OptimizeMode::Major)
             };
-            surveys.extend(mode.map(|mode| Survey { partition: position, mode, files, described }));
+            if let Some(usual) = usual {
+                in_scope.extend(files.iter().map(|at| &partition.data[*at].entry.path));
+                surveys.push(Survey {
+                    partition: position,
+                    mode: self.options.mode.unwrap_or(usual),
+                    files,
+                    described,
+                });
+            }
+        }
+        let pinned = self.index.needed_deletes(|file| in_scope.contains(&file.path), |_, _| false);
+        if !pinned.is_empty() {
+            surveys.iter_mut().for_each(|survey| {
+                survey.described = describe(survey.partition, &survey.files, &pinned)
+            });
         }
         Ok(surveys)
     }

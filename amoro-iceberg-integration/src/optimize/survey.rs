@@ -1,6 +1,6 @@
 //! Describes Iceberg's files in the terms that file selection and the health score use.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,11 +10,13 @@ use amoro_optimizer::{Candidate, PartitionFiles, Policy};
 use crate::index::{FileIndex, Keyed, Partition};
 use crate::metadata::Metadata;
 
-/// Describes `files`, which are all or some of the partition's.
+/// Describes `files`, which are all or some of the partition's. The delete files in `pinned` must
+/// stay for the sake of other data files, so folding them would never end.
 pub(super) fn survey(
     index: &FileIndex,
     partition: &Partition,
     files: &[&Keyed],
+    pinned: &HashSet<&str>,
     metadata: &Metadata,
 ) -> PartitionFiles {
     let mut rows_reached = HashMap::<_, u64>::new();
@@ -27,16 +29,26 @@ pub(super) fn survey(
     let describe = |file: &&Keyed| {
         let (entry, mut candidate, mut deleted) = (&file.entry, Candidate::default(), 0.0);
         (candidate.bytes, candidate.records) = (entry.bytes, entry.records);
+        let mut loose_files = 0;
         for (delete, is_shared) in index.position_deletes(partition, entry) {
             let share = entry.records as f64
                 / rows_reached.get(&Arc::as_ptr(delete)).map_or(1, |rows| *rows.max(&1)) as f64;
             candidate.position_delete_files += 1;
-            candidate.shares_position_deletes |= is_shared;
+            if !pinned.contains(delete.path.as_str()) {
+                loose_files += 1;
+                candidate.has_foldable_deletes |= is_shared || loose_files > 1;
+            }
             deleted += delete.records as f64 * share;
         }
         candidate.deleted_records = deleted.round() as u64;
-        candidate.has_equality_deletes =
-            index.equality_deletes(partition).rev().any(|delete| delete.reaches(file));
+        let mut reaching = index
+            .equality_deletes(partition)
+            .rev()
+            .filter(|delete| delete.reaches(file))
+            .peekable();
+        candidate.has_equality_deletes = reaching.peek().is_some();
+        candidate.has_foldable_deletes |=
+            reaching.any(|delete| !pinned.contains(delete.entry.path.as_str()));
         candidate.is_outdated = partition.spec.spec.spec_id != metadata.default_spec.spec.spec_id;
         // A file whose snapshot has expired is older than any interval that matters.
         let added = entry
@@ -64,7 +76,7 @@ pub(crate) fn health(index: &FileIndex, metadata: &Metadata, policy: &Policy) ->
         let delete_files = index.deletes_of(partition, &files).len() as u64;
         (
             partition.spec.label(&partition.values),
-            survey(index, partition, &files, metadata),
+            survey(index, partition, &files, &HashSet::new(), metadata),
             delete_files,
         )
     };

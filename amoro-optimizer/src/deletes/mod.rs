@@ -246,6 +246,7 @@ impl EqualityDeletes {
 fn as_inputs<'a>(files: impl IntoIterator<Item = &'a DeleteFile>) -> Vec<(usize, DataFile)> {
     let input = |file: &DeleteFile| DataFile {
         sequence: file.sequence,
+        records_are_exact: false,
         ..DataFile::new(file.location.clone(), file.bytes, file.records)
     };
     files.into_iter().map(input).enumerate().collect()

@@ -62,7 +62,7 @@ impl ParquetFile {
             .row_groups()
             .iter()
             .try_fold(0u64, |rows, group| rows.checked_add(group.num_rows().try_into().ok()?));
-        if rows != Some(source.records) {
+        if rows.is_none_or(|rows| rows != source.records && source.records_are_exact) {
             let (found, recorded) = (metadata.file_metadata().num_rows(), source.records);
             return Err(Error::corrupt(format!(
                 "{location} holds {found} rows, but the table's metadata says {recorded}"

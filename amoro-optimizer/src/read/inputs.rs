@@ -74,6 +74,8 @@ pub struct DataFile {
     pub sequence: i64,
     /// The value, by id, of columns that are not in the file but known from its partition.
     pub constants: HashMap<i32, Scalar>,
+    /// False for a delete file, whose count some writers get wrong and nothing relies on.
+    pub(crate) records_are_exact: bool,
 }
 
 impl DataFile {
@@ -86,6 +88,7 @@ impl DataFile {
             records,
             sequence: 0,
             constants: HashMap::new(),
+            records_are_exact: true,
         }
     }
 }
@@ -97,7 +100,7 @@ pub struct DeleteFile {
     pub location: Location,
     /// Its size, as a hint.
     pub bytes: u64,
-    /// Its records.
+    /// Its records, as a hint.
     pub records: u64,
     /// See [`DataFile::sequence`].
     pub sequence: i64,

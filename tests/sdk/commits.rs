@@ -1,0 +1,299 @@
+//! Races, lost answers, partial commits and death at any step.
+
+use std::io::ErrorKind::{AlreadyExists, PermissionDenied, StorageFull, TimedOut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use amoro::{
+    Commit, FileKind, Optimize, OptimizeMode, Outcome, Progress, RunOptions, ScanOptions,
+    TableHandle, WriteMode,
+};
+use serde_json::json;
+
+use crate::support::faults::{Fault, Faulty, is_commit};
+use crate::support::{Fixture, Pending, lines, optimize, rows, scan};
+
+/// Deletes row 1 and updates row 2, and turns those deletes into position deletes.
+async fn delete_by_position(writer: TableHandle) {
+    let _ = writer.write(rows([1], 0, ""), WriteMode::Delete).await.unwrap();
+    let _ = writer.write(rows([2], 0, "new"), WriteMode::Upsert).await.unwrap();
+    let _ = optimize(&writer, OptimizeMode::Minor).await;
+    let kinds: Vec<_> =
+        writer.files(None).await.unwrap().into_iter().map(|file| file.kind).collect();
+    assert!(
+        kinds.contains(&FileKind::PositionDeletes) && !kinds.contains(&FileKind::EqualityDeletes)
+    );
+}
+
+const NO_FRAGMENTS: (&str, &str) = ("self-optimizing.fragment-ratio", "100000000");
+
+#[tokio::test]
+async fn h01_a_position_delete_during_compaction_is_a_conflict() {
+    for after_a_retry in [false, true] {
+        let fixture = Fixture::fragmented(1, 2).await;
+        let writer = delete_by_position(fixture.with(&[NO_FRAGMENTS]).await);
+        if after_a_retry {
+            let table =
+                fixture.open(Faulty::at_commit(Fault::Race(Box::pin(writer))).context(), &[]).await;
+            assert_eq!(table.optimize(Optimize::new()).await.unwrap().outcome, Outcome::Conflict);
+        } else {
+            let pending = Pending::run(&fixture.table, Optimize::new()).await;
+            writer.await;
+            assert!(
+                matches!(pending.commit().await.unwrap(), Commit::Conflict(reason) if reason.contains("deleted rows"))
+            );
+        }
+        let expected = lines(&[
+            rows((0..20).filter(|id| ![1, 2].contains(id)), 0, "old"),
+            rows([2], 0, "new"),
+        ]);
+        assert_eq!(fixture.rows().await, expected);
+        assert_eq!(optimize(&fixture.table, OptimizeMode::Major).await.outcome, Outcome::Committed);
+        assert_eq!(fixture.rows().await, expected);
+    }
+}
+
+#[tokio::test]
+async fn h02_an_equality_delete_during_compaction_still_applies() {
+    let fixture = Fixture::create(Fixture::keyed()).await;
+    for id in 1..=3 {
+        fixture.write(rows([id], 0, "old"), WriteMode::Append).await;
+    }
+    let pending = Pending::run(&fixture.table, Optimize::new()).await;
+    fixture.write(rows([2], 0, ""), WriteMode::Delete).await;
+    fixture.write(rows([3], 0, "new"), WriteMode::Upsert).await;
+    assert!(matches!(pending.commit().await.unwrap(), Commit::Committed(_)));
+
+    assert_eq!(fixture.rows().await, ["1|0|old", "3|0|new"]);
+    assert_eq!(fixture.files(FileKind::EqualityDeletes).await.len(), 2);
+    let output = fixture
+        .table
+        .files(None)
+        .await
+        .unwrap()
+        .into_iter()
+        .find(|file| file.records == 3)
+        .unwrap();
+    assert_eq!(output.sequence, Some(3));
+    assert_eq!(fixture.table.snapshots().await.unwrap().last().unwrap().operation, "replace");
+}
+
+#[tokio::test]
+async fn h03_a_lost_answer_is_committed_or_unknown_and_deletes_nothing() {
+    for (fault, outcome) in [
+        (Fault::LoseAnswer(TimedOut), Outcome::Committed),
+        (Fault::LoseAnswer(AlreadyExists), Outcome::Committed),
+        (Fault::Late, Outcome::Unknown),
+    ] {
+        let (fixture, store) = (Fixture::fragmented(1, 3).await, Faulty::at_commit(fault));
+        let expected = fixture.rows().await;
+        let report =
+            fixture.open(store.context(), &[]).await.optimize(Optimize::new()).await.unwrap();
+        assert_eq!(report.outcome, outcome);
+        store.land_late_writes().await;
+        assert_eq!(fixture.table.snapshots().await.unwrap().len(), 4);
+        assert_eq!(
+            (fixture.files(FileKind::Data).await.len(), fixture.rows().await),
+            (1, expected)
+        );
+    }
+}
+
+#[tokio::test]
+async fn h06_the_report_shows_every_failure_and_counts_what_landed() {
+    let fixture = Fixture::fragmented(6, 2).await;
+    let (expected, mut commits) = (fixture.rows().await, 0);
+    let store = Faulty::new(move |verb, path| {
+        commits += i32::from(is_commit(verb, path));
+        let task_fails = verb == "put" && path.contains("part=3");
+        (task_fails || (is_commit(verb, path) && commits == 2))
+            .then_some(Fault::Fail(PermissionDenied))
+    });
+    let report = fixture
+        .open(store.context(), &[])
+        .await
+        .run(Optimize::new(), RunOptions::new().with_commit_every(1))
+        .await
+        .unwrap();
+    assert_eq!((report.outcome, report.failures.len()), (Outcome::Partial, 2));
+    assert_eq!((report.snapshots.len(), report.files_removed, report.files_added), (4, 8, 4));
+    assert_eq!(fixture.table.snapshots().await.unwrap().len(), 12 + 4);
+    assert_eq!(
+        fixture.on_disk().keys().filter(|path| path.extension().unwrap() == "parquet").count(),
+        12 + 4
+    );
+
+    let report = fixture
+        .table
+        .run(Optimize::new(), RunOptions::new().with_commit_every(1 << 30))
+        .await
+        .unwrap();
+    assert_eq!((report.outcome, report.failures.len()), (Outcome::Committed, 0));
+    assert_eq!((report.snapshots.len(), report.files_removed, report.files_added), (1, 4, 2));
+    assert_eq!(fixture.rows().await, expected);
+}
+
+#[tokio::test]
+async fn a_full_disk_at_any_write_leaves_the_table_as_it_was() {
+    for victim in ["part=1", "-m0.avro", "snap-", ".metadata.json"] {
+        let fixture = Fixture::fragmented(3, 2).await;
+        let before = fixture.on_disk();
+        let store = Faulty::new(move |verb, path| {
+            (verb == "put" && path.contains(victim)).then_some(Fault::Fail(StorageFull))
+        });
+        let table = fixture.open(store.context(), &[]).await;
+        let report = table.optimize(Optimize::new()).await.unwrap();
+        assert!(
+            report.outcome == Outcome::Failed
+                && report.failures[0].message.contains("no storage space"),
+            "{report:?}"
+        );
+        assert!(table.write(rows(0..5, 1, "new"), WriteMode::Upsert).await.is_err());
+        assert!(fixture.on_disk() == before, "{victim}");
+    }
+}
+
+#[tokio::test]
+async fn death_at_any_request_leaves_a_whole_table_that_a_rerun_finishes() {
+    for lifetime in 0.. {
+        let fixture = Fixture::fragmented(1, 2).await;
+        fixture.write(rows(5..15, 0, "new"), WriteMode::Upsert).await;
+        let (expected, armed, died) = (
+            fixture.rows().await,
+            Arc::new(AtomicBool::new(false)),
+            Arc::new(AtomicBool::new(false)),
+        );
+        let (is_armed, dies, mut requests) = (armed.clone(), died.clone(), 0);
+        let store = Faulty::new(move |_, _| {
+            requests += i32::from(is_armed.load(Ordering::SeqCst));
+            dies.store(requests > lifetime, Ordering::SeqCst);
+            (requests > lifetime).then_some(Fault::Fail(PermissionDenied))
+        });
+        let table = fixture.open(store.context(), &[]).await;
+        armed.store(true, Ordering::SeqCst);
+        let _ = table.optimize(Optimize::new()).await;
+
+        let rerun = fixture.with(&[]).await;
+        assert_eq!(scan(&rerun, ScanOptions::new()).await, expected, "request {lifetime}");
+        let _ = optimize(&rerun, OptimizeMode::Major).await;
+        assert_eq!((rerun.files(None).await.unwrap().len(), fixture.rows().await), (1, expected));
+        if !died.load(Ordering::SeqCst) {
+            return assert!(lifetime > 12);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_passing_failure_is_retried() {
+    let (fixture, mut failures) = (Fixture::fragmented(1, 2).await, 0..2);
+    let store = Faulty::new(move |_, path| {
+        path.ends_with(".parquet").then(|| failures.next()).flatten().map(|_| Fault::Fail(TimedOut))
+    });
+    assert_eq!(
+        optimize(&fixture.open(store.context(), &[]).await, OptimizeMode::Minor).await.outcome,
+        Outcome::Committed
+    );
+}
+
+#[tokio::test]
+async fn cancelling_removes_the_output() {
+    let fixture = Fixture::fragmented(8, 2).await;
+    let (before, context) = (fixture.on_disk(), fixture.table.context().child());
+    let stop = context.clone();
+    let context = context.with_progress(move |progress| {
+        matches!(progress, Progress::Advanced(_)).then(|| stop.cancel()).unwrap_or(())
+    });
+    let report = fixture.table.with_context(context).optimize(Optimize::new()).await.unwrap();
+    assert_eq!(
+        (report.outcome, report.failures[0].kind),
+        (Outcome::Failed, Some(amoro::ErrorKind::Cancelled))
+    );
+    assert!(fixture.on_disk() == before);
+}
+
+#[tokio::test]
+async fn a_plan_commits_once_and_only_while_it_is_fresh() {
+    let fixture = Fixture::fragmented(1, 3).await;
+    let expected = fixture.rows().await;
+    let (first, second) = (
+        Pending::run(&fixture.table, Optimize::new()).await,
+        Pending::run(&fixture.table, Optimize::new()).await,
+    );
+    for _ in 0..2 {
+        assert!(matches!(first.commit().await.unwrap(), Commit::Committed(_)));
+    }
+    first.abort().await;
+    assert!(matches!(second.commit().await.unwrap(), Commit::Conflict(_)));
+    second.abort().await;
+    assert!(second.commit().await.unwrap_err().to_string().contains("is gone"));
+    assert_eq!(
+        (fixture.table.snapshots().await.unwrap().len(), fixture.rows().await),
+        (4, expected)
+    );
+
+    let other = Fixture::fragmented(1, 3).await;
+    assert!(
+        other
+            .table
+            .table()
+            .commit(&second.plan, &second.outputs, other.table.context())
+            .await
+            .is_err()
+    );
+    assert!(
+        other.table.table().execute(&second.plan.tasks[0], other.table.context()).await.is_err()
+    );
+
+    let pending = Pending::run(&other.table, Optimize::new()).await;
+    other.edit(|metadata| {
+        let earlier = metadata["snapshots"][1]["snapshot-id"].clone();
+        (metadata["current-snapshot-id"], metadata["refs"]["main"]["snapshot-id"]) =
+            (earlier.clone(), earlier);
+    });
+    assert!(
+        matches!(pending.commit().await.unwrap(), Commit::Conflict(reason) if reason.contains("rolled back"))
+    );
+}
+
+#[tokio::test]
+async fn racing_writers_lose_nothing() {
+    let fixture = Fixture::create(
+        Fixture::keyed()
+            .with_property("commit.retry.min-wait-ms", "5")
+            .with_property("commit.retry.num-retries", "50"),
+    )
+    .await;
+    let writer = async |first: i64| {
+        let table = fixture.with(&[]).await;
+        for id in first..first + 6 {
+            assert_eq!(
+                table.write(rows([id], 0, "x"), WriteMode::Upsert).await.unwrap().outcome,
+                Outcome::Committed
+            );
+            let outcome = table.optimize(Optimize::new()).await.unwrap().outcome;
+            assert!(outcome.is_success() || outcome == Outcome::Conflict, "{outcome}");
+        }
+    };
+    futures::future::join_all([0, 6, 12].map(writer)).await;
+    assert_eq!(fixture.rows().await, lines(&[rows(0..18, 0, "x")]));
+}
+
+#[tokio::test]
+async fn metadata_that_we_do_not_know_survives() {
+    let fixture = Fixture::fragmented(1, 2).await;
+    fixture.edit(|metadata| {
+        metadata["x-table"] = json!({"a": [1, 2.5]});
+        metadata["snapshots"][0]["x-snapshot"] = true.into();
+        metadata["schemas"][0]["fields"][0]["x-field"] = "kept".into();
+        metadata["refs"]["main"]["min-snapshots-to-keep"] = 7.into();
+        metadata["refs"]["audit"] =
+            json!({"type": "tag", "snapshot-id": metadata["snapshots"][0]["snapshot-id"]});
+    });
+    let before = fixture.metadata();
+    assert_eq!(optimize(&fixture.table, OptimizeMode::Minor).await.outcome, Outcome::Committed);
+    for pointer in
+        ["/x-table", "/snapshots/0", "/schemas", "/refs/main/min-snapshots-to-keep", "/refs/audit"]
+    {
+        assert_eq!(fixture.metadata().pointer(pointer), before.pointer(pointer));
+    }
+}
