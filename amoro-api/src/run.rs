@@ -69,6 +69,7 @@ pub async fn run(
             report.outcome = Outcome::Planned;
             break;
         }
+        tracing::debug!(pass, tasks = plan.tasks.len(), "running a plan");
         let head = plan.base_snapshot.clone();
         let mut running = Pass { table, plan: &plan, options, context, report: &mut report, head };
         running.run().await;
@@ -140,6 +141,7 @@ impl Pass<'_> {
             };
             match result {
                 Ok(output) => {
+                    tracing::debug!(task = output.task, work = ?output.work, "a task ended");
                     finished_bytes += self.plan.task_of(&output).map_or(0, bytes_of);
                     finished.push(output);
                 }
@@ -191,6 +193,7 @@ impl Pass<'_> {
         if let Commit::Committed(change) = &commit {
             self.head = change.snapshot.clone().filter(|_| change.parent == self.head);
         }
+        tracing::debug!(?commit, tasks = outputs.len(), "a commit ended");
         let mut work = Work::default();
         outputs.iter().for_each(|output| work += output.work);
         let refused = matches!(commit, Commit::Conflict(_));

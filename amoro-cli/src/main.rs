@@ -10,6 +10,9 @@ use amoro::{Amoro, Config, Context, Error, ErrorKind, OpenOptions, Result};
 use arguments::{Arguments, Command, Global};
 use clap::Parser;
 use show::Printer;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::fmt;
+use tracing_subscriber::prelude::*;
 
 // The pipeline frees on one thread what it allocated on another, which the system's allocator
 // answers by holding on to memory.
@@ -22,12 +25,14 @@ const USAGE_ERROR: u8 = 2;
 fn main() -> ExitCode {
     let Arguments { global, command } = Arguments::parse();
     let level = if global.verbose { tracing::Level::DEBUG } else { tracing::Level::WARN };
-    tracing_subscriber::fmt()
+    // Only our own events: a database driver's can quote its connection options.
+    let is_ours =
+        filter_fn(move |event| event.target().starts_with("amoro") && *event.level() <= level);
+    let log = fmt::layer()
         .with_writer(std::io::stderr)
-        .with_max_level(level)
-        .without_time()
-        .with_target(false)
-        .init();
+        .with_timer(fmt::time::uptime())
+        .with_target(false);
+    tracing_subscriber::registry().with(log.with_filter(is_ours)).init();
     // A panic in a decoder comes back as an error that names the file; its own report is noise.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

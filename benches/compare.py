@@ -1,0 +1,231 @@
+"""Compacts the same tables with amoro and with each peer, and prints how they compare."""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benches.python_peer import PEERS as PYTHON_PEERS
+from benches.rest import rest_catalog
+from benches.tables import CASES, Case, build, live_rows
+from harness import ROOT
+from harness.jvm import spark, trino_server
+from harness.lake import CATALOG, Lake, duck, postgres
+
+THREADS = len(os.sched_getaffinity(0))
+RUNS = 3
+MIB = 1 << 20
+NO_COPY = "self-optimizing.rewrite.use-parquet-row-group-merge.enabled=false"
+PEERS = ["amoro-merge", *PYTHON_PEERS, "spark", "trino"]
+
+
+@dataclass
+class Source:
+    case: Case
+    metadata: str
+    checksum: object
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.metadata.removeprefix("file://")).parent.parent
+
+
+@dataclass
+class Result:
+    seconds: float
+    peak_bytes: int
+    output_bytes: int = 0
+    output_files: int = 0
+
+
+# Takes the name of a fresh table that shares the source's files.
+Runner = Callable[[str, Source], Result]
+
+
+def checksum(rows: str) -> object:
+    return duck().execute(f"SELECT count(*), sum(hash(t)) FROM {rows} t").fetchone()
+
+
+def prepare(lake: Lake, key: str, scale: int) -> Source:
+    """Builds a case's table, unless an earlier run left it in the folder."""
+    name, note = f"{key}{scale}", lake.folder / f"{key}{scale}.json"
+    if not note.exists():
+        print(f"building {name}", file=sys.stderr)
+        folder = lake.folder / "warehouse" / "db" / name
+        shutil.rmtree(folder, ignore_errors=True)
+        build(lake, name, CASES[key], scale)
+        metadata = lake.metadata(name)
+        note.write_text(json.dumps([metadata, checksum(live_rows(folder, CASES[key]))]))
+    metadata, expected = json.loads(note.read_text())
+    return Source(CASES[key], metadata, tuple(expected))
+
+
+def run_process(command: list[str]) -> tuple[str, int]:
+    """Returns the output and the peak resident memory."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        # A direct child would inherit this process's peak.
+        timed = ["/usr/bin/time", "-f", "%M", "-o", report.name, *command]
+        done = subprocess.run(timed, capture_output=True, text=True, cwd=ROOT, timeout=120)
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip().splitlines()[-1])
+        return done.stdout, int(report.read()) * 1024
+
+
+def amoro(lake: Lake, memory: int, *options: str) -> Runner:
+    def run(name: str, _: Source) -> Result:
+        table = f"{CATALOG}.db.{name}"
+        start = time.perf_counter()
+        peak = run_process([*lake.command, "optimize", table, f"--memory={memory}", *options])[1]
+        return Result(time.perf_counter() - start, peak)
+
+    return run
+
+
+@contextmanager
+def start(peer: str, lake: Lake, memory: int) -> Iterator[Runner]:
+    if peer.startswith("amoro"):
+        yield amoro(lake, memory, *(["--set", NO_COPY] if peer == "amoro-merge" else []))
+    elif peer in PYTHON_PEERS:
+        with rest_catalog(lake) as rest:
+
+            def in_python(name: str, source: Source) -> Result:
+                job = {
+                    "table": f"db.{name}",
+                    "uri": lake.uri,
+                    "warehouse": lake.warehouse,
+                    "rest": rest,
+                    "threads": THREADS,
+                    "rows": live_rows(source.folder, source.case),
+                    "output": f"{source.folder}/copy",
+                    "is_partitioned": source.case.partitions > 1,
+                }
+                output, peak = run_process(
+                    [sys.executable, "-m", "benches.python_peer", peer, json.dumps(job)]
+                )
+                return Result(float(output.split()[-1]), peak)
+
+            yield in_python
+    else:
+        with spark(lake, THREADS) if peer == "spark" else trino_server(lake) as engine:
+
+            def in_jvm(name: str, _: Source) -> Result:
+                statement = f"ALTER TABLE {CATALOG}.db.{name} EXECUTE optimize"
+                if peer == "spark":
+                    statement = f"CALL {CATALOG}.system.rewrite_data_files('db.{name}')"
+                begin = time.perf_counter()
+                engine.sql(statement)
+                seconds, status = time.perf_counter() - begin, Path(f"/proc/{engine.pid}/status")
+                return Result(seconds, int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024)
+
+            yield in_jvm
+
+
+def run_once(runner: Runner, lake: Lake, source: Source, check: bool) -> Result:
+    """Compacts a fresh table over the source's files, and then removes all that it wrote."""
+    name, before = f"t{uuid.uuid4().hex}", set(source.folder.rglob("*"))
+    lake.catalog.register_table(f"db.{name}", source.metadata)
+    os.sync()
+    try:
+        result = runner(name, source)
+        new = [file for file in source.folder.rglob("*.parquet") if file not in before]
+        result.output_files, result.output_bytes = (
+            len(new),
+            sum(file.stat().st_size for file in new),
+        )
+        files = [str(file) for file in new]
+        if not (source.folder / "copy").exists():
+            listed = lake.catalog.load_table(f"db.{name}").inspect.data_files()["file_path"]
+            files = [path.removeprefix("file:") for path in listed.to_pylist()]
+        rows = f"read_parquet({files}, hive_partitioning = false)"
+        if not new:
+            raise RuntimeError("it compacted nothing")
+        if check and checksum(rows) != source.checksum:
+            raise RuntimeError("WRONG ROWS")
+        return result
+    finally:
+        for path in sorted(set(source.folder.rglob("*")) - before, reverse=True):
+            path.rmdir() if path.is_dir() else path.unlink()
+
+
+def measure(peer: str, runner: Runner, lake: Lake, source: Source) -> Result | str:
+    """The best of three runs. For a JVM that is in practice the third, when it is warm."""
+    try:
+        runs = [run_once(runner, lake, source, check=run == RUNS - 1) for run in range(RUNS)]
+    except Exception as error:
+        if peer.startswith("amoro"):
+            raise
+        return f"did not run: {str(error).splitlines()[0][:110]}"
+    best = min(runs, key=lambda run: run.seconds)
+    best.peak_bytes = max(run.peak_bytes for run in runs)
+    return best
+
+
+def print_table(title: str, results: dict[str, Result | str]) -> None:
+    ours = results["amoro"]
+    assert isinstance(ours, Result)
+    print(f"\n### {title}\n\n| Tool | Seconds | Times amoro | Files | Output MiB | Peak MiB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for tool, result in results.items():
+        if isinstance(result, str):
+            print(f"| {tool} | {result} | | | | |")
+        else:
+            print(
+                f"| {tool} | {result.seconds:.2f} | {result.seconds / ours.seconds:.1f} "
+                f"| {result.output_files} | {result.output_bytes / MIB:.0f} | {result.peak_bytes / MIB:.0f} |"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", default="abcd")
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--scale", type=int, default=10, help="of amoro's second run; 1 for none")
+    parser.add_argument("--memory", type=int, default=512, help="amoro's budget in MiB")
+    parser.add_argument(
+        "--folder", type=Path, default=ROOT / "target" / "bench", help="keeps the tables"
+    )
+    arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    memory = arguments.memory * MIB
+
+    with postgres() as port:
+        lake = Lake(arguments.folder.resolve(), port, profile="release")
+        sources = {key: prepare(lake, key, 1) for key in arguments.cases}
+        results: dict[str, dict[str, Result | str]] = {key: {} for key in sources}
+        for peer in ["amoro", *arguments.peers]:
+            with start(peer, lake, memory) as runner:
+                for key, source in sources.items():
+                    if peer != "amoro-merge" or key == "d":
+                        results[key][peer] = measure(peer, runner, lake, source)
+                        print(key, peer, results[key][peer], file=sys.stderr)
+        for key in sources if arguments.scale > 1 else []:
+            large = prepare(lake, key, arguments.scale)
+            results[key][f"amoro, {arguments.scale} times the size"] = measure(
+                "amoro", amoro(lake, memory), lake, large
+            )
+
+    print(
+        f"{THREADS} cores, zstd level 3, 128 MiB files, amoro with --memory {arguments.memory}MiB"
+    )
+    for key, source in sources.items():
+        size = sum(file.stat().st_size for file in source.folder.rglob("*.parquet")) / MIB
+        case = source.case
+        print_table(
+            f"({key}) {case.title}: {case.files * case.rows_per_file:,} rows, {size:.0f} MiB",
+            results[key],
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Spark and Trino, on a lake's PostgreSQL catalog."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import trino.dbapi
+from pyspark.sql import SparkSession
+
+from harness import TOOLS, free_port
+from harness.lake import CATALOG, Lake
+
+TRINO = TOOLS / "trino" / "opt" / "trino-server"
+
+
+@dataclass
+class Engine:
+    sql: Callable[[str], list[tuple[Any, ...]]]
+    pid: int
+
+
+@contextmanager
+def spark(lake: Lake, cores: int = 2) -> Iterator[Engine]:
+    """Has the lake as the catalog `lake`, and a filesystem catalog `folder`."""
+    iceberg = Path(str(files("snowpark_connect_deps_iceberg"))) / "jars"
+    jars = [*iceberg.glob("iceberg-spark-runtime-3.5_2.12-*.jar")]
+    jars += TRINO.glob("plugin/iceberg/postgresql-*.jar")
+    settings = {
+        "driver.extraClassPath": ":".join(map(str, jars)),
+        "driver.host": "127.0.0.1",
+        "driver.bindAddress": "127.0.0.1",
+        "driver.memory": "6g",
+        "ui.enabled": "false",
+        "ui.showConsoleProgress": "false",
+        "sql.session.timeZone": "UTC",
+        "sql.shuffle.partitions": str(cores),
+        "sql.warehouse.dir": str(lake.folder / "spark"),
+        "sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        f"sql.catalog.{CATALOG}.uri": lake.jdbc,
+    }
+    for name, kind, warehouse in [
+        (CATALOG, "jdbc", lake.warehouse),
+        ("folder", "hadoop", str(lake.folder / "folder")),
+    ]:
+        settings[f"sql.catalog.{name}"] = "org.apache.iceberg.spark.SparkCatalog"
+        settings[f"sql.catalog.{name}.type"] = kind
+        settings[f"sql.catalog.{name}.warehouse"] = warehouse
+        settings[f"sql.catalog.{name}.cache-enabled"] = "false"
+    builder = SparkSession.Builder().master(f"local[{cores}]")
+    for key, value in settings.items():
+        builder = builder.config(f"spark.{key}", value)
+    session = builder.getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    java: Any = session.sparkContext._jvm
+    try:
+        pid = java.java.lang.ProcessHandle.current().pid()
+        yield Engine(lambda query: [tuple(row) for row in session.sql(query).collect()], pid)
+    finally:
+        session.stop()
+
+
+@contextmanager
+def trino_server(lake: Lake) -> Iterator[Engine]:
+    home, port = lake.folder / f"trino-{os.getpid()}", free_port()
+    (home / "etc" / "catalog").mkdir(parents=True)
+    (home / "plugin").mkdir()
+    (home / "plugin" / "iceberg").symlink_to(TRINO / "plugin" / "iceberg")
+    (home / "etc" / "config.properties").write_text(
+        "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
+        f"node.external-address=127.0.0.1\nhttp-server.http.port={port}\n"
+        f"discovery.uri=http://127.0.0.1:{port}\nplugin.dir={home}/plugin\n"
+    )
+    (home / "etc" / "catalog" / f"{CATALOG}.properties").write_text(
+        "connector.name=iceberg\niceberg.catalog.type=jdbc\niceberg.compression-codec=ZSTD\n"
+        "iceberg.target-max-file-size=128MB\niceberg.max-partitions-per-writer=1000\n"
+        f"iceberg.jdbc-catalog.catalog-name={CATALOG}\n"
+        "iceberg.jdbc-catalog.driver-class=org.postgresql.Driver\n"
+        f"iceberg.jdbc-catalog.connection-url={lake.jdbc}\n"
+        f"iceberg.jdbc-catalog.default-warehouse-dir={lake.warehouse}\n"
+    )
+    java = [
+        str(TOOLS / "trino" / "bin" / "java"),
+        "-Xmx8G",
+        "-XX:+UseG1GC",
+        "-cp",
+        f"{TRINO}/lib/*",
+    ]
+    command = [*java, "-Dconfig=etc/config.properties", "io.trino.server.TrinoServer"]
+    log = home / "log"
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=home, stdout=output, stderr=output)
+    connect: Any = trino.dbapi.connect
+
+    def sql(query: str) -> list[tuple[Any, ...]]:
+        cursor = connect(host="127.0.0.1", port=port, user="test", timezone="UTC").cursor()
+        return [tuple(row) for row in cursor.execute(query).fetchall()]
+
+    try:
+        deadline = time.monotonic() + 240
+        while "SERVER STARTED" not in log.read_text():
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"Trino did not start:\n{log.read_text()[-2000:]}")
+            time.sleep(0.5)
+        yield Engine(sql, server.pid)
+    finally:
+        server.kill()
+        server.wait()
