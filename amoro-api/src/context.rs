@@ -23,6 +23,8 @@ pub enum Progress {
     Planned(u64),
     /// This many more of the planned bytes are done.
     Advanced(u64),
+    /// A task is reading its output back.
+    Verifying,
     /// A commit is under way.
     Committing,
 }

@@ -85,13 +85,19 @@ impl Property {
     pub fn find<'a>(known: &'a [Property], key: &str) -> Result<&'a Property> {
         let declares = |p: &&Self| p.key == key || (p.key.ends_with('.') && key.starts_with(p.key));
         known.iter().find(declares).ok_or_else(|| {
-            let hint = did_you_mean(key, known.iter().map(|p| p.key));
+            let in_full = known.iter().find(|p| p.key.ends_with(&format!(".{key}")));
+            let hint = did_you_mean(in_full.map_or(key, |p| p.key), known.iter().map(|p| p.key));
             Error::invalid(format!("`{key}` is not a known setting{hint}"))
         })
     }
 
     /// Checks `value` and spells it as other engines need it, such as `1024` for `1KiB`.
     pub fn normalize(&self, value: &str) -> Result<String> {
+        if self.kind == PropertyKind::Size
+            && value.trim().parse::<u64>().is_ok_and(|bytes| (2..=4096).contains(&bytes))
+        {
+            tracing::warn!("{} = {value} is in bytes; for mebibytes, write {value}MiB", self.key);
+        }
         let normal = match self.kind {
             PropertyKind::Size => size(value).map(|v| v.to_string()),
             PropertyKind::Integer => integer(value).map(|v| v.to_string()),

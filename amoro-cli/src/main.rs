@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod json_rows;
 mod show;
 
 use std::process::ExitCode;
@@ -16,11 +17,10 @@ use tracing_subscriber::prelude::*;
 
 // The pipeline frees on one thread what it allocated on another, which the system's allocator
 // answers by holding on to memory.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const DEFAULT_CONFIG: &str = "amoro.toml";
 const USAGE_ERROR: u8 = 2;
+const SIGXFSZ: i32 = 25;
 
 fn main() -> ExitCode {
     let Arguments { global, command } = Arguments::parse();
@@ -99,6 +99,12 @@ fn context(global: &Global) -> Result<Context> {
         builder = builder.memory(memory);
     }
     if let Some(folder) = &global.spill_dir {
+        if !folder.is_dir() {
+            return Err(Error::invalid(format!(
+                "--spill-dir {} is not a folder",
+                folder.display()
+            )));
+        }
         builder = builder.spill_dir(folder);
     }
     builder.build()
@@ -121,6 +127,8 @@ fn cancel_on_signal(context: Context) -> Result<()> {
     };
     let (mut interrupt, mut terminate) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    // Once it is listened for, a limit on file sizes fails a write instead of ending the process.
+    drop(listen(SignalKind::from_raw(SIGXFSZ))?);
     tokio::spawn(async move {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }

@@ -138,7 +138,7 @@ fn people_are_told_what_to_run_and_what_changed() {
     };
     has(
         folder.text("inspect t"),
-        &["needs a minor optimize", "█", "id_bucket=3", "Run: amoro optimize t"],
+        &["a minor optimize", "█", "id_bucket=3", "Run: amoro optimize t"],
     );
     has(folder.text("optimize t --dry-run"), &["id_bucket=0", "rewrite", "nothing was changed"]);
     has(folder.text("optimize t"), &["Before", "After", "dropped 60 deleted rows"]);

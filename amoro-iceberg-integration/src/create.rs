@@ -79,6 +79,12 @@ pub(crate) fn first_metadata(
     let metadata = Metadata::parse(parse_raw(json.to_string().as_bytes())?)?;
     let settings = Settings::new(Properties::new(), properties, catalog_defaults.clone());
     FileSettings::for_data(&settings, &metadata.schema.arrow)?;
+    if let Some(condition) =
+        table.properties.get("self-optimizing.filter").filter(|text| !text.trim().is_empty())
+    {
+        amoro_optimizer::Filter::parse(condition, &metadata.schema.arrow)
+            .map_err(|e| e.context("self-optimizing.filter"))?;
+    }
     let folder = Paths::default().folder_for_writing(
         &metadata,
         &settings.get(&METADATA_PATH).value,
@@ -130,12 +136,10 @@ impl Columns {
         let mut ids = Vec::new();
         for name in key {
             let (id, field) = self.find(name)?;
-            if field.data_type().is_floating() || ids.contains(&id) {
-                return Err(Error::invalid(format!(
-                    "`{name}` is a float or is given twice, so it can be no key"
-                )));
+            if field.data_type().is_floating() {
+                return Err(Error::invalid(format!("`{name}` is a float, so it can be no key")));
             }
-            ids.push(id);
+            ids.extend((!ids.contains(&id)).then_some(id));
         }
         Ok(ids)
     }

@@ -186,8 +186,10 @@ pub(crate) fn struct_json(
         if !names.insert(field.name().clone()) {
             return Err(Error::invalid(format!("two columns are named `{}`", field.name())));
         }
+        let field_type = type_json(field, last_id, depth + 1)
+            .map_err(|e| e.context(format!("column `{}`", field.name())))?;
         Ok(
-            json!({"id": id, "name": field.name(), "required": !field.is_nullable(), "type": type_json(field, last_id, depth + 1)?}),
+            json!({"id": id, "name": field.name(), "required": !field.is_nullable(), "type": field_type}),
         )
     };
     let members = fields.iter().zip(ids).map(member).collect::<Result<Vec<_>>>()?;
@@ -213,10 +215,7 @@ fn type_json(field: &Field, last_id: &mut Option<i32>, depth: usize) -> Result<V
     use DataType::*;
     let parts = children(field);
     if depth > MAX_DEPTH && !parts.is_empty() {
-        return Err(Error::invalid(format!(
-            "`{}` is nested deeper than {MAX_DEPTH} levels",
-            field.name()
-        )));
+        return Err(Error::invalid(format!("it is nested deeper than {MAX_DEPTH} levels")));
     }
     Ok(match field.data_type() {
         Struct(members) => struct_json(members, last_id, depth)?,
@@ -258,8 +257,7 @@ fn type_json(field: &Field, last_id: &mut Option<i32>, depth: usize) -> Result<V
         FixedSizeBinary(length) => format!("fixed[{length}]").into(),
         other => {
             return Err(Error::invalid(format!(
-                "`{}` has type {other}, which Iceberg v2 cannot store; cast it first",
-                field.name()
+                "Iceberg v2 cannot store the type {other}; cast it first"
             )));
         }
     })

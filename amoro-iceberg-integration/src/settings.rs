@@ -3,15 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Number, Size, Text};
-use amoro_api::{Error, Origin, Properties, Property, Result, Setting, Settings};
+use amoro_api::{
+    Context, Error, Origin, Properties, Property, Result, Setting, Settings, did_you_mean,
+};
 use amoro_optimizer::fields::{children, field_id};
 use amoro_optimizer::{
     BloomFilter, Codec, POLICY_PROPERTIES, ParquetOptions, Policy, SCHEDULING_PROPERTIES,
+    is_written_as,
 };
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::all_fields;
+use crate::state::State;
 
 const NATIVE_TARGET_SIZE: Property =
     Property::new("write.target-file-size-bytes", Size, "134217728");
@@ -211,6 +215,19 @@ impl FileSettings {
             all_fields(schema.fields()).into_iter().filter(|(_, field)| children(field).is_empty());
         let leaves: Vec<_> =
             leaves.filter_map(|(name, field)| Some((name, field_id(&field)?))).collect();
+        // A stored setting can outlive its column, but one for this call can only be mistyped.
+        for (column, setting) in [BLOOM, BLOOM_RATE, COLUMN_METRICS]
+            .iter()
+            .flat_map(|property| settings.per_column(property))
+        {
+            if setting.origin == Origin::Call && !leaves.iter().any(|(name, _)| *name == column) {
+                let hint = did_you_mean(&column, leaves.iter().map(|(name, _)| name));
+                return Err(Error::invalid(format!(
+                    "{}: the table has no column `{column}`{hint}",
+                    setting.key
+                )));
+            }
+        }
         parquet.bloom_filters = bloom_filters(settings, &leaves.iter().cloned().collect())?;
         let (default, by_column) = (settings.get(&METRICS), settings.per_column(&COLUMN_METRICS));
         let inferred = if default.origin == Origin::Default {
@@ -223,6 +240,26 @@ impl FileSettings {
             own => Ok((*id, own.unwrap_or(&default).parse(MetricsMode::parse)?)),
         };
         Ok(Self { parquet, metrics: leaves.iter().enumerate().map(mode).collect::<Result<_>>()? })
+    }
+
+    /// Engines mean two things by `lz4`, and each has readers that fail on the other. A table keeps
+    /// the one that its files have, since its readers are known to take that.
+    pub async fn match_lz4(mut self, state: &State, context: &Context) -> Result<Self> {
+        if self.parquet.codec == Codec::Lz4Hadoop {
+            let index = state.files(state.metadata.current_snapshot(), context).await?;
+            if let Some(file) = index.entries().find(|file| file.other_format.is_none())
+                && is_written_as(
+                    &state.paths.resolve(&file.path)?,
+                    Codec::Lz4Raw,
+                    &Default::default(),
+                    context,
+                )
+                .await?
+            {
+                self.parquet.codec = Codec::Lz4Raw;
+            }
+        }
+        Ok(self)
     }
 
     pub fn for_deletes(settings: &Settings, schema: &SchemaRef) -> Result<Self> {
@@ -245,8 +282,13 @@ fn codec(settings: &Settings, name: &Property, level: &Property) -> Result<Codec
     let parse = |text: &str| {
         text.trim().parse().map_err(|_| Error::invalid(format!("`{text}` is not a level")))
     };
-    let level = (!level.value.is_empty()).then(|| level.parse(parse)).transpose()?;
-    settings.get(name).parse(|name| Codec::named(name, level))
+    let name = settings.get(name);
+    let usual = name.parse(|name| Codec::named(name, None))?;
+    if level.value.is_empty() {
+        Ok(usual)
+    } else {
+        level.parse(|level| Codec::named(&name.value, Some(parse(level)?)))
+    }
 }
 
 fn bloom_filters(
@@ -256,7 +298,6 @@ fn bloom_filters(
     let (max_bytes, rates) = (settings.size(&BLOOM_SIZE)?, settings.per_column(&BLOOM_RATE));
     let mut filters = BTreeMap::new();
     for (name, enabled) in settings.per_column(&BLOOM) {
-        // A setting can outlive its column.
         if let (Some(id), "true") = (ids.get(&name), BLOOM.normalize(&enabled.value)?.as_str()) {
             let rate = |text: &str| {
                 text.trim()

@@ -54,11 +54,7 @@ impl IcebergTable {
         let head = self.pointer.current(context).await?;
         let metadata = self.read_metadata(&head, context).await?;
         let paths = Paths::new(&metadata, &head.location, self.options.relocate)?;
-        let settings = Settings::new(
-            self.options.settings.clone(),
-            metadata.properties.clone(),
-            self.catalog_defaults.clone(),
-        );
+        let settings = self.settings(metadata.properties.clone());
         Ok(State { head, metadata, paths, settings, cache: self.cache.clone() })
     }
 
@@ -67,6 +63,20 @@ impl IcebergTable {
         let state = self.load(context).await?;
         self.pointer.check_writable(&state)?;
         Ok(state)
+    }
+
+    /// The settings as of the last load.
+    pub fn last_settings(&self) -> Settings {
+        self.settings(
+            lock(&self.parsed)
+                .as_ref()
+                .map(|(_, metadata)| metadata.properties.clone())
+                .unwrap_or_default(),
+        )
+    }
+
+    fn settings(&self, properties: Properties) -> Settings {
+        Settings::new(self.options.settings.clone(), properties, self.catalog_defaults.clone())
     }
 
     async fn read_metadata(&self, head: &Head, context: &Context) -> Result<Arc<Metadata>> {

@@ -39,7 +39,7 @@ pub(crate) async fn write(
         destinations.push(destination(
             FileKind::Data,
             schema.clone(),
-            FileSettings::for_data(&state.settings, schema)?,
+            FileSettings::for_data(&state.settings, schema)?.match_lz4(&state, context).await?,
             metadata.default_spec.clone(),
         )?);
     }
@@ -49,7 +49,7 @@ pub(crate) async fn write(
         destinations.push(destination(
             FileKind::EqualityDeletes,
             key.clone(),
-            FileSettings::for_deletes(&state.settings, schema)?,
+            FileSettings::for_deletes(&state.settings, schema)?.match_lz4(&state, context).await?,
             spec.clone(),
         )?);
     }

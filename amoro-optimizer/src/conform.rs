@@ -119,7 +119,10 @@ impl Conformer<'_> {
             let loosely =
                 || targets.iter().position(|target| target.name().eq_ignore_ascii_case(name));
             let Some(target) = targets.find(name).map(|(target, _)| target).or_else(loosely) else {
-                let hint = did_you_mean(name, targets.iter().map(|target| target.name()));
+                let mut hint = did_you_mean(name, targets.iter().map(|target| target.name()));
+                if name.starts_with("__index_level_") {
+                    hint = "; it is a pandas index, so save the file with index=False".into();
+                }
                 return Err(self.error(format!("the table has no column `{name}`{hint}")));
             };
             if positions[target].replace(at).is_some() {
@@ -210,6 +213,8 @@ impl Conformer<'_> {
             (Family::Integer, Family::Integer) | (Family::Bytes, Family::Bytes) => true,
             (Family::Float, Family::Float) => *wanted == DataType::Float64,
             (Family::Integer, Family::Float | Family::Decimal) => false,
+            // pandas turns a column of integers into floats as soon as one is missing.
+            (Family::Float, Family::Integer) if self.matching == Matching::Name => false,
             // Some writers store dates and times without saying so.
             (Family::Integer, Family::Date | Family::Time | Family::Timestamp)
                 if self.matching != Matching::Name =>
@@ -238,7 +243,7 @@ impl Conformer<'_> {
         if !always_exact
             && !cast(&converted, found).is_ok_and(|back| back.to_data() == array.to_data())
         {
-            return Err(refusal(", and some values would lose precision"));
+            return Err(refusal(", and some values would lose precision; round them first"));
         }
         Ok(converted)
     }

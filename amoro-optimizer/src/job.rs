@@ -26,17 +26,19 @@ pub(crate) struct Budget {
     pub row_group: u64,
     /// Rows waiting for their partition's turn.
     pub fan_out: u64,
+    /// Parts on their way to storage.
+    pub upload: u64,
 }
 
-/// What is in flight to storage and in the decoders' buffers.
-const OVERHEAD: u64 = 24 << 20;
+/// The allocator holds on to freed memory for a while, so a job plans on less than it reserves.
+const SLACK: f64 = 1.2;
 
 impl Budget {
     pub fn for_reading(inputs: &Inputs) -> Self {
         let equality =
             inputs.deletes.iter().filter(|file| matches!(file.kind, DeleteKind::Equality(_)));
         let keys = equality.map(|file| {
-            file.records.saturating_mul(96).saturating_add(file.bytes.saturating_mul(8))
+            file.records.saturating_mul(48).saturating_add(file.bytes.saturating_mul(4))
         });
         let keys = keys.fold(0u64, u64::saturating_add);
         let all = inputs
@@ -57,31 +59,41 @@ impl Budget {
                 .saturating_add(largest_row_group / 8)
                 .min(bytes.saturating_mul(2))
                 .max(4 << 20),
+            upload: bytes.min(25 << 20),
             ..self
         }
     }
 
     fn total(&self) -> u64 {
-        let parts = [self.wave, self.wave, self.keys, self.encoders, self.row_group, self.fan_out];
+        let parts = [
+            self.wave,
+            self.wave,
+            self.keys,
+            self.encoders,
+            self.row_group,
+            self.fan_out,
+            self.upload,
+        ];
         let total = parts.into_iter().fold(0u64, u64::saturating_add);
-        total.saturating_add(OVERHEAD.min(total))
+        (total as f64 * SLACK) as u64
     }
 
-    /// Shrinks every part alike to fit `bytes`. What no longer fits its part will spill.
+    /// Shrinks the parts to fit `bytes`. What no longer fits its part will spill.
     fn within(mut self, bytes: u64) -> Self {
         if self.total() <= bytes {
             return self;
         }
-        // Keys that cannot fit anyway must not starve the other parts.
-        self.keys = self.keys.min(bytes);
-        let share = (bytes as f64 / self.total() as f64).min(1.0);
+        // Spilled keys cost far more than spilled pages, but must not starve the other parts.
+        let keys = std::mem::take(&mut self.keys).min(bytes * 5 / 8);
+        let share = ((bytes as f64 - keys as f64 * SLACK) / self.total() as f64).min(1.0);
         let scale = |part: u64| (part as f64 * share) as u64;
         Self {
             wave: scale(self.wave),
-            keys: scale(self.keys),
+            keys,
             encoders: scale(self.encoders),
             row_group: scale(self.row_group),
             fan_out: scale(self.fan_out),
+            upload: scale(self.upload),
         }
     }
 }

@@ -105,7 +105,8 @@ impl Policy {
                 MIN_TARGET_RATIO.key()
             )));
         }
-        let fragment_bytes = (target_bytes as f64 / fragment_ratio) as u64;
+        // Fragments over half the target could be merged for ever without becoming fewer.
+        let fragment_bytes = (target_bytes as f64 / fragment_ratio.max(2.0)) as u64;
         Ok(Self {
             target_bytes,
             allow_partial_commit: settings.flag(&PARTIAL_COMMIT)?,

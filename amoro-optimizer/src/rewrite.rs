@@ -69,6 +69,7 @@ pub async fn rewrite(
             )));
         }
         if verify {
+            context.report(Progress::Verifying);
             compare(&job, &inputs, deletes, &files).await?;
         }
         Ok(Written { files, work })

@@ -318,6 +318,13 @@ mod tests {
     fn files_that_cannot_become_fewer_stay() {
         assert_eq!(select(&[file(90), file(90), file(90), file(130)], Full), []);
         assert_eq!(select(&[file(1)], Full), []);
+        let all_fragments = [("self-optimizing.fragment-ratio".into(), "1".into())].into();
+        let policy = Policy::new(
+            &Settings::new(all_fragments, Default::default(), Default::default()),
+            &crate::TARGET_SIZE,
+        )
+        .unwrap();
+        assert!(policy.needs_rewrite(&file(120)).is_none());
         assert_eq!(select(&[file(1), file(90)], Major), []);
     }
 

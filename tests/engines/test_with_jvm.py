@@ -40,7 +40,7 @@ def everyone_reads(lake, spark, trino, name):
 @pytest.mark.parametrize(
     ("name", "version", "flags"),
     [
-        ("full", 2, ["--full"]),
+        ("rewritten", 2, ["--full"]),
         ("folded", 2, ["--minor", NO_FRAGMENTS]),
         ("copied", 1, [COPY]),
         ("upgraded", 1, []),
@@ -102,7 +102,8 @@ def test_a_pyiceberg_table_with_our_upserts(shared_lake, spark, trino):
         return pa.table({"id": ids, "part": [part] * len(ids)}, schema)
 
     written = lake.catalog.create_table("db.upserted", schema)
-    written.update_schema().set_identifier_fields("id").commit()
+    with written.update_schema() as update:
+        update.set_identifier_fields("id")
     written.update_spec().add_identity("part").commit()
     for ids in ([1, 2], [3, 4]):
         written.append(rows(ids, "old"))
@@ -136,3 +137,39 @@ def test_filesystem_tables_in_both_directions(shared_lake, spark):
             lake.amoro("write", target, lake.folder / "in.parquet")
             assert lake.amoro("optimize", target)["files_added"] == 1
         assert sorted(spark(f"SELECT id FROM {name}")) == [(1,), (1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("codec", ["zstd", "snappy", "gzip", "uncompressed", "lz4"])
+def test_odd_names_bloom_filters_and_page_skipping(shared_lake, spark, trino, codec):
+    table = f"lake.db.odd_{codec}"
+    properties = "'write.parquet.bloom-filter-enabled.column.id' = 'true'"
+    spark(
+        f"CREATE TABLE {table} (id bigint, `a.b` string, `C d` int, nan double) USING iceberg PARTITIONED BY (`C d`) TBLPROPERTIES ({properties})"
+    )
+    for first in (0, 30_000):
+        spark(
+            f"INSERT INTO {table} SELECT id, concat('v', id % 5000), 1, if(id = 7, double('NaN'), id) FROM range({first}, {first + 30_000})"
+        )
+        settings = [
+            f"--set=write.parquet.compression-codec={codec}",
+            "--set=write.parquet.dict-size-bytes=100kb",
+        ]
+    assert shared_lake.amoro("optimize", table, *settings)["files_added"] == 1
+
+    for condition, count in [
+        ("id = 45678", 1),
+        ("id > 59990", 9),
+        ("`a.b` = 'v77'", 12),
+        ("`C d` = 1 AND nan < 3", 3),
+    ]:
+        query = f"SELECT count(id) FROM {table} WHERE {condition}"
+        assert spark(query) == [(count,)], condition
+        assert trino(query.replace("`", '"')) == [(count,)], condition
+    assert spark(f"SELECT id FROM {table} WHERE isnan(nan)") == [(7,)]
+
+    # The added column starts with pages of nulls, and goes on with a dictionary.
+    spark(f"ALTER TABLE {table} ADD COLUMN added string")
+    spark(f"INSERT INTO {table} SELECT id, '', 1, 0, concat('a', id % 3) FROM range(9000)")
+    assert shared_lake.amoro("optimize", table, *settings)["files_added"] == 1
+    query = f"SELECT count(added), count(*) FROM {table} WHERE added = 'a1' OR id >= 50000"
+    assert spark(query) == trino(query) == [(3000, 13000)]

@@ -2,7 +2,9 @@
 
 import datetime as dt
 import math
+import sqlite3
 import subprocess
+import threading
 import uuid
 from decimal import Decimal
 
@@ -105,10 +107,14 @@ def test_evolved_schemas_and_partitions_in_postgres(tmp_path):
         for file in data_files(lake, "t"):
             assert file.spec_id == table.spec().spec_id
             rows = pq.ParquetFile(file.file_path.removeprefix("file://")).read()
+            # PyIceberg escapes the names in its own files.
+            names = [name.replace("_x20", " ") for name in rows.column_names]
             for at, field in enumerate(table.spec().fields):
                 source = table.schema().find_field(field.source_id)
                 transform = field.transform.transform(source.field_type)
-                assert {transform(v) for v in rows[source.name].to_pylist()} == {file.partition[at]}
+                assert {transform(v) for v in rows[names.index(source.name)].to_pylist()} == {
+                    file.partition[at]
+                }
         assert len(table.scan(row_filter="id = 77").to_arrow()) == 1
 
 
@@ -249,3 +255,13 @@ def test_h05_peak_memory_stays_near_the_budget(lake):
     assert int(peak.read_text()) / 1024 < 32 * 1.25 + 64
     found = lake.catalog.load_table("db.t").scan().to_arrow()["id"].cast(pa.int64())
     assert found.to_pylist() == list(range(101, 2_000_000, 202))
+
+
+def test_a_locked_sqlite_catalog_is_waited_for(lake):
+    table = lake.catalog.create_table("db.t", batch(0).schema)
+    for first in (0, 300):
+        table.append(batch(first))
+    database = sqlite3.connect(lake.folder / "catalog.db", check_same_thread=False)
+    database.execute("BEGIN IMMEDIATE")
+    threading.Timer(7, database.close).start()
+    assert lake.amoro("optimize", "lake.db.t")["outcome"] == "committed"

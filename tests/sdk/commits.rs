@@ -196,6 +196,22 @@ async fn a_passing_failure_is_retried() {
 }
 
 #[tokio::test]
+async fn a_passing_failure_during_the_commit_does_not_waste_the_work() {
+    let (fixture, mut failures) = (Fixture::fragmented(1, 2).await, 0..2);
+    let store = Faulty::new(move |verb, path| {
+        (verb == "put" && path.contains("snap-") && failures.next().is_some())
+            .then_some(Fault::Fail(TimedOut))
+    });
+    assert_eq!(
+        optimize(&fixture.open(store.context(), &[]).await, OptimizeMode::Minor)
+            .await
+            .snapshots
+            .len(),
+        1
+    );
+}
+
+#[tokio::test]
 async fn cancelling_removes_the_output() {
     let fixture = Fixture::fragmented(8, 2).await;
     let (before, context) = (fixture.on_disk(), fixture.table.context().child());

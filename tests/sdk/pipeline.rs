@@ -275,3 +275,48 @@ async fn row_groups_larger_than_the_budget_stream_in_and_spill_out() {
     assert!(work.bytes_spilled > 0 && work.rows_written == 5998);
     assert_eq!(footer(&fixture.files(FileKind::Data).await[0]).num_row_groups(), 1);
 }
+
+#[tokio::test]
+async fn a_few_long_values_make_neither_enormous_pages_nor_enormous_batches() {
+    let fixture =
+        Fixture::create(Fixture::keyed().with_property("write.parquet.dict-size-bytes", "100kb"))
+            .await;
+    for file in 0..8 {
+        fixture
+            .write(
+                rows(file * 100..(file + 1) * 100, 0, &file.to_string().repeat(20_000)),
+                WriteMode::Append,
+            )
+            .await;
+    }
+    let _ = optimize(&fixture.table, OptimizeMode::Minor).await;
+    let output = footer(&fixture.files(FileKind::Data).await[0]);
+    let values = output.row_group(0).column(2);
+    assert_eq!(values.unencoded_byte_array_data_bytes(), Some(800 * 20_000));
+    assert!(
+        values.dictionary_page_offset().is_some() && values.uncompressed_size() < 800 * 20_000 / 2
+    );
+    let batches =
+        fixture.table.scan(Default::default()).await.unwrap().into_batches().await.unwrap();
+    assert!(batches.iter().all(|batch| batch.num_rows() * 20_000 < 4 << 20));
+}
+
+#[tokio::test]
+async fn leading_nulls_do_not_cost_a_column_its_dictionary() {
+    let fixture =
+        Fixture::create(Fixture::keyed().with_property("write.parquet.page-row-limit", "100"))
+            .await;
+    fixture.write(rows(0..250, 0, "dropped"), WriteMode::Append).await;
+    fixture.evolve(|schema| {
+        (schema["fields"][2]["id"], schema["fields"][2]["required"]) = (9.into(), false.into())
+    });
+    fixture.write(rows(250..500, 0, "x"), WriteMode::Append).await;
+    let _ = optimize(&fixture.table, OptimizeMode::Minor).await;
+    assert!(
+        footer(&fixture.files(FileKind::Data).await[0])
+            .row_group(0)
+            .column(2)
+            .dictionary_page_offset()
+            .is_some()
+    );
+}

@@ -1,5 +1,5 @@
 use amoro::units::format_size;
-use amoro::{Origin, Result, TableHandle, TableInfo};
+use amoro::{Optimize, Origin, Outcome, Result, RunOptions, TableHandle, TableInfo};
 use serde_json::json;
 
 use crate::show::{Printer, columns, count, histogram, number, partition, printable};
@@ -7,7 +7,20 @@ use crate::show::{Printer, columns, count, histogram, number, partition, printab
 /// `target` is the table and its options, as another command would take them.
 pub async fn inspect(table: &TableHandle, target: &str, printer: &Printer) -> Result<()> {
     let info = table.describe().await?;
-    let command = info.health.advice.map(|_| format!("amoro optimize {target}"));
+    // Advice is given only if the command would take it.
+    let mut obstacle = None;
+    if info.health.advice.is_some() {
+        obstacle = match table.run(Optimize::new(), RunOptions::new().with_dry_run(true)).await {
+            Ok(report) => (report.outcome == Outcome::NothingToDo)
+                .then(|| "self-optimizing.filter leaves out the files that need care".to_owned()),
+            Err(error) => Some(error.to_string()),
+        };
+    }
+    let command = info
+        .health
+        .advice
+        .filter(|_| obstacle.is_none())
+        .map(|_| format!("amoro optimize {target}"));
     let schema = info.schema.fields().iter().map(|field| json!({"name": field.name(), "type": field.data_type().to_string(), "nullable": field.is_nullable()}));
     let mut json = json!(info.health);
     for (key, value) in [
@@ -21,16 +34,25 @@ pub async fn inspect(table: &TableHandle, target: &str, printer: &Printer) -> Re
         ("properties", json!(info.properties)),
         ("settings", json!(info.settings)),
         ("command", json!(command)),
+        ("obstacle", json!(obstacle)),
     ] {
         json[key] = value;
     }
-    printer.result(&json, || for_people(&info, command.as_deref()))
+    let next_step = command
+        .map(|command| format!("Run: {command}"))
+        .or(obstacle.map(|why| format!("`amoro optimize` cannot help yet: {why}")));
+    printer.result(&json, || for_people(&info, next_step.as_deref()))
 }
 
-fn for_people(info: &TableInfo, command: Option<&str>) -> String {
+fn for_people(info: &TableInfo, next_step: Option<&str>) -> String {
     let health = &info.health;
-    let verdict =
-        health.advice.map_or("nothing to do".into(), |mode| format!("needs a {mode} optimize"));
+    let verdict = match health.advice {
+        None => "nothing to do".into(),
+        Some(mode) if health.score >= 95 => {
+            format!("good, though a {mode} optimize has a little to do")
+        }
+        Some(mode) => format!("needs a {mode} optimize"),
+    };
     let version =
         info.format_version.as_ref().map(|version| format!(" v{version}")).unwrap_or_default();
     let or_none = |text: String| if text.is_empty() { "none".into() } else { text };
@@ -95,6 +117,6 @@ fn for_people(info: &TableInfo, command: Option<&str>) -> String {
             rows,
         ));
     }
-    sections.extend(command.map(|command| format!("Run: {}", printable(command))));
+    sections.extend(next_step.map(printable));
     sections.join("\n")
 }

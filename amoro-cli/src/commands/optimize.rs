@@ -48,6 +48,10 @@ pub async fn optimize(table: &TableHandle, arguments: Optimize, printer: &Printe
         _ => None,
     };
     printer.report(&report, || {
+        if arguments.when_due && report.outcome == Outcome::NothingToDo {
+            return "Nothing to do: no trigger is reached, or self-optimizing.enabled is false."
+                .into();
+        }
         let pictures =
             before.zip(after).map(|(before, after)| before_and_after(&before, &after.health));
         format!("{}{}", pictures.unwrap_or_default(), conclusion(&report, elapsed))
@@ -55,12 +59,7 @@ pub async fn optimize(table: &TableHandle, arguments: Optimize, printer: &Printe
 }
 
 fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template(
-        "{spinner} {msg:10} {wide_bar} {binary_bytes} of {binary_total_bytes}, {eta} left",
-    );
-    let bar = ProgressBar::new(0)
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_message("Planning");
+    let bar = ProgressBar::new_spinner().with_message("Planning");
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }
@@ -68,12 +67,24 @@ fn progress_bar() -> ProgressBar {
 }
 
 fn show_progress(bar: &ProgressBar, progress: Progress) {
-    bar.set_message(if progress == Progress::Committing { "Committing" } else { "Compacting" });
+    const TEMPLATE: &str =
+        "{spinner} {msg:10} {wide_bar} {binary_bytes} of {binary_total_bytes}, {elapsed}";
     match progress {
-        Progress::Planned(bytes) => bar.inc_length(bytes),
+        Progress::Planned(bytes) => {
+            bar.set_length(bar.length().unwrap_or(0) + bytes);
+            bar.set_style(
+                ProgressStyle::with_template(TEMPLATE)
+                    .unwrap_or_else(|_| ProgressStyle::default_bar()),
+            );
+        }
         Progress::Advanced(bytes) => bar.inc(bytes),
         _ => {}
     }
+    bar.set_message(match progress {
+        Progress::Committing => "Committing",
+        Progress::Verifying => "Verifying",
+        _ => "Compacting",
+    });
 }
 
 fn before_and_after(before: &Health, after: &Health) -> String {
@@ -139,5 +150,6 @@ fn plan(tasks: &[TaskSummary]) -> String {
         (!rest.is_empty())
             .then(|| row(format!("({})", count(rest.len() as u64, "more task")), "", rest)),
     );
+    rows.extend((tasks.len() > 1).then(|| row("Total".into(), "", tasks)));
     columns(&["Partition", "Work", ">Data files", ">Size", ">Delete files"], rows)
 }

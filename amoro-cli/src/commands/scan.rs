@@ -1,7 +1,7 @@
 use amoro::arrow_array::RecordBatch;
 use amoro::{Result, Rows, ScanOptions, TableHandle, parquet_file};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_json::writer::{JsonArray, WriterBuilder};
+
 use futures::{TryStreamExt, stream};
 use serde_json::json;
 
@@ -16,6 +16,13 @@ pub async fn scan(table: &TableHandle, arguments: Scan, printer: &Printer) -> Re
         (arguments.snapshot, arguments.condition, arguments.columns);
     let rows = limited(table.scan(options).await?, arguments.limit.unwrap_or(usize::MAX));
     match arguments.output {
+        Some(path)
+            if path.extension().is_some_and(|ending| {
+                ["csv", "tsv", "json", "jsonl"].iter().any(|other| ending == *other)
+            }) =>
+        {
+            Err(amoro::Error::invalid("--output writes Parquet only; for JSON, use --json"))
+        }
         Some(path) => {
             let written = parquet_file::write(rows, &path, table.context()).await?;
             printer.result(&json!({"rows": written, "output": path.to_string_lossy()}), || {
@@ -42,8 +49,7 @@ fn limited(rows: Rows, limit: usize) -> Rows {
 }
 
 async fn print_json(mut rows: Rows) -> Result<()> {
-    let mut writer =
-        WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+    let mut writer = crate::json_rows::writer();
     while let Some(batch) = rows.try_next().await? {
         writer.write(&batch)?;
         print(&std::mem::take(writer.get_mut()))?;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::{Encoder, cut, take, take_blocks, take_bytes, take_long};
 
 const MAGIC: &[u8] = b"Obj\x01";
+const BLOCK_BYTES: usize = 512 << 10;
 const MAX_BLOCK_BYTES: u64 = 1 << 30;
 
 /// An Avro object container file.
@@ -94,33 +95,60 @@ impl<'a> Container<'a> {
     }
 }
 
-/// A container of `count` encoded `records`, deflated as Iceberg's Java library does it.
-pub(crate) fn write_container(
-    schema: &serde_json::Value,
-    properties: &BTreeMap<String, Vec<u8>>,
-    count: usize,
-    records: &[u8],
-) -> Result<Vec<u8>> {
-    let (mut out, sync, schema) = (Encoder::default(), uuid::Uuid::new_v4(), schema.to_string());
-    let avro = [("avro.schema", schema.as_bytes()), ("avro.codec", b"deflate")];
-    out.raw(MAGIC);
-    out.array(
-        avro.into_iter().chain(properties.iter().map(|(key, value)| (key.as_str(), &value[..]))),
-        |out, (key, value)| {
+/// Writes a container, deflated as Iceberg's Java library does it.
+pub(crate) struct ContainerWriter {
+    file: Encoder,
+    sync: uuid::Uuid,
+    block: Encoder,
+    block_records: i64,
+}
+
+impl ContainerWriter {
+    pub fn new(schema: &serde_json::Value, properties: &BTreeMap<String, Vec<u8>>) -> Self {
+        let (mut file, sync, schema) =
+            (Encoder::default(), uuid::Uuid::new_v4(), schema.to_string());
+        let avro = [("avro.schema", schema.as_bytes()), ("avro.codec", b"deflate")];
+        let own = properties.iter().map(|(key, value)| (key.as_str(), &value[..]));
+        file.raw(MAGIC);
+        file.array(avro.into_iter().chain(own), |out, (key, value)| {
             out.bytes(key);
             out.bytes(value);
-        },
-    );
-    out.raw(sync);
-    if count > 0 {
+        });
+        file.raw(sync);
+        Self { file, sync, block: Encoder::default(), block_records: 0 }
+    }
+
+    /// The size of the blocks that have ended.
+    pub fn bytes(&self) -> u64 {
+        self.file.0.len() as u64
+    }
+
+    /// Where to encode the next record.
+    pub fn record(&mut self) -> Result<&mut Encoder> {
+        if self.block.0.len() >= BLOCK_BYTES {
+            self.end_block()?;
+        }
+        self.block_records += 1;
+        Ok(&mut self.block)
+    }
+
+    fn end_block(&mut self) -> Result<()> {
         let mut deflater =
             flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(2));
-        let deflated = deflater.write_all(records).and_then(|()| deflater.finish());
-        out.long(count as i64);
-        out.bytes(
+        let deflated = deflater.write_all(&self.block.0).and_then(|()| deflater.finish());
+        self.file.long(std::mem::take(&mut self.block_records));
+        self.file.bytes(
             deflated.map_err(|e| Error::internal("cannot compress a manifest").with_source(e))?,
         );
-        out.raw(sync);
+        self.file.raw(self.sync);
+        self.block.0.clear();
+        Ok(())
     }
-    Ok(out.0)
+
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        if self.block_records > 0 {
+            self.end_block()?;
+        }
+        Ok(self.file.0)
+    }
 }

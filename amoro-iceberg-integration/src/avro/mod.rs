@@ -8,7 +8,7 @@ mod shape;
 
 use amoro_api::{Error, Result};
 
-pub(crate) use container::{Container, write_container};
+pub(crate) use container::{Container, ContainerWriter};
 pub(crate) use shape::{Field, Logical, Shape};
 
 fn cut() -> Error {

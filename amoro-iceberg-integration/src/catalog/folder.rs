@@ -113,7 +113,7 @@ impl Pointer for FolderPointer {
             _ if state.paths.is_relocated() => Ok(()),
             Position::Current(_) if filesystem_version(file.name()).is_some() => Ok(()),
             _ => Err(Error::unsupported(format!(
-                "the table at {} belongs to a catalog, which would not learn of a commit made by path; open it as catalog.namespace.table",
+                "the table at {} belongs to a catalog, which would not learn of a commit made by path; add that catalog to amoro.toml and give the table as catalog.namespace.table",
                 self.folder.parent()
             ))),
         }

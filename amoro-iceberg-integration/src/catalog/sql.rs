@@ -79,7 +79,9 @@ impl SqlCatalog {
             Ok(Err(sqlx::Error::Database(error))) => {
                 let may_have_run = error.code().is_some_and(|code| {
                     code.len() == 5
-                        && ["08", "57", "58", "XX"].iter().any(|class| code.starts_with(class))
+                        && ["08", "53", "57", "58", "XX"]
+                            .iter()
+                            .any(|class| code.starts_with(class))
                 });
                 Err(failed.with_source(error.message().to_owned()).with_retryable(may_have_run))
             }
@@ -122,6 +124,19 @@ impl SqlCatalog {
                 Ok(default_location(&Location::parse(option(&self.config, "warehouse")?)?, name))
             }
         }
+    }
+}
+
+/// False if no row matched, or if the database was locked or picked another writer.
+async fn try_update(update: Statement<'_>, connection: &mut AnyConnection) -> sqlx::Result<bool> {
+    const BUSY: [&str; 7] = ["5", "6", "261", "517", "40001", "40P01", "55P03"];
+    match update.execute(connection).await {
+        Err(sqlx::Error::Database(error))
+            if error.code().is_some_and(|code| BUSY.contains(&&*code)) =>
+        {
+            Ok(false)
+        }
+        result => result.map(|done| done.rows_affected() > 0),
     }
 }
 
@@ -233,9 +248,7 @@ impl Pointer for SqlPointer {
             Some(pointer) => {
                 Ok(Head { location: Location::parse(&pointer)?, pointer: Some(pointer) })
             }
-            None => {
-                Err(no_such_table(&self.catalog, &self.catalog.config, &self.name, context).await)
-            }
+            None => Err(self.missing(context).await),
         }
     }
 
@@ -264,9 +277,10 @@ impl Pointer for SqlPointer {
         let swap = match prepared.await {
             Err(error) => Swap::Refused(error),
             Ok(mut connection) => {
-                match self.catalog.within(QUERY_TIMEOUT, update.execute(&mut connection)).await {
-                    Ok(result) if result.rows_affected() > 0 => Swap::Done,
-                    Ok(_) => Swap::Lost,
+                match self.catalog.within(QUERY_TIMEOUT, try_update(update, &mut connection)).await
+                {
+                    Ok(true) => Swap::Done,
+                    Ok(false) => Swap::Lost,
                     Err(error) if error.is_retryable() => Swap::Unknown(error),
                     Err(error) => Swap::Refused(error),
                 }
@@ -283,6 +297,19 @@ impl Pointer for SqlPointer {
 }
 
 impl SqlPointer {
+    async fn missing(&self, context: &Context) -> Error {
+        let error = no_such_table(&self.catalog, &self.catalog.config, &self.name, context).await;
+        let sql = "SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND table_namespace = $2 AND table_name = $3";
+        let elsewhere =
+            self.catalog.fetch(self.catalog.about(sql, &self.name)).await.unwrap_or_default();
+        match elsewhere.first().and_then(|row| text(row, "catalog_name")) {
+            Some(other) => {
+                error.with_source(format!("the database holds it under the catalog name `{other}`"))
+            }
+            None => error,
+        }
+    }
+
     /// Whether `file` is the table's metadata, or is in its log.
     async fn names(&self, file: &Location, context: &Context) -> Result<bool> {
         let head = self.current(context).await?.location;

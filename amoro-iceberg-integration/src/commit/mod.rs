@@ -55,57 +55,71 @@ impl Update {
     }
 }
 
+/// An `Err` means that nothing was committed.
 #[tracing::instrument(skip_all)]
 pub(crate) async fn commit(
     table: &IcebergTable,
     operation: Arc<dyn Operation>,
     context: &Context,
 ) -> Result<Commit> {
-    let mut state = table.load_for_writing(context).await?;
-    let retries = state.settings.count(&COMMIT_RETRIES)?;
-    let mut wait = state.settings.interval(&COMMIT_MIN_WAIT)?.unwrap_or_default();
-    let max_wait = state.settings.interval(&COMMIT_MAX_WAIT)?.unwrap_or_default();
-    for attempt in 0..=retries {
-        if attempt > 0 {
-            tokio::time::sleep(wait.min(max_wait).mul_f64(fastrand::f64())).await;
-            wait = wait.saturating_mul(2);
-            state = table.load_for_writing(context).await?;
+    let settings = table.last_settings();
+    let retries = settings.count(&COMMIT_RETRIES)?;
+    let mut wait = settings.interval(&COMMIT_MIN_WAIT)?.unwrap_or_default();
+    let max_wait = settings.interval(&COMMIT_MAX_WAIT)?.unwrap_or_default();
+    for retries_left in (0..=retries).rev() {
+        match attempt(table, &operation, context).await {
+            Ok(Some(commit)) => return Ok(commit),
+            Ok(None) => tracing::debug!("another writer committed first"),
+            Err(error) if error.is_retryable() && retries_left > 0 => {
+                tracing::warn!("trying the commit again: {error}")
+            }
+            Err(error) => return Err(error),
         }
-        let update = match operation.clone().decide(&state, context).await? {
-            Decision::Apply(update) => update,
-            Decision::AlreadyDone(change) => return Ok(Commit::Committed(change)),
-            Decision::Conflict(reason) => return Ok(Commit::Conflict(reason)),
-        };
-        let staged = Staged::write(&state, update, context).await?;
-        let swap = table.pointer.swap(&state, &staged.metadata, context).await;
-        // Even a refusal can be the answer to a client's own retry of a request that had landed.
-        let landed = match swap {
-            Swap::Done => Ok(true),
-            _ => has_landed(table, &staged, matches!(swap, Swap::Unknown(_)), context).await,
-        };
-        match (landed, swap) {
-            (Ok(true), _) | (_, Swap::Done) => {
-                table.pointer.settle(context).await;
-                context.storage().discard(&staged.superseded).await;
-                return Ok(Commit::Committed(staged.change));
-            }
-            (Ok(false), Swap::Lost) => context.storage().discard(&staged.files).await,
-            (Ok(false), Swap::Refused(error)) => {
-                context.storage().discard(&staged.files).await;
-                return Err(error);
-            }
-            (Err(error), _) | (_, Swap::Unknown(error)) => {
-                return Ok(Commit::Unknown(format!(
-                    "the commit may or may not have landed, and its files were kept; see whether snapshot {} exists: {error}",
-                    staged.snapshot_id
-                )));
-            }
-        }
+        tokio::time::sleep(wait.min(max_wait).mul_f64(fastrand::f64())).await;
+        wait = wait.saturating_mul(2);
     }
     Ok(Commit::Conflict(format!(
-        "other writers won the commit {} times in a row; run again",
+        "other writers won or locked the commit {} times in a row; run again",
         retries + 1
     )))
+}
+
+/// `None` if the race was lost.
+async fn attempt(
+    table: &IcebergTable,
+    operation: &Arc<dyn Operation>,
+    context: &Context,
+) -> Result<Option<Commit>> {
+    let state = table.load_for_writing(context).await?;
+    let update = match operation.clone().decide(&state, context).await? {
+        Decision::Apply(update) => update,
+        Decision::AlreadyDone(change) => return Ok(Some(Commit::Committed(change))),
+        Decision::Conflict(reason) => return Ok(Some(Commit::Conflict(reason))),
+    };
+    let staged = Staged::write(&state, update, context).await?;
+    let swap = table.pointer.swap(&state, &staged.metadata, context).await;
+    // Even a refusal can be the answer to a client's own retry of a request that had landed.
+    let landed = match swap {
+        Swap::Done => Ok(true),
+        _ => has_landed(table, &staged, matches!(swap, Swap::Unknown(_)), context).await,
+    };
+    let result = match (landed, swap) {
+        (Ok(true), _) | (_, Swap::Done) => {
+            table.pointer.settle(context).await;
+            context.storage().discard(&staged.superseded).await;
+            return Ok(Some(Commit::Committed(staged.change)));
+        }
+        (Ok(false), Swap::Lost) => Ok(None),
+        (Ok(false), Swap::Refused(error)) => Err(error),
+        (Err(error), _) | (_, Swap::Unknown(error)) => {
+            return Ok(Some(Commit::Unknown(format!(
+                "the commit may or may not have landed, and its files were kept; see whether snapshot {} exists: {error}",
+                staged.snapshot_id
+            ))));
+        }
+    };
+    context.storage().discard(&staged.files).await;
+    result
 }
 
 async fn has_landed(

@@ -4,7 +4,7 @@ use amoro_api::{Error, Result};
 use serde_json::Value;
 
 use super::{Stamp, list, optional, record, required};
-use crate::avro::{Container, Encoder, Shape, write_container};
+use crate::avro::{Container, ContainerWriter, Encoder, Shape};
 
 const KNOWN_IDS: std::ops::RangeInclusive<i32> = 500..=519;
 
@@ -80,8 +80,20 @@ impl ManifestList {
                 field["name"]
             )));
         }
-        let mut out = Encoder::default();
+        let parent = stamp.parent_id.map_or("null".into(), |id| id.to_string());
+        let mut properties = vec![
+            ("snapshot-id", stamp.snapshot_id.to_string()),
+            ("parent-snapshot-id", parent),
+            ("format-version", stamp.format_version.to_string()),
+        ];
+        properties.extend(v2.then(|| ("sequence-number", stamp.sequence.to_string())));
+        let properties: BTreeMap<_, _> = properties
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value.into_bytes()))
+            .collect();
+        let mut file = ContainerWriter::new(&self.schema(v2), &properties);
         for manifest in &self.manifests {
+            let out = file.record()?;
             let count = |out: &mut Encoder, count: Option<i64>| {
                 if v2 { out.long(count.unwrap_or(0)) } else { out.optional(count, Encoder::long) }
             };
@@ -95,7 +107,7 @@ impl ManifestList {
             }
             out.long(manifest.added_snapshot_id.unwrap_or(stamp.snapshot_id));
             for [existing, added, deleted] in [manifest.files, manifest.rows] {
-                [added, existing, deleted].into_iter().for_each(|value| count(&mut out, value));
+                [added, existing, deleted].into_iter().for_each(|value| count(out, value));
             }
             out.optional(manifest.partitions.as_ref(), |out, summaries| {
                 out.array(summaries, |out, summary| {
@@ -108,18 +120,7 @@ impl ManifestList {
             out.optional(None::<&[u8]>, Encoder::bytes);
             out.raw(manifest.unknown.clone().unwrap_or_else(|| vec![0; self.unknown_fields.len()]));
         }
-        let parent = stamp.parent_id.map_or("null".into(), |id| id.to_string());
-        let mut properties = vec![
-            ("snapshot-id", stamp.snapshot_id.to_string()),
-            ("parent-snapshot-id", parent),
-            ("format-version", stamp.format_version.to_string()),
-        ];
-        properties.extend(v2.then(|| ("sequence-number", stamp.sequence.to_string())));
-        let properties: BTreeMap<_, _> = properties
-            .into_iter()
-            .map(|(key, value)| (key.to_owned(), value.into_bytes()))
-            .collect();
-        write_container(&self.schema(v2), &properties, self.manifests.len(), &out.0)
+        file.finish()
     }
 
     fn schema(&self, v2: bool) -> Value {

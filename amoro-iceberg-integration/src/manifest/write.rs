@@ -3,18 +3,15 @@ use std::sync::Arc;
 
 use amoro_api::{FileKind, Result};
 use amoro_optimizer::Scalar;
-use rayon::prelude::*;
+
 use serde_json::Value;
 
 use super::list::FieldSummary;
 use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, NewFile, optional, record, required};
-use crate::avro::{Encoder, write_container};
+use crate::avro::{ContainerWriter, Encoder};
 use crate::metadata::SnapshotId;
 use crate::partition::BoundSpec;
 use crate::values;
-
-/// Entries deflate to about a quarter.
-const COMPRESSION: u64 = 4;
 
 /// The snapshot that is being written.
 #[derive(Debug, Clone, Copy)]
@@ -46,9 +43,7 @@ struct DraftKey {
 struct Draft {
     spec: Arc<BoundSpec>,
     holds_deletes: bool,
-    properties: BTreeMap<String, Vec<u8>>,
-    carried_fields: Vec<Value>,
-    records: Encoder,
+    records: ContainerWriter,
     files: [i64; 3],
     rows: [i64; 3],
     min_sequence: Option<i64>,
@@ -105,8 +100,7 @@ impl ManifestWriter {
             carried,
         };
         let key = DraftKey { origin: 0, spec_id: file.spec_id, holds_deletes, is_dead: false };
-        self.draft(key, spec, header)?.push(&row, &stamp);
-        Ok(())
+        self.draft(key, spec, header)?.push(&row, &stamp)
     }
 
     /// Carries an entry over as it was written, marked as existing or as deleted.
@@ -128,8 +122,7 @@ impl ManifestWriter {
             holds_deletes: entry.kind != FileKind::Data,
             is_dead: deleted,
         };
-        self.draft(key, spec, header)?.push(&row, &stamp);
-        Ok(())
+        self.draft(key, spec, header)?.push(&row, &stamp)
     }
 
     fn draft(
@@ -138,21 +131,23 @@ impl ManifestWriter {
         spec: &Arc<BoundSpec>,
         header: impl FnOnce() -> Result<(BTreeMap<String, Vec<u8>>, Vec<Value>)>,
     ) -> Result<&mut Draft> {
-        let has_room = |at: &usize| {
-            (self.drafts[*at].records.0.len() as u64) / COMPRESSION < self.target_bytes
-        };
+        let has_room = |at: &usize| self.drafts[*at].records.bytes() < self.target_bytes;
         let at = self.open.get(&key).copied().filter(has_room).unwrap_or(self.drafts.len());
         if at == self.drafts.len() {
             let (properties, carried_fields) = header()?;
             let summary = FieldSummary { contains_nan: Some(false), ..FieldSummary::default() };
             let partitions = vec![(summary, None); spec.spec.fields.len()];
-            let (spec, records, holds_deletes) =
-                (spec.clone(), Encoder::default(), key.holds_deletes);
+            let (spec, records, holds_deletes) = (
+                spec.clone(),
+                ContainerWriter::new(
+                    &entry_schema(self.stamp.format_version, carried_fields),
+                    &properties,
+                ),
+                key.holds_deletes,
+            );
             self.drafts.push(Draft {
                 spec,
                 holds_deletes,
-                properties,
-                carried_fields,
                 records,
                 files: [0; 3],
                 rows: [0; 3],
@@ -166,13 +161,13 @@ impl ManifestWriter {
 
     /// Each manifest's bytes and its row in the list, which lacks only the path.
     pub fn finish(self) -> Result<Vec<(Vec<u8>, ManifestFile)>> {
-        self.drafts.into_par_iter().map(|draft| draft.finish(&self.stamp)).collect()
+        self.drafts.into_iter().map(|draft| draft.finish(&self.stamp)).collect()
     }
 }
 
 impl Draft {
-    fn push(&mut self, row: &Row<'_>, stamp: &Stamp) {
-        let out = &mut self.records;
+    fn push(&mut self, row: &Row<'_>, stamp: &Stamp) -> Result<()> {
+        let out = self.records.record()?;
         out.long(row.status);
         if stamp.format_version > 1 {
             [Some(row.snapshot_id), row.sequence, row.file_sequence]
@@ -199,27 +194,11 @@ impl Draft {
                 (_, bounds) => _ = bounds.get_or_insert_with(|| (value.clone(), value.clone())),
             }
         }
+        Ok(())
     }
 
     fn finish(self, stamp: &Stamp) -> Result<(Vec<u8>, ManifestFile)> {
-        let mut fields = vec![required("status", 0, "int")];
-        if stamp.format_version > 1 {
-            fields.extend([
-                optional("snapshot_id", 1, "long"),
-                optional("sequence_number", 3, "long"),
-                optional("file_sequence_number", 4, "long"),
-            ]);
-        } else {
-            fields.push(required("snapshot_id", 1, "long"));
-        }
-        fields.extend(self.carried_fields);
-        let count = self.files.iter().sum::<i64>() as usize;
-        let bytes = write_container(
-            &record("manifest_entry", fields),
-            &self.properties,
-            count,
-            &self.records.0,
-        )?;
+        let bytes = self.records.finish()?;
         let summaries = self.partitions.into_iter().zip(self.spec.result_fields()).map(
             |((summary, bounds), field)| {
                 let encode = |value| values::to_bytes(&value, field.data_type());
@@ -242,4 +221,19 @@ impl Draft {
         };
         Ok((bytes, listed))
     }
+}
+
+fn entry_schema(format_version: u8, carried_fields: Vec<Value>) -> Value {
+    let mut fields = vec![required("status", 0, "int")];
+    if format_version > 1 {
+        fields.extend([
+            optional("snapshot_id", 1, "long"),
+            optional("sequence_number", 3, "long"),
+            optional("file_sequence_number", 4, "long"),
+        ]);
+    } else {
+        fields.push(required("snapshot_id", 1, "long"));
+    }
+    fields.extend(carried_fields);
+    record("manifest_entry", fields)
 }

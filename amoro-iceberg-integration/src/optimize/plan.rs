@@ -21,12 +21,24 @@ pub(crate) async fn plan(state: State, options: &Optimize, context: &Context) ->
     index.refuse_other_formats()?;
     metadata.default_spec.check_writable()?;
     index.partitions.iter().try_for_each(|partition| partition.spec.check_writable())?;
-    let conditions = options.filter.iter().chain(&policy.filter);
+    let schema = &metadata.schema.arrow;
+    let own_filter = policy.filter.iter().map(|condition| {
+        Filter::parse(condition, schema).map_err(|e| e.context("self-optimizing.filter"))
+    });
+    let mut delete_settings =
+        FileSettings::for_deletes(&state.settings, schema)?.match_lz4(&state, context).await?;
+    delete_settings.metrics.clear();
     let planner = Arc::new(Planner {
-        filters: conditions
-            .map(|condition| Filter::parse(condition, &metadata.schema.arrow))
+        filters: options
+            .filter
+            .iter()
+            .map(|condition| Filter::parse(condition, schema))
+            .chain(own_filter)
             .collect::<Result<_>>()?,
-        data_settings: FileSettings::for_data(&state.settings, &metadata.schema.arrow)?,
+        data_settings: FileSettings::for_data(&state.settings, schema)?
+            .match_lz4(&state, context)
+            .await?,
+        delete_settings,
         rules: ReadRules::new(metadata)?,
         options: options.clone(),
         policy,
@@ -48,6 +60,7 @@ struct Planner {
     filters: Vec<Filter>,
     rules: ReadRules,
     data_settings: FileSettings,
+    delete_settings: FileSettings,
 }
 
 /// A partition that is to be compacted.
@@ -189,11 +202,7 @@ impl Planner {
         let is_rewrite = treatment == Treatment::Rewrite;
         // Position deletes must stay in the partition of their data file.
         let spec = if is_rewrite { &metadata.default_spec } else { &partition.spec };
-        let mut settings = self.data_settings.clone();
-        if !is_rewrite {
-            settings = FileSettings::for_deletes(&self.state.settings, &metadata.schema.arrow)?;
-            settings.metrics.clear();
-        }
+        let settings = if is_rewrite { &self.data_settings } else { &self.delete_settings }.clone();
         let sources =
             spec.spec.fields.iter().filter_map(|field| metadata.column(field.source_id).cloned());
         let work = Work {

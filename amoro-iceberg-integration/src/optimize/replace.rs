@@ -119,6 +119,9 @@ impl Replace {
         let mut update =
             Update::new("replace", outputs.iter().flat_map(|(_, files)| files.clone()).collect());
         update.removed = index.entries().filter(goes).cloned().collect();
+        if update.removed.is_empty() && now.iter().all(|task| task.spec.work.is_none()) {
+            return Ok(Decision::AlreadyDone(Change::default()));
+        }
         // With the planned sequence number, equality deletes that landed since still apply.
         update.added_sequence = Some(base_sequence);
         let mut ids: Vec<_> = outputs.iter().map(|(id, _)| *id).collect();

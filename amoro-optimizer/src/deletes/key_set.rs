@@ -10,6 +10,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{DataType, Field, SchemaRef};
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 use crate::fields::{field_id, values_of};
 use crate::job::Job;
@@ -98,10 +99,7 @@ impl KeySet {
     /// `expected` keys are a hint. Beyond `limit` bytes, the set moves to disk.
     pub fn new(job: &Arc<Job>, limit: u64, expected: u64) -> Self {
         let limit = limit.max(1 << 20);
-        let table = KeyTable {
-            entries: HashTable::with_capacity(expected.min(limit / 96) as usize),
-            ..KeyTable::default()
-        };
+        let table = KeyTable::with_capacity(expected, limit);
         Self { job: job.clone(), limit, table, spilled: None }
     }
 
@@ -111,7 +109,7 @@ impl KeySet {
 
     pub fn insert(&mut self, keys: &Rows, sequence_of: impl Fn(usize) -> i64) -> Result<()> {
         for (row, key) in keys.iter().enumerate() {
-            if self.spilled.is_none() && self.table.would_outgrow(self.limit) {
+            if self.spilled.is_none() && self.table.would_outgrow(key.data(), self.limit) {
                 self.spill()?;
             }
             match &self.spilled {
@@ -128,8 +126,8 @@ impl KeySet {
             Partitions::new(&disk, (self.limit as usize / 8 / PARTITIONS).clamp(4 << 10, 256 << 10))
         };
         let mut spilled = Spilled { keys: partitions(), probes: partitions() };
-        for entry in &table.entries {
-            spilled.keys.push(table.key(entry), &[entry.sequence])?;
+        for (key, sequence) in table.offsets.iter().map(|at| record(&table.records, *at)) {
+            spilled.keys.push(key, &[sequence])?;
         }
         self.spilled = Some(Mutex::new(spilled));
         Ok(())
@@ -143,16 +141,22 @@ impl KeySet {
         probe_of: impl Fn(usize) -> Probe,
         mut deleted: impl FnMut(Probe),
     ) -> Result<()> {
-        let mut spilled = self.spilled.as_ref().map(lock);
-        for (row, key) in keys.iter().enumerate() {
-            let probe = probe_of(row);
-            match &mut spilled {
-                None if self.table.deletes(key.data(), probe.sequence) => deleted(probe),
-                None => {}
-                Some(spilled) => spilled.probes.push(
-                    key.data(),
-                    &[probe.sequence, probe.file as i64, probe.position as i64],
-                )?,
+        if let Some(mut spilled) = self.spilled.as_ref().map(lock) {
+            return keys.iter().enumerate().try_for_each(|(row, key)| {
+                let Probe { sequence, file, position } = probe_of(row);
+                spilled.probes.push(key.data(), &[sequence, file as i64, position as i64])
+            });
+        }
+        // In steps whose loads do not wait on each other, so that their cache misses overlap.
+        let hashes: Vec<_> = keys.iter().map(|key| hash(key.data())).collect();
+        let (mut suspects, mut count) = (vec![0; hashes.len()], 0);
+        for (row, hash) in hashes.iter().enumerate() {
+            suspects[count] = row;
+            count += usize::from(self.table.offsets.find(*hash, |_| true).is_some());
+        }
+        for row in suspects[..count].iter().copied() {
+            if self.table.deletes(keys.row(row).data(), hashes[row], probe_of(row).sequence) {
+                deleted(probe_of(row));
             }
         }
         Ok(())
@@ -165,7 +169,7 @@ impl KeySet {
             self.job.context.check_cancelled()?;
             let mut join = |table: KeyTable| {
                 spilled.probes.read(partition, |key, [sequence, file, position]| {
-                    if table.deletes(key, sequence) {
+                    if table.deletes(key, hash(key), sequence) {
                         deleted(Probe { sequence, file: file as usize, position: position as u64 });
                     }
                     Ok(())
@@ -173,7 +177,7 @@ impl KeySet {
             };
             let mut table = KeyTable::default();
             spilled.keys.read(partition, |key, [sequence]| {
-                if table.would_outgrow(self.limit * 3 / 4) {
+                if table.would_outgrow(key, self.limit * 3 / 4) {
                     join(std::mem::take(&mut table))?;
                 }
                 table.insert(key, sequence);
@@ -189,54 +193,68 @@ fn hash(key: &[u8]) -> u64 {
     foldhash::fast::FixedState::default().hash_one(key)
 }
 
+/// The table holds only offsets, so that a miss, the usual case, touches little memory.
 #[derive(Default)]
 struct KeyTable {
-    entries: HashTable<Entry>,
-    keys: Vec<u8>,
+    offsets: HashTable<usize>,
+    /// For each key: its sequence, its length, and its bytes.
+    records: Vec<u8>,
 }
 
-struct Entry {
-    start: usize,
-    length: u32,
-    sequence: i64,
+const RECORD_HEADER: usize = 12;
+
+#[inline]
+fn record(records: &[u8], offset: usize) -> (&[u8], i64) {
+    let header = &records[offset..][..RECORD_HEADER];
+    let length = u32::from_le_bytes(std::array::from_fn(|byte| header[8 + byte])) as usize;
+    (
+        &records[offset + RECORD_HEADER..][..length],
+        i64::from_le_bytes(std::array::from_fn(|byte| header[byte])),
+    )
 }
 
 impl KeyTable {
-    fn key(&self, entry: &Entry) -> &[u8] {
-        &self.keys[entry.start..][..entry.length as usize]
+    /// Reserved memory costs nothing until it is written.
+    fn with_capacity(keys: u64, limit: u64) -> Self {
+        let bytes = keys.saturating_mul(64).min(limit);
+        Self {
+            offsets: HashTable::with_capacity(keys.min(limit / 48) as usize),
+            records: Vec::with_capacity(bytes as usize),
+        }
     }
 
-    /// Growing holds the old table and one of twice its size at once.
-    fn would_outgrow(&self, limit: u64) -> bool {
-        let tables = if self.entries.len() == self.entries.capacity() { 3 } else { 1 };
-        (self.entries.capacity() * 8 / 7 * (size_of::<Entry>() + 1) * tables + self.keys.len() * 2)
-            as u64
-            > limit
+    /// Growing holds the old allocation and the new one at once.
+    fn would_outgrow(&self, key: &[u8], limit: u64) -> bool {
+        let tables = if self.offsets.len() == self.offsets.capacity() { 3 } else { 1 };
+        let needed = self.records.len() + RECORD_HEADER + key.len();
+        let copies = if needed > self.records.capacity() { 2 } else { 1 };
+        (self.offsets.capacity() * 8 / 7 * 9 * tables + needed * copies) as u64 > limit
     }
 
     fn insert(&mut self, key: &[u8], sequence: i64) {
-        let keys = &mut self.keys;
-        let key_of = |entry: &Entry| &keys[entry.start..][..entry.length as usize];
-        match self.entries.entry(
+        let records = &mut self.records;
+        match self.offsets.entry(
             hash(key),
-            |entry| key_of(entry) == key,
-            |entry| hash(key_of(entry)),
+            |at| record(records, *at).0 == key,
+            |at| hash(record(records, *at).0),
         ) {
-            hashbrown::hash_table::Entry::Occupied(mut known) => {
-                known.get_mut().sequence = known.get().sequence.max(sequence)
+            Entry::Occupied(known) => {
+                let newest = record(records, *known.get()).1.max(sequence);
+                records[*known.get()..][..8].copy_from_slice(&newest.to_le_bytes());
             }
-            hashbrown::hash_table::Entry::Vacant(slot) => {
-                slot.insert(Entry { start: keys.len(), length: key.len() as u32, sequence });
-                keys.extend_from_slice(key);
+            Entry::Vacant(slot) => {
+                slot.insert(records.len());
+                records.extend(sequence.to_le_bytes());
+                records.extend((key.len() as u32).to_le_bytes());
+                records.extend_from_slice(key);
             }
         }
     }
 
     #[inline]
-    fn deletes(&self, key: &[u8], sequence: i64) -> bool {
-        self.entries
-            .find(hash(key), |entry| self.key(entry) == key)
-            .is_some_and(|entry| entry.sequence > sequence)
+    fn deletes(&self, key: &[u8], hash: u64, sequence: i64) -> bool {
+        let found = self.offsets.find(hash, |at| record(&self.records, *at).0 == key);
+        found.is_some_and(|at| record(&self.records, *at).1 > sequence)
     }
 }
 

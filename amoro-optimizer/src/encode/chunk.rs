@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
-use parquet::basic::{Encoding, PageType};
+use parquet::basic::{Encoding, PageType, Type};
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
@@ -79,9 +79,15 @@ impl ChunkEncoder {
     /// `allowance` is the memory that this column may hold in open pages and its dictionary.
     pub fn new(layout: &Layout, leaf: usize, allowance: u64, spill: Arc<Spill>) -> Self {
         let (options, leaf) = (layout.options(), layout.leaves()[leaf].clone());
-        let within = |bytes: u64, share: u64| bytes.min((allowance / share).max(8 << 10)) as usize;
+        let within = |bytes: u64, share: u64| {
+            bytes.min((allowance / share).max(8 << 10)).min(options.codec.page_limit()) as usize
+        };
         Self {
-            values: value_encoder(&leaf.column, within(options.dictionary_bytes, 1)),
+            values: value_encoder(
+                &leaf.column,
+                within(options.dictionary_bytes, 1),
+                within(options.page_bytes, 2),
+            ),
             leaf,
             codec: options.codec,
             page_rows: options.page_rows.max(1) as usize,
@@ -114,7 +120,7 @@ impl ChunkEncoder {
 
     fn is_page_full(&self) -> bool {
         self.open.rows >= self.page_rows
-            || self.open.levels >= self.page_rows.max(1 << 20)
+            || self.open.levels >= self.page_rows.max(self.page_bytes)
             || self.values.page_bytes() >= self.page_bytes
             || self.values.is_dictionary_full()
     }
@@ -166,6 +172,7 @@ impl ChunkEncoder {
         }
         let values = self.values.finish_page(&mut body, self.bloom.as_mut());
         (stats.indexed, stats.bounds, stats.nans) = (values.indexed, values.bounds, values.nans);
+        stats.unencoded_bytes = values.unencoded_bytes;
         let header = Header {
             kind: header::DATA_PAGE,
             count: stats.levels,
@@ -234,6 +241,7 @@ impl ChunkEncoder {
                 .as_ref()
                 .and_then(|b| Some((self.leaf.scalar(&b.min)?, self.leaf.scalar(&b.max)?))),
         };
+        let is_byte_array = self.leaf.column.physical_type() == Type::BYTE_ARRAY;
         let page_encodings = page_encodings(&pages, has_dictionary);
         let metadata = ColumnChunkMetaData::builder(self.leaf.column.clone())
             .set_compression(self.codec.recorded())
@@ -246,6 +254,9 @@ impl ChunkEncoder {
             .set_total_uncompressed_size(compressed.iter().map(|page| page.raw_bytes as i64).sum())
             .set_dictionary_page_offset(has_dictionary.then_some(0))
             .set_data_page_offset(first_data_page)
+            .set_unencoded_byte_array_data_bytes(
+                is_byte_array.then(|| pages.iter().map(|page| page.unencoded_bytes as i64).sum()),
+            )
             .set_statistics(chunk_statistics(&self.leaf, values.bounds.as_ref(), &stats))
             .build()
             .map_err(|e| Error::internal("cannot describe a column chunk").with_source(e))?;

@@ -21,6 +21,7 @@ pub(super) struct PageStats {
     pub levels: usize,
     pub nulls: usize,
     pub nans: u64,
+    pub unencoded_bytes: u64,
     pub indexed: bool,
     pub bounds: Option<Bounds>,
 }

@@ -19,6 +19,8 @@ pub(super) struct PageValues {
     pub indexed: bool,
     pub bounds: Option<Bounds>,
     pub nans: u64,
+    /// For byte arrays, their size without length prefixes.
+    pub unencoded_bytes: u64,
 }
 
 /// A whole chunk's values.
@@ -55,12 +57,20 @@ pub(super) trait ValueEncoder: Send {
 pub(super) fn value_encoder(
     column: &ColumnDescriptor,
     dictionary_limit: usize,
+    page_limit: usize,
 ) -> Box<dyn ValueEncoder> {
-    fn boxed<T: Physical>(physical: T, limit: usize, is_boolean: bool) -> Box<dyn ValueEncoder> {
+    fn boxed<T: Physical>(
+        physical: T,
+        limit: usize,
+        page_limit: usize,
+        is_boolean: bool,
+    ) -> Box<dyn ValueEncoder> {
         Box::new(Typed {
             physical,
             is_boolean,
             limit,
+            page_limit,
+            expanded_bytes: 0,
             mode: Mode::first(limit),
             dictionary: Dictionary::new(physical),
             indexed_pages: 0,
@@ -71,18 +81,18 @@ pub(super) fn value_encoder(
     }
     let limit = dictionary_limit;
     match (column.physical_type(), value_width(column)) {
-        (Type::BOOLEAN, _) => boxed(physical::Boolean, 0, true),
-        (Type::INT32, _) => boxed(physical::Int32, limit, false),
-        (Type::INT64, _) => boxed(physical::Int64, limit, false),
-        (Type::FLOAT, _) => boxed(physical::Float, limit, false),
-        (Type::DOUBLE, _) => boxed(physical::Double, limit, false),
+        (Type::BOOLEAN, _) => boxed(physical::Boolean, 0, page_limit, true),
+        (Type::INT32, _) => boxed(physical::Int32, limit, page_limit, false),
+        (Type::INT64, _) => boxed(physical::Int64, limit, page_limit, false),
+        (Type::FLOAT, _) => boxed(physical::Float, limit, page_limit, false),
+        (Type::DOUBLE, _) => boxed(physical::Double, limit, page_limit, false),
         // Java writes no dictionaries of fixed-width bytes in version 1 pages, and some readers
         // rely on that.
         (_, Some(width)) if column.converted_type() == ConvertedType::DECIMAL => {
-            boxed(physical::WideDecimal(width), 0, false)
+            boxed(physical::WideDecimal(width), 0, page_limit, false)
         }
-        (_, Some(width)) => boxed(physical::Binary(Some(width)), 0, false),
-        (_, None) => boxed(physical::Binary(None), limit, false),
+        (_, Some(width)) => boxed(physical::Binary(Some(width)), 0, page_limit, false),
+        (_, None) => boxed(physical::Binary(None), limit, page_limit, false),
     }
 }
 
@@ -104,6 +114,9 @@ struct Typed<T> {
     physical: T,
     is_boolean: bool,
     limit: usize,
+    page_limit: usize,
+    /// The size of `indices` as plain values.
+    expanded_bytes: usize,
     mode: Mode,
     dictionary: Dictionary<T>,
     indexed_pages: usize,
@@ -128,7 +141,13 @@ impl<T: Physical> Typed<T> {
         }
     }
 
+    /// Gives up the dictionary, unless a few long values would make one enormous page.
     fn expand(&mut self) {
+        if self.expanded_bytes > 2 * self.page_limit {
+            self.mode = Mode::Indexed;
+            return;
+        }
+        self.expanded_bytes = 0;
         self.plain.gather(self.physical, self.dictionary.entries(), &self.indices);
         self.indices.clear();
         self.dictionary.clear();
@@ -155,12 +174,14 @@ impl<T: Physical> Typed<T> {
         let nans = count_nans(physical, self.indices.iter().map(value));
         body.push(self.index_width() as u8);
         rle::encode(&self.indices, self.index_width(), body);
+        let unencoded_bytes =
+            std::mem::take(&mut self.expanded_bytes).saturating_sub(4 * self.indices.len()) as u64;
         self.indices.clear();
         self.indexed_pages += 1;
         if self.is_dictionary_full() {
             self.mode = Mode::Plain;
         }
-        PageValues { indexed: true, bounds, nans }
+        PageValues { indexed: true, bounds, nans, unencoded_bytes }
     }
 
     fn finish_plain_page(&mut self, body: &mut Vec<u8>, bloom: Option<&mut Sbbf>) -> PageValues {
@@ -175,8 +196,10 @@ impl<T: Physical> Typed<T> {
         } else {
             body.extend_from_slice(&self.plain.data);
         }
+        let unencoded_bytes =
+            self.plain.data.len().saturating_sub(4 * (self.plain.offsets.len() - 1)) as u64;
         self.plain.clear();
-        PageValues { indexed: false, bounds, nans }
+        PageValues { indexed: false, bounds, nans, unencoded_bytes }
     }
 }
 
@@ -199,6 +222,7 @@ impl<T: Physical> ValueEncoder for Typed<T> {
     }
 
     fn append(&mut self, values: Values<'_>, range: Range<usize>, expected: usize) {
+        let known = self.indices.len();
         match (self.mode, values) {
             (Mode::Plain, Values::Plain(plain)) => {
                 self.plain.extend(self.physical, plain, range.start, range.end)
@@ -213,6 +237,13 @@ impl<T: Physical> ValueEncoder for Typed<T> {
                 self.dictionary.translate(source, &indices[range], &mut self.indices)
             }
         }
+        let (physical, entries) = (self.physical, self.dictionary.entries());
+        let length = |index: &u32| {
+            physical.width().unwrap_or_else(|| {
+                entries.offsets[*index as usize + 1] - entries.offsets[*index as usize]
+            })
+        };
+        self.expanded_bytes += self.indices[known..].iter().map(length).sum::<usize>();
         if self.is_dictionary_full() && self.indexed_pages == 0 {
             self.expand();
         } else if self.mode == Mode::Trial && self.indices.len() >= SAMPLE {
@@ -234,7 +265,7 @@ impl<T: Physical> ValueEncoder for Typed<T> {
     }
 
     fn finish_page(&mut self, body: &mut Vec<u8>, bloom: Option<&mut Sbbf>) -> PageValues {
-        if self.mode == Mode::Trial {
+        if self.mode == Mode::Trial && !self.indices.is_empty() {
             // The page ended before the sample was whole: judge by the page alone.
             if self.dictionary.len() * 2 < self.indices.len() {
                 self.mode = Mode::Indexed

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::damaged;
 
+/// Hadoop reads no larger frame, and the `parquet` crate no page of several frames.
+const HADOOP_FRAME: usize = 250 << 10;
+
 /// A compression codec for Parquet pages, with its level.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -15,8 +18,10 @@ use super::damaged;
 pub enum Codec {
     Uncompressed,
     Snappy,
-    /// Written as `LZ4_RAW`; the Parquet specification has withdrawn Hadoop's framing.
-    Lz4,
+    /// What Arrow's writers call lz4. Older Trino cannot read it.
+    Lz4Raw,
+    /// What Java calls lz4, in Hadoop's framing. DuckDB cannot read it.
+    Lz4Hadoop,
     Gzip(u32),
     Brotli(u32),
     Zstd(i32),
@@ -41,13 +46,15 @@ impl Codec {
         Ok(match name.trim().to_lowercase().as_str() {
             "uncompressed" | "none" => Self::Uncompressed,
             "snappy" => Self::Snappy,
-            "lz4" | "lz4_raw" => Self::Lz4,
+            "lz4" => Self::Lz4Hadoop,
+            "lz4_raw" => Self::Lz4Raw,
+            "lzo" => return Err(Error::unsupported("the codec `lzo` is not supported")),
             "gzip" => Self::Gzip(level_in(6, 0..=9)? as u32),
             "brotli" => Self::Brotli(level_in(1, 0..=11)? as u32),
             "zstd" => Self::Zstd(level_in(3, -131_072..=22)?),
             _ => {
-                return Err(Error::unsupported(format!(
-                    "the codec `{name}` is not supported; use zstd, snappy, gzip, lz4, brotli or uncompressed"
+                return Err(Error::invalid(format!(
+                    "`{name}` is not a codec; use zstd, snappy, gzip, lz4, brotli or uncompressed"
                 )));
             }
         })
@@ -58,11 +65,17 @@ impl Codec {
         match self {
             Self::Uncompressed => Compression::UNCOMPRESSED,
             Self::Snappy => Compression::SNAPPY,
-            Self::Lz4 => Compression::LZ4_RAW,
+            Self::Lz4Raw => Compression::LZ4_RAW,
+            Self::Lz4Hadoop => Compression::LZ4,
             Self::Gzip(_) => Compression::GZIP(Default::default()),
             Self::Brotli(_) => Compression::BROTLI(Default::default()),
             Self::Zstd(_) => Compression::ZSTD(Default::default()),
         }
+    }
+
+    /// The size at which to end a page or a dictionary, whatever the table allows.
+    pub(crate) fn page_limit(self) -> u64 {
+        if self == Self::Lz4Hadoop { HADOOP_FRAME as u64 / 4 } else { 1 << 30 }
     }
 
     /// Replaces `out` with the compressed `raw`.
@@ -75,7 +88,21 @@ impl Codec {
                 let length = snap::raw::Encoder::new().compress(raw, out);
                 length.map(|length| out.truncate(length)).map_err(io::Error::other)
             }
-            Self::Lz4 => out.write_all(&lz4_flex::block::compress(raw)),
+            Self::Lz4Raw => out.write_all(&lz4_flex::block::compress(raw)),
+            Self::Lz4Hadoop if raw.len() > HADOOP_FRAME => {
+                return Err(Error::unsupported(
+                    "a value is too large for lz4 as Java frames it; choose another codec",
+                ));
+            }
+            Self::Lz4Hadoop => {
+                let block = lz4_flex::block::compress(raw);
+                out.extend(
+                    [raw.len(), block.len()]
+                        .into_iter()
+                        .flat_map(|length| (length as u32).to_be_bytes()),
+                );
+                out.write_all(&block)
+            }
             Self::Gzip(level) => {
                 let mut encoder =
                     flate2::write::GzEncoder::new(out, flate2::Compression::new(level));

@@ -91,6 +91,23 @@ pub(crate) fn can_decode(chunk: &ColumnChunkMetaData) -> bool {
     can_decompress(chunk.compression()) && chunk.encodings().all(known)
 }
 
+/// About the memory that a chunk's values take once they are expanded. May block.
+pub(crate) fn expanded_bytes(group: &RowGroup, chunk: &ColumnChunkMetaData) -> f64 {
+    let (stored, values) = (chunk.uncompressed_size() as f64, chunk.num_values() as f64);
+    let by_dictionary = || {
+        let header = Pages { group, rest: chunk_range(chunk).ok()?, window: Bytes::new() }
+            .next_header()
+            .ok()?;
+        (header.kind == header::DICTIONARY_PAGE)
+            .then(|| values * header.raw_bytes as f64 / header.count.max(1) as f64)
+    };
+    match (value_width(chunk.column_descr()), chunk.unencoded_byte_array_data_bytes()) {
+        (Some(width), _) => values * width as f64,
+        (None, Some(bytes)) => bytes as f64 + 4.0 * values,
+        (None, None) => by_dictionary().unwrap_or(0.0).max(stored),
+    }
+}
+
 #[derive(Default)]
 struct Buffers {
     raw: Vec<u8>,

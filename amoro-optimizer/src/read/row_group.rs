@@ -21,7 +21,7 @@ use super::{DataFile, Projection};
 use crate::conform::{Conformer, Matching};
 use crate::fields::field_id;
 use crate::layout::leaves_of;
-use crate::page::decode::Selection;
+use crate::page::decode::{Selection, expanded_bytes};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 2 << 20;
@@ -175,11 +175,7 @@ impl RowGroup {
             .iter()
             .flat_map(|root| leaves_of(stored, *root))
             .map(|leaf| self.metadata().column(leaf));
-        let bytes: f64 = chunks
-            .map(|chunk| {
-                chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()) as f64
-            })
-            .sum();
+        let bytes: f64 = chunks.map(|chunk| expanded_bytes(self, chunk)).sum();
         let batch_rows = (BATCH_BYTES as f64 * self.rows() as f64 / bytes.max(1.0)) as usize;
 
         let mut builder =

@@ -6,6 +6,7 @@ use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
+use crate::Scalar;
 use crate::encode::{Chunk, ChunkBody, ChunkStats};
 use crate::layout::{Layout, Leaf};
 use crate::page::decode::{Page, PageSink, Values, decode_chunk};
@@ -100,6 +101,15 @@ fn trusted_stats(leaf: &Leaf, stored: &ColumnChunkMetaData) -> Option<ChunkStats
     let is_bytes = matches!(stored.column_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY);
     let bounds =
         (leaf.scalar(statistics.min_bytes_opt()?)?, leaf.scalar(statistics.max_bytes_opt()?)?);
+    // Older writers do not tell the two zeros apart.
+    let signed = |bound, zero: f64| {
+        if matches!(bound, Scalar::Float(value) if value.get() == 0.0) {
+            Scalar::float(zero)
+        } else {
+            bound
+        }
+    };
+    let bounds = (signed(bounds.0, -0.0), signed(bounds.1, 0.0));
     let trusted = bounds.0 <= bounds.1 && !(is_bytes && statistics.is_min_max_deprecated());
     trusted.then_some(ChunkStats { nulls, nans: 0, bounds: Some(bounds) })
 }

@@ -23,7 +23,7 @@ use crate::job::Job;
 use crate::layout::{Layout, Leaf};
 
 const CREATED_BY: &str = concat!("amoro-rs version ", env!("CARGO_PKG_VERSION"));
-const COPY_STEP: u64 = 8 << 20;
+const COPY_STEP: u64 = 4 << 20;
 
 pub(super) struct FileWriter {
     job: Arc<Job>,

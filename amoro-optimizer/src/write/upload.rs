@@ -7,9 +7,8 @@ use tokio::task::JoinSet;
 
 use crate::job::Job;
 
-/// All parts but the last have exactly this size, which some stores require.
-const PART_BYTES: usize = 8 << 20;
-const PARTS_IN_FLIGHT: usize = 3;
+/// S3's least. All parts but the last have exactly this size, which some stores require.
+const PART_BYTES: usize = 5 << 20;
 
 /// Sends a file to storage as it grows, without copying its bytes. A small file is one request.
 pub(super) struct Upload {
@@ -51,7 +50,7 @@ impl Upload {
 
     async fn send_part(&mut self) -> Result<()> {
         self.job.context.check_cancelled()?;
-        self.wait_until(PARTS_IN_FLIGHT - 1).await?;
+        self.wait_until((self.job.budget.upload as usize / PART_BYTES).saturating_sub(2)).await?;
         let payload = self.take_part();
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
