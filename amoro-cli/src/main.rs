@@ -17,6 +17,8 @@ use tracing_subscriber::prelude::*;
 
 // The pipeline frees on one thread what it allocated on another, which the system's allocator
 // answers by holding on to memory.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const DEFAULT_CONFIG: &str = "amoro.toml";
 const USAGE_ERROR: u8 = 2;
