@@ -15,6 +15,10 @@ os.environ.update(
     AWS_REGION="us-east-1",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    GCE_METADATA_HOST="127.0.0.1:9",
+    GCE_METADATA_ROOT="127.0.0.1:9",
+    GCE_METADATA_IP="127.0.0.1:9",
+    IDENTITY_ENDPOINT="http://127.0.0.1:9",
     SPARK_LOCAL_IP="127.0.0.1",
 )
 

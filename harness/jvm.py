@@ -1,4 +1,4 @@
-"""Spark and Trino, on a lake's PostgreSQL catalog."""
+"""Spark and Trino on a lake's PostgreSQL catalog, and the Java programs in `java`."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 import trino.dbapi
 from pyspark.sql import SparkSession
 
-from harness import TOOLS, free_port
+from harness import ROOT, TOOLS, free_port
 from harness.lake import CATALOG, Lake
+from harness.servers import serving
 
 TRINO = TOOLS / "trino" / "opt" / "trino-server"
 
@@ -25,14 +27,50 @@ class Engine:
     pid: int
 
 
+def iceberg_jars() -> str:
+    iceberg = Path(str(files("snowpark_connect_deps_iceberg"))) / "jars"
+    jars = [*iceberg.glob("iceberg-spark-runtime-3.5_2.12-*.jar")]
+    return ":".join(map(str, [*jars, *TRINO.glob("plugin/iceberg/postgresql-*.jar")]))
+
+
+@cache
+def java_command() -> tuple[str, ...]:
+    """Compiles our programs. The name of one goes after this."""
+    classes, libraries = TOOLS / "classes", f"{iceberg_jars()}:{files('pyspark')}/jars/*"
+    sources = (ROOT / "harness" / "java").glob("*.java")
+    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", classes, *sources], check=True)
+    return ("java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{classes}:{libraries}")
+
+
+@contextmanager
+def metastore(folder: Path) -> Iterator[str]:
+    port = free_port()
+    settings = [
+        "-Dhive.metastore.schema.verification=false",
+        "-Ddatanucleus.schema.autoCreateAll=true",
+        f"-Dhive.metastore.warehouse.dir=file://{folder}/warehouse",
+    ]
+    with serving([*java_command(), *settings, "Metastore", port], port, folder):
+        yield f"thrift://127.0.0.1:{port}"
+
+
+@contextmanager
+def rest_server(lake: Lake, s3: str) -> Iterator[str]:
+    """Iceberg's own REST handlers, on the lake's catalog and the S3 server's bucket."""
+    port = free_port()
+    with serving(
+        [*java_command(), "RestCatalog", lake.jdbc, s3, "s3://lake/rest", port],
+        port,
+        lake.folder / "rest",
+    ):
+        yield f"http://127.0.0.1:{port}"
+
+
 @contextmanager
 def spark(lake: Lake, cores: int = 2) -> Iterator[Engine]:
     """Has the lake as the catalog `lake`, and a filesystem catalog `folder`."""
-    iceberg = Path(str(files("snowpark_connect_deps_iceberg"))) / "jars"
-    jars = [*iceberg.glob("iceberg-spark-runtime-3.5_2.12-*.jar")]
-    jars += TRINO.glob("plugin/iceberg/postgresql-*.jar")
     settings = {
-        "driver.extraClassPath": ":".join(map(str, jars)),
+        "driver.extraClassPath": iceberg_jars(),
         "driver.host": "127.0.0.1",
         "driver.bindAddress": "127.0.0.1",
         "driver.memory": "6g",
@@ -74,6 +112,7 @@ def trino_server(lake: Lake) -> Iterator[Engine]:
     (home / "etc" / "config.properties").write_text(
         "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
         f"node.external-address=127.0.0.1\nhttp-server.http.port={port}\n"
+        "query.max-run-time=5m\n"
         f"discovery.uri=http://127.0.0.1:{port}\nplugin.dir={home}/plugin\n"
     )
     (home / "etc" / "catalog" / f"{CATALOG}.properties").write_text(

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -13,6 +14,7 @@ from typing import Any
 
 import duckdb
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.table import Table
 
 from harness import ROOT, free_port
 
@@ -42,11 +44,29 @@ def postgres() -> Iterator[int]:
             run("pg_ctl", "-m", "immediate", "stop")
 
 
-class Lake:
+class Client:
+    """The command, with the catalog `lake`."""
+
+    def __init__(self, folder: Path, options: dict[str, str], profile: str = "debug") -> None:
+        self.folder = folder
+        config = folder / f"{uuid.uuid4()}.toml"
+        lines = [f'"{key}" = "{value}"' for key, value in {"format": "iceberg", **options}.items()]
+        config.write_text("\n".join([f"[catalogs.{CATALOG}]", *lines]))
+        binary = os.environ.get("AMORO_BINARY", str(ROOT / "target" / profile / "amoro"))
+        self.command = [binary, "--json", "--config", str(config)]
+
+    def amoro(self, *arguments: object, succeeds: bool = True) -> Any:
+        done = subprocess.run([*self.command, *map(str, arguments)], capture_output=True, text=True)
+        self.printed = done.stdout + done.stderr
+        if (done.returncode == 0) != succeeds:
+            raise AssertionError(f"exit {done.returncode}: {self.printed}")
+        return json.loads(done.stdout)
+
+
+class Lake(Client):
     """A warehouse in `folder`, in PostgreSQL if there is a port and else in SQLite."""
 
     def __init__(self, folder: Path, port: int | None = None, profile: str = "debug") -> None:
-        self.folder = folder
         self.warehouse = f"file://{folder}/warehouse"
         self.jdbc = f"jdbc:postgresql://127.0.0.1:{port}/postgres?user=postgres"
         self.uri = f"sqlite:///{folder}/catalog.db"
@@ -54,22 +74,29 @@ class Lake:
             self.uri = f"postgresql+psycopg2://postgres@127.0.0.1:{port}/postgres"
         self.catalog = SqlCatalog(CATALOG, uri=self.uri, warehouse=self.warehouse)
         self.catalog.create_namespace_if_not_exists("db")
-        config = folder / "amoro.toml"
-        config.write_text(
-            f'[catalogs.{CATALOG}]\nformat = "iceberg"\ntype = "sql"\n'
-            f'uri = "{self.uri}"\nwarehouse = "{self.warehouse}"\n'
+        super().__init__(
+            folder, {"type": "sql", "uri": self.uri, "warehouse": self.warehouse}, profile
         )
-        binary = os.environ.get("AMORO_BINARY", str(ROOT / "target" / profile / "amoro"))
-        self.command = [binary, "--json", "--config", str(config)]
-
-    def amoro(self, *arguments: object, succeeds: bool = True) -> Any:
-        done = subprocess.run([*self.command, *map(str, arguments)], capture_output=True, text=True)
-        if (done.returncode == 0) != succeeds:
-            raise AssertionError(f"exit {done.returncode}: {done.stdout}{done.stderr}")
-        return json.loads(done.stdout)
 
     def metadata(self, name: str) -> str:
         return self.catalog.load_table(f"db.{name}").metadata_location
+
+
+def reachable(table: Table) -> set[str]:
+    """Every file that PyIceberg finds in a table's metadata."""
+    metadata = table.metadata
+    files = {table.metadata_location, *(entry.metadata_file for entry in metadata.metadata_log)}
+    files |= {
+        file.statistics_path for file in [*metadata.statistics, *metadata.partition_statistics]
+    }
+    files |= {snapshot.manifest_list for snapshot in metadata.snapshots}
+    listed = (snapshot.manifests(table.io) for snapshot in metadata.snapshots)
+    for path, manifest in {one.manifest_path: one for some in listed for one in some}.items():
+        files |= {
+            path,
+            *(entry.data_file.file_path for entry in manifest.fetch_manifest_entry(table.io)),
+        }
+    return files
 
 
 def duck() -> duckdb.DuckDBPyConnection:

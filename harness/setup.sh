@@ -1,5 +1,5 @@
 # Installs the engines under target/tools and puts their Python on the PATH.
-# Source it from the repository's root. With `jvm`, it adds Spark and Trino.
+# Source it from the repository's root. With `jvm`, it adds Spark, Trino and the S3 servers.
 
 tools=${AMORO_TOOLS:-$PWD/target/tools}
 
@@ -8,6 +8,12 @@ debian_packages() {
     [ "$(id -u)" = 0 ] || as_root=sudo
     $as_root apt-get update -qq
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
+}
+
+conda_packages() {
+    [ -d "$tools/$1/bin" ] && return
+    command -v micromamba >/dev/null || { echo "$2 needs micromamba; install it" >&2; exit 1; }
+    micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
 }
 
 command -v pg_ctl >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl' >/dev/null ||
@@ -19,10 +25,8 @@ export PATH="$tools/venv/bin:$PATH"
 pip install --quiet -r harness/requirements.txt
 
 if [ "${1:-}" = jvm ]; then
-    command -v java >/dev/null || debian_packages openjdk-17-jre-headless
+    command -v javac >/dev/null || debian_packages openjdk-17-jdk-headless
     pip install --quiet -r harness/requirements-jvm.txt
-    if [ ! -d "$tools/trino/opt/trino-server" ]; then
-        command -v micromamba >/dev/null || { echo "Trino needs micromamba; install it" >&2; exit 1; }
-        micromamba create --yes --quiet --prefix "$tools/trino" --channel conda-forge trino-server=434
-    fi
+    conda_packages trino trino-server=434
+    conda_packages stores minio-server seaweedfs=4.18
 fi

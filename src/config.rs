@@ -8,11 +8,20 @@ use toml::{Table, Value};
 const MAX_BYTES: u64 = 16 << 20;
 
 /// The contents of an `amoro.toml`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Config {
     /// One for each `[catalogs.NAME]`.
     pub catalogs: Vec<CatalogConfig>,
+    /// From `[storage]`, for [`ContextBuilder::storage_option`](crate::ContextBuilder::storage_option).
+    pub storage: Properties,
+}
+
+// By hand, since storage options hold secrets.
+impl std::fmt::Debug for Config {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Config").field("catalogs", &self.catalogs).finish_non_exhaustive()
+    }
 }
 
 impl Config {
@@ -58,11 +67,21 @@ impl FromStr for Config {
         })?;
         let mut config = Self::default();
         for (key, value) in file {
-            let ("catalogs", Value::Table(catalogs)) = (key.as_str(), value) else {
-                return Err(Error::invalid(format!(
-                    "unknown key `{key}`; the file holds sections like [catalogs.NAME]{}",
-                    did_you_mean(&key, ["catalogs"].iter().filter(|known| **known != key))
-                )));
+            let catalogs = match (key.as_str(), value) {
+                ("catalogs", Value::Table(catalogs)) => catalogs,
+                ("storage", options @ Value::Table(_)) => {
+                    flatten("", options, &mut config.storage)?;
+                    continue;
+                }
+                _ => {
+                    let hint = did_you_mean(
+                        &key,
+                        ["catalogs", "storage"].iter().filter(|known| **known != key),
+                    );
+                    return Err(Error::invalid(format!(
+                        "unknown key `{key}`; the file holds [storage] and sections like [catalogs.NAME]{hint}"
+                    )));
+                }
             };
             for (name, entry) in catalogs {
                 config.catalogs.push(

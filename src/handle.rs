@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Context, FileInfo, Optimize, Report, Result, Rows, RunOptions, ScanOptions, Snapshot,
-    Table, TableInfo, WriteOptions,
+    Action, Alteration, Context, FileInfo, Moment, Optimize, Ref, Report, Result, Rows, RunOptions,
+    ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
 };
 
 /// An open table with the context that it works in. Every call sees the table's latest state.
@@ -47,6 +47,21 @@ impl TableHandle {
     /// The files of a snapshot, or of the current one.
     pub async fn files(&self, snapshot: Option<&str>) -> Result<Vec<FileInfo>> {
         self.table.files(snapshot, &self.context).await
+    }
+
+    /// The branches and tags, by name.
+    pub async fn refs(&self) -> Result<Vec<Ref>> {
+        self.table.refs(&self.context).await
+    }
+
+    /// The id of the snapshot that was current at `moment`, for a scan or a rollback.
+    pub async fn snapshot_as_of(&self, moment: impl Into<Moment>) -> Result<String> {
+        self.table.snapshot_as_of(moment.into(), &self.context).await
+    }
+
+    /// Changes the table's definition or its refs, in one commit. A dry run only checks that it could.
+    pub async fn alter(&self, alterations: &[Alteration], dry_run: bool) -> Result<Report> {
+        self.table.alter(alterations, dry_run, &self.context).await
     }
 
     /// The fully merged rows, in no promised order.

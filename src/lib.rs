@@ -13,17 +13,18 @@
 //! ```
 //!
 //! Calls need a Tokio runtime with timers and I/O enabled. Their CPU work runs on the threads of
-//! the [`Context`]. Cargo features choose the formats and catalogs: `iceberg`, `sqlite` and
-//! `postgres`, all on by default.
+//! the [`Context`]. Cargo features choose the formats, catalogs and stores. All are on by default.
 
 mod config;
 mod handle;
+mod maintain;
 pub mod parquet_file;
 mod sdk;
 
 pub use amoro_api::*;
 pub use config::Config;
 pub use handle::TableHandle;
+pub use maintain::MaintainOptions;
 pub use sdk::Amoro;
 
 /// The formats that this build's cargo features chose.

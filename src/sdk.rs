@@ -21,7 +21,7 @@ pub struct Amoro {
 }
 
 impl Amoro {
-    /// The built-in formats, all cores, local storage and no catalogs.
+    /// The built-in formats, all cores, the built-in stores and no catalogs.
     pub fn new() -> Result<Self> {
         Context::builder().build().map(Self::with_context)
     }
@@ -29,6 +29,11 @@ impl Amoro {
     /// The built-in formats, with the caller's stores, threads and memory.
     pub fn with_context(context: Context) -> Self {
         Self { registry: builtin_formats(), context, catalogs: BTreeMap::new() }
+    }
+
+    /// The same formats and catalogs under another context, such as one with its own progress.
+    pub fn in_context(self, context: Context) -> Self {
+        Self { context, ..self }
     }
 
     /// Uses these formats in place of the built-in ones.
@@ -43,7 +48,7 @@ impl Amoro {
         self
     }
 
-    /// Adds the catalogs of an `amoro.toml`.
+    /// Adds the catalogs of an `amoro.toml`. Its storage options are for the context.
     pub fn with_config(self, config: Config) -> Self {
         config.catalogs.into_iter().fold(self, Self::with_catalog)
     }
@@ -56,6 +61,10 @@ impl Amoro {
     /// What all tables opened here share.
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    pub(crate) fn has_catalog(&self, name: &str) -> bool {
+        self.catalogs.contains_key(name)
     }
 
     /// Connects to a catalog.

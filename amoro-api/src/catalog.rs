@@ -5,7 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::table::unsupported;
-use crate::{Context, Error, NewTable, OpenOptions, Properties, Result, Table};
+use crate::{
+    CatalogAlteration, Context, Error, NewTable, OpenOptions, Properties, Report, Result, Table,
+};
 
 /// A table's name within a catalog.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,12 +20,18 @@ impl TableName {
     /// Parts become folder names, so none may be empty, a dot or two, or hold a slash.
     pub fn new(namespace: Vec<String>, name: String) -> Result<Self> {
         let table = Self { namespace, name };
-        let unusable =
-            |part: &String| matches!(part.as_str(), "" | "." | "..") || part.contains(['/', '\\']);
-        if table.namespace.is_empty() || table.namespace.iter().chain([&table.name]).any(unusable) {
+        if Self::check_namespace(&table.namespace).is_err() || is_unusable(&table.name) {
             return Err(Error::invalid(format!("`{table}` is not a name like namespace.table")));
         }
         Ok(table)
+    }
+
+    /// Fails unless tables can be named in a namespace with these levels.
+    pub fn check_namespace(levels: &[String]) -> Result<()> {
+        if levels.is_empty() || levels.iter().any(|level| is_unusable(level)) {
+            return Err(Error::invalid(format!("`{}` is not a namespace", levels.join("."))));
+        }
+        Ok(())
     }
 
     /// The levels of the namespace, outermost first.
@@ -35,6 +43,10 @@ impl TableName {
     pub fn name(&self) -> &str {
         &self.name
     }
+}
+
+fn is_unusable(part: &str) -> bool {
+    matches!(part, "" | "." | "..") || part.contains(['/', '\\'])
 }
 
 impl FromStr for TableName {
@@ -128,5 +140,32 @@ pub trait Catalog: Debug + Send + Sync {
         context: &Context,
     ) -> Result<()> {
         Err(unsupported("creating tables"))
+    }
+
+    /// All namespaces at all depths, each as its levels, sorted.
+    async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {
+        let tables = self.tables(context).await?;
+        let mut namespaces: Vec<_> = tables.into_iter().map(|table| table.namespace).collect();
+        namespaces.dedup();
+        Ok(namespaces)
+    }
+
+    /// A namespace's properties, with secret values hidden.
+    async fn namespace_properties(
+        &self,
+        namespace: &[String],
+        context: &Context,
+    ) -> Result<Properties> {
+        Ok(Properties::new())
+    }
+
+    /// Changes a namespace or a table's name. A dry run only checks that it could.
+    async fn alter(
+        &self,
+        alteration: &CatalogAlteration,
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        Err(unsupported("changing catalogs"))
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::units::format_size;
-use crate::{Error, ErrorKind, Result, Storage};
+use crate::{Error, ErrorKind, Properties, Result, Storage, StorageAccess};
 
 const MIN_MEMORY: u64 = 16 << 20;
 const MAX_THREADS: usize = 4096;
@@ -35,12 +35,12 @@ pub enum Progress {
 #[derive(Clone)]
 pub struct Context {
     shared: Arc<Shared>,
+    storage: Storage,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
 struct Shared {
-    storage: Storage,
     pool: rayon::ThreadPool,
     memory: u64,
     free_blocks: Arc<Semaphore>,
@@ -48,7 +48,7 @@ struct Shared {
 }
 
 impl Context {
-    /// Starts from all cores, local storage and the default memory budget.
+    /// Starts from all cores, the built-in stores and the default memory budget.
     pub fn builder() -> ContextBuilder {
         ContextBuilder::default()
     }
@@ -72,9 +72,15 @@ impl Context {
         self
     }
 
+    /// A context that reaches storage with a catalog's or a table's own options and credentials.
+    #[must_use]
+    pub fn with_access(&self, access: &StorageAccess) -> Self {
+        Self { storage: self.storage.with_access(access), ..self.clone() }
+    }
+
     /// The stores, by location.
     pub fn storage(&self) -> &Storage {
-        &self.shared.storage
+        &self.storage
     }
 
     /// The number of threads for CPU work.
@@ -173,13 +179,21 @@ impl Reservation {
 }
 
 /// Builds a [`Context`].
-#[derive(Debug, Default)]
+#[derive(Default)]
 #[must_use]
 pub struct ContextBuilder {
+    storage_options: Properties,
     threads: Option<usize>,
     memory: Option<u64>,
     spill_dir: Option<PathBuf>,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
+}
+
+// By hand, since storage options hold secrets.
+impl fmt::Debug for ContextBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ContextBuilder").finish_non_exhaustive()
+    }
 }
 
 impl ContextBuilder {
@@ -207,6 +221,12 @@ impl ContextBuilder {
         self
     }
 
+    /// Sets an option of the built-in stores, such as `s3.endpoint`. It wins over the environment.
+    pub fn storage_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.storage_options.insert(key.into(), value.into());
+        self
+    }
+
     /// Checks the limits and starts the threads.
     pub fn build(self) -> Result<Context> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
@@ -229,7 +249,6 @@ impl ContextBuilder {
             .build()
             .map_err(|e| Error::internal("cannot start worker threads").with_source(e))?;
         let shared = Shared {
-            storage: Storage::new(self.stores)?,
             pool,
             memory,
             free_blocks: Arc::new(Semaphore::new((memory / BLOCK) as usize)),
@@ -237,6 +256,7 @@ impl ContextBuilder {
         };
         Ok(Context {
             shared: Arc::new(shared),
+            storage: Storage::new(self.stores, self.storage_options)?,
             cancellation: CancellationToken::new(),
             on_progress: None,
         })

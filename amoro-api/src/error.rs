@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Storage or a catalog failed.
     Storage,
+    /// Storage or a catalog refused the credentials, or there are none.
+    Denied,
     /// The work cannot fit the memory budget.
     OutOfBudget,
     /// The caller cancelled the work.

@@ -65,6 +65,10 @@ pub struct Capabilities {
     pub time_travel: bool,
     /// It creates tables.
     pub create: bool,
+    /// It has branches and tags.
+    pub refs: bool,
+    /// It changes a table's definition.
+    pub alter: bool,
     /// The kinds of write that it takes.
     pub writes: Vec<WriteMode>,
     /// The [names](crate::Action::name) of the actions that it plans.
@@ -83,6 +87,9 @@ pub struct OpenOptions {
     /// Settings that win over the table's own while it is open. They are not stored, and a format
     /// refuses a key that it does not know.
     pub settings: Properties,
+    /// The branch that reads, writes and compactions work on, if not the main one. A format that
+    /// has no branches refuses it.
+    pub branch: Option<String>,
 }
 
 impl OpenOptions {
@@ -94,6 +101,12 @@ impl OpenOptions {
     /// Sets [`relocate`](Self::relocate).
     pub fn with_relocate(mut self, relocate: bool) -> Self {
         self.relocate = relocate;
+        self
+    }
+
+    /// Sets [`branch`](Self::branch).
+    pub fn with_branch(mut self, branch: impl Into<String>) -> Self {
+        self.branch = Some(branch.into());
         self
     }
 
@@ -123,6 +136,8 @@ pub struct NewTable {
     pub key: Vec<String>,
     /// Partition expressions: a column, or such as `day(ts)` and `bucket(16, id)`.
     pub partitioning: Vec<String>,
+    /// The table's own [sort terms](crate::Order::Sort).
+    pub sort_order: Vec<String>,
     /// Stored with the table.
     pub properties: Properties,
     /// Checks all of this and creates nothing.
@@ -138,6 +153,7 @@ impl NewTable {
             schema,
             key: Vec::new(),
             partitioning: Vec::new(),
+            sort_order: Vec::new(),
             properties,
             dry_run: false,
         }
@@ -155,6 +171,12 @@ impl NewTable {
         expressions: impl IntoIterator<Item = S>,
     ) -> Self {
         self.partitioning = expressions.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets [`sort_order`](Self::sort_order).
+    pub fn with_sort_order<S: Into<String>>(mut self, terms: impl IntoIterator<Item = S>) -> Self {
+        self.sort_order = terms.into_iter().map(Into::into).collect();
         self
     }
 

@@ -5,12 +5,15 @@
 //! [`Table::commit`]. [`run`] drives them in one process.
 
 mod action;
+mod alter;
 mod catalog;
 mod context;
 mod error;
 mod format;
 mod health;
+mod maintain;
 mod model;
+mod moment;
 mod plan;
 mod report;
 mod rows;
@@ -20,19 +23,27 @@ mod storage;
 mod table;
 pub mod units;
 
-pub use action::{Action, Optimize, OptimizeMode};
+pub use action::{
+    Action, CreateTags, ExpireData, ExpireSnapshots, Optimize, OptimizeMode, Order,
+    RemoveDanglingDeletes, RemoveOrphans, RewriteManifests,
+};
+pub use alter::{Alteration, CatalogAlteration, Ref, RefKind};
 pub use catalog::{Catalog, CatalogConfig, TableName};
 pub use context::{Context, ContextBuilder, Progress, Reservation};
 pub use error::{Error, ErrorKind, Result, did_you_mean};
 pub use format::{Capabilities, Format, NewTable, OpenOptions, Registry};
 pub use health::{Health, PartitionHealth, SizeClass};
+pub use maintain::{Maintenance, Schedule, maintain};
 pub use model::{FileInfo, FileKind, Snapshot, TableInfo};
-pub use plan::{Change, Commit, Plan, Task, TaskOutput, TaskSummary, Work};
+pub use moment::Moment;
+pub use plan::{Change, Cleanup, Commit, Plan, Task, TaskOutput, TaskSummary, Work};
 pub use report::{Failure, Outcome, Report};
 pub use rows::{Rows, ScanOptions, WriteMode, WriteOptions};
 pub use run::{RunOptions, run};
 pub use settings::{Origin, Properties, Property, PropertyKind, Setting, Settings};
-pub use storage::{LocalStore, Location, Storage};
+#[cfg(feature = "s3")]
+pub use storage::aws;
+pub use storage::{CredentialVendor, LocalStore, Location, Storage, StorageAccess, StoredFile};
 pub use table::Table;
 
 pub use {arrow_array, arrow_schema, async_trait::async_trait, object_store};

@@ -22,6 +22,8 @@ pub struct TableInfo {
     pub key: Vec<String>,
     /// Partition expressions such as `day(ts)`.
     pub partitioning: Vec<String>,
+    /// The table's own [sort terms](crate::Order::Sort).
+    pub sort_order: Vec<String>,
     /// The table's own properties, with secret values hidden.
     pub properties: Properties,
     /// The effective settings that govern maintenance.
@@ -46,6 +48,7 @@ impl TableInfo {
             schema: schema.into(),
             key: Vec::new(),
             partitioning: Vec::new(),
+            sort_order: Vec::new(),
             properties: Properties::new(),
             settings: Vec::new(),
             current_snapshot: None,

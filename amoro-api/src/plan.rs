@@ -57,6 +57,12 @@ pub struct Plan {
     pub task_retries: u32,
     /// Independent of each other; empty when there is nothing to do.
     pub tasks: Vec<Task>,
+    /// What the commit should change, as far as that is known beforehand.
+    #[serde(default)]
+    pub expected: Change,
+    /// What the plan leaves alone although it was asked for, and why.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl Plan {
@@ -72,6 +78,8 @@ impl Plan {
             allow_partial_commit: false,
             task_retries: 0,
             tasks: Vec::new(),
+            expected: Change::default(),
+            notes: Vec::new(),
         }
     }
 
@@ -129,6 +137,16 @@ pub struct TaskSummary {
     pub data_bytes: u64,
     /// Delete files that it applies or drops.
     pub delete_files: u64,
+    /// For work that moves no rows: the snapshots, refs or files that it acts on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
+}
+
+impl TaskSummary {
+    /// Work of this name on no files yet.
+    pub fn new(work: impl Into<String>) -> Self {
+        Self { work: work.into(), ..Self::default() }
+    }
 }
 
 /// What a task wrote. Nothing names those files until the commit.
@@ -196,6 +214,8 @@ impl AddAssign for Work {
 pub enum Commit {
     /// The change is in the table.
     Committed(Change),
+    /// The table needs the change no longer, so nothing was committed.
+    Unneeded,
     /// The table changed in a way that rules the commit out, for this reason.
     Conflict(String),
     /// The answer was lost, for this reason. The commit may have landed, so its files must stay.
@@ -215,4 +235,42 @@ pub struct Change {
     pub files_removed: u64,
     /// Data and delete files that it now lists.
     pub files_added: u64,
+    /// What it did to history and to storage.
+    #[serde(flatten)]
+    pub cleanup: Cleanup,
+    /// What went wrong after the commit, such as a file that could not be deleted.
+    pub failure: Option<String>,
+}
+
+/// Changes to a table's history, metadata and storage.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Cleanup {
+    /// Snapshots that the table no longer has.
+    pub snapshots_expired: u64,
+    /// Files of any kind that were deleted from storage.
+    pub files_deleted: u64,
+    /// Their size.
+    pub bytes_deleted: u64,
+    /// Manifests that a rewrite of manifests merged.
+    pub manifests_removed: u64,
+    /// Those that it made of them.
+    pub manifests_added: u64,
+    /// New branches and tags.
+    pub refs_created: Vec<String>,
+    /// Branches and tags that were dropped or that expired.
+    pub refs_removed: Vec<String>,
+}
+
+impl AddAssign for Cleanup {
+    fn add_assign(&mut self, other: Self) {
+        self.snapshots_expired += other.snapshots_expired;
+        self.files_deleted += other.files_deleted;
+        self.bytes_deleted += other.bytes_deleted;
+        self.manifests_removed += other.manifests_removed;
+        self.manifests_added += other.manifests_added;
+        self.refs_created.extend(other.refs_created);
+        self.refs_removed.extend(other.refs_removed);
+    }
 }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, Error, ErrorKind, OptimizeMode, Result, TaskSummary, Work};
+use crate::{Change, Cleanup, Commit, Error, ErrorKind, OptimizeMode, Result, TaskSummary, Work};
 
 /// How an action or a write ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +59,8 @@ pub struct Failure {
     pub message: String,
 }
 
-/// The result of an action or a write. The counts cover committed work only.
+/// The result of an action or a write. The counts cover committed work, or after a dry run what
+/// the plan expects.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -78,6 +79,13 @@ pub struct Report {
     /// Bytes and rows moved.
     #[serde(flatten)]
     pub work: Work,
+    /// Changes to history, metadata and storage.
+    #[serde(flatten)]
+    pub cleanup: Cleanup,
+    /// The commits that landed. Not all commits make a snapshot.
+    pub commits: u64,
+    /// What was left alone although it was asked for, and why.
+    pub notes: Vec<String>,
     /// What was planned.
     pub tasks: Vec<TaskSummary>,
     /// All that went wrong.
@@ -90,15 +98,30 @@ impl Report {
         let failure = |outcome, message| Failure { outcome, kind: None, message };
         match commit {
             Commit::Committed(change) => {
-                self.snapshots.extend(change.snapshot);
-                self.files_removed += change.files_removed;
-                self.files_added += change.files_added;
+                self.failures
+                    .extend(change.failure.clone().map(|why| failure(Outcome::Failed, why)));
+                self.count(change);
+                self.commits += 1;
                 self.work += work;
             }
+            Commit::Unneeded => {}
             Commit::Conflict(reason) => self.failures.push(failure(Outcome::Conflict, reason)),
             Commit::Unknown(reason) => self.failures.push(failure(Outcome::Unknown, reason)),
         }
         self.update_outcome();
+    }
+
+    /// Counts what a dry run would change, and makes the outcome [`Outcome::Planned`].
+    pub fn record_planned(&mut self, change: Change) {
+        self.count(change);
+        self.outcome = Outcome::Planned;
+    }
+
+    fn count(&mut self, change: Change) {
+        self.snapshots.extend(change.snapshot);
+        self.files_removed += change.files_removed;
+        self.files_added += change.files_added;
+        self.cleanup += change.cleanup;
     }
 
     /// Counts an error and updates the outcome.
@@ -116,7 +139,7 @@ impl Report {
 
     fn update_outcome(&mut self) {
         let any = |outcome| self.failures.iter().any(|failure| failure.outcome == outcome);
-        self.outcome = match (self.snapshots.is_empty(), self.failures.is_empty()) {
+        self.outcome = match (self.commits == 0, self.failures.is_empty()) {
             _ if any(Outcome::Unknown) => Outcome::Unknown,
             (true, true) => Outcome::NothingToDo,
             (false, true) => Outcome::Committed,
@@ -134,5 +157,13 @@ impl Report {
         let message = format!("{}: {}", self.outcome, messages.join("; "));
         let error = Error::new(first.kind.unwrap_or(ErrorKind::Storage), message);
         Err(error.with_retryable(self.outcome == Outcome::Conflict))
+    }
+}
+
+impl From<&Error> for Report {
+    fn from(error: &Error) -> Self {
+        let mut report = Self::default();
+        report.record_error(error);
+        report
     }
 }

@@ -61,7 +61,7 @@ impl fmt::Debug for Rows {
 #[non_exhaustive]
 #[must_use]
 pub struct ScanOptions {
-    /// An older snapshot, which is read with the schema that it had.
+    /// A snapshot's id or a tag, which is read with the schema that it had, or a branch.
     pub snapshot: Option<String>,
     /// Top-level columns, in the order wanted.
     pub columns: Option<Vec<String>>,

@@ -24,6 +24,8 @@ pub struct RunOptions {
     /// one fails. With `None`, a plan is committed whole or not at all, unless the table allows
     /// partial commits.
     pub commit_every: Option<u64>,
+    /// Leaves the tasks that would read more than this many bytes of data files for a later run.
+    pub max_bytes: Option<u64>,
 }
 
 impl RunOptions {
@@ -43,6 +45,12 @@ impl RunOptions {
         self.commit_every = Some(bytes);
         self
     }
+
+    /// Sets [`max_bytes`](Self::max_bytes).
+    pub fn with_max_bytes(mut self, max_bytes: u64) -> Self {
+        self.max_bytes = Some(max_bytes);
+        self
+    }
 }
 
 /// Plans, executes and commits an action in this process, until the table needs no more of it.
@@ -59,22 +67,34 @@ pub async fn run(
 ) -> Result<Report> {
     let mut report = Report::default();
     let mut plan = table.plan(action, context).await?;
+    let mut bytes_left = options.max_bytes.unwrap_or(u64::MAX);
+    report.notes.clone_from(&plan.notes);
     for pass in 1..=MAX_PASSES {
-        if plan.tasks.is_empty() {
+        let tasks = affordable(&plan, &mut bytes_left);
+        let deferred = plan.tasks.len() - tasks.len();
+        if deferred > 0 {
+            report.notes.push(format!(
+                "{deferred} of {} tasks do not fit the limit on bytes, and wait for another run",
+                plan.tasks.len()
+            ));
+        }
+        if tasks.is_empty() {
             break;
         }
         report.mode = report.mode.max(plan.mode);
-        report.tasks.extend(plan.tasks.iter().map(|task| task.summary.clone()));
+        report.tasks.extend(tasks.iter().map(|task| task.summary.clone()));
         if options.dry_run {
-            report.outcome = Outcome::Planned;
+            report.record_planned(plan.expected.clone());
             break;
         }
         tracing::debug!(pass, tasks = plan.tasks.len(), "running a plan");
         let head = plan.base_snapshot.clone();
         let mut running = Pass { table, plan: &plan, options, context, report: &mut report, head };
-        running.run().await;
+        running.run(&tasks).await;
         let head = running.head;
-        if pass == MAX_PASSES || report.outcome != Outcome::Committed {
+        let may_repeat =
+            matches!(action, Action::Optimize(_)) && deferred == 0 && pass < MAX_PASSES;
+        if !may_repeat || report.outcome != Outcome::Committed {
             break;
         }
         // With a live writer there is always more to do; its files are the next run's work.
@@ -90,6 +110,13 @@ pub async fn run(
     Ok(report)
 }
 
+fn affordable<'a>(plan: &'a Plan, bytes_left: &mut u64) -> Vec<&'a Task> {
+    let fits = |task: &&Task| {
+        bytes_left.checked_sub(task.summary.data_bytes).map(|rest| *bytes_left = rest).is_some()
+    };
+    plan.tasks.iter().filter(fits).collect()
+}
+
 struct Pass<'a> {
     table: &'a Arc<dyn Table>,
     plan: &'a Plan,
@@ -101,16 +128,16 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn run(&mut self) {
+    async fn run(&mut self, tasks: &[&Task]) {
         if let Err(error) = self.table.reserve(self.plan, self.context).await {
             return self.report.record_error(&error);
         }
         let bytes_of = |task: &Task| task.summary.data_bytes;
-        self.context.report(Progress::Planned(self.plan.tasks.iter().map(bytes_of).sum()));
+        self.context.report(Progress::Planned(tasks.iter().map(|task| bytes_of(task)).sum()));
 
         let partial = self.plan.allow_partial_commit || self.options.commit_every.is_some();
         let workers = self.context.child();
-        let mut waiting = self.plan.tasks.iter();
+        let mut waiting = tasks.iter().copied();
         let mut running = JoinSet::new();
         let (mut finished, mut finished_bytes, mut unused) = (Vec::new(), 0, Vec::new());
         let mut renewal =

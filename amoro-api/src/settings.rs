@@ -50,6 +50,8 @@ pub enum PropertyKind {
     Flag,
     /// Milliseconds or an age; negative means never.
     Interval,
+    /// Minutes or an age.
+    Minutes,
     /// Anything.
     Text,
 }
@@ -106,6 +108,11 @@ impl Property {
             PropertyKind::Interval => {
                 interval(value).map(|v| v.map_or("-1".into(), |v| v.as_millis().to_string()))
             }
+            // Amoro reads some of these as a bare number, and all of them with a unit of minutes.
+            PropertyKind::Minutes => minutes(value).map(|age| match age.as_millis() % 60_000 {
+                0 => (age.as_secs() / 60).to_string(),
+                _ => format!("{}ms", age.as_millis()),
+            }),
             PropertyKind::Text => Ok(value.to_owned()),
         };
         normal.map_err(|e| e.context(self.key))
@@ -198,6 +205,16 @@ impl Settings {
         self.get(property).parse(interval)
     }
 
+    /// A property of kind [`PropertyKind::Minutes`].
+    pub fn minutes(&self, property: &Property) -> Result<Duration> {
+        self.get(property).parse(minutes)
+    }
+
+    /// Whether any layer sets the property.
+    pub fn is_set(&self, property: &Property) -> bool {
+        self.get(property).origin != Origin::Default
+    }
+
     fn lookup(&self, key: &str) -> Option<Setting> {
         self.layers.iter().find_map(|(origin, layer)| {
             Some(Setting { key: key.to_owned(), value: layer.get(key)?.clone(), origin: *origin })
@@ -243,6 +260,10 @@ fn interval(text: &str) -> Result<Option<Duration>> {
         Ok(millis) => Ok(u64::try_from(millis).ok().map(Duration::from_millis)),
         Err(_) => parse_age(text).map(Some),
     }
+}
+
+fn minutes(text: &str) -> Result<Duration> {
+    parse_age(text).or_else(|error| parse_age(&format!("{text}m")).map_err(|_| error))
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 
 use crate::{
-    Action, Commit, Context, Error, FileInfo, Plan, Report, Result, Rows, ScanOptions, Snapshot,
-    TableInfo, Task, TaskOutput, WriteOptions,
+    Action, Alteration, Commit, Context, Error, FileInfo, Moment, Plan, Ref, Report, Result, Rows,
+    ScanOptions, Schedule, Snapshot, TableInfo, Task, TaskOutput, WriteOptions,
 };
 
 /// An open table. Every call sees the table's latest state.
@@ -21,8 +21,34 @@ pub trait Table: Debug + Send + Sync {
     /// All retained snapshots, oldest first.
     async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>>;
 
-    /// The files of a snapshot, or of the current one.
+    /// The files of a snapshot, by its id or a ref's name, or of the current one.
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>>;
+
+    /// The branches and tags, by name.
+    async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
+        Ok(Vec::new())
+    }
+
+    /// The id of the snapshot that was current at `moment`.
+    async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
+        Err(unsupported("time travel"))
+    }
+
+    /// Makes all of the changes in one commit. A dry run only checks that it could.
+    async fn alter(
+        &self,
+        alterations: &[Alteration],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        Err(unsupported("altering tables"))
+    }
+
+    /// The actions that the table's properties call for. It holds none that deletes anything
+    /// unless some setting asks for that.
+    async fn schedule(&self, context: &Context) -> Result<Schedule> {
+        Ok(Schedule::default())
+    }
 
     /// The fully merged rows, in no promised order.
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {

@@ -83,6 +83,12 @@ pub fn format_size(bytes: u64) -> String {
     format!("{value:.1} PiB")
 }
 
+/// Formats milliseconds since the Unix epoch for people, in UTC.
+pub fn format_time(timestamp_ms: i64) -> String {
+    let time = chrono::DateTime::from_timestamp_millis(timestamp_ms);
+    time.map_or(timestamp_ms.to_string(), |time| time.format("%F %T").to_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,10 +4,11 @@ mod arguments;
 mod commands;
 mod json_rows;
 mod show;
+mod types;
 
 use std::process::ExitCode;
 
-use amoro::{Amoro, Config, Context, Error, ErrorKind, OpenOptions, Result};
+use amoro::{Amoro, Config, Context, Error, ErrorKind, Result};
 use arguments::{Arguments, Command, Global};
 use clap::Parser;
 use show::Printer;
@@ -63,37 +64,17 @@ fn main() -> ExitCode {
 
 /// Returns whether the command succeeded.
 async fn run(global: &Global, command: Command, printer: &Printer) -> Result<bool> {
-    let amoro = Amoro::with_context(context(global)?).with_config(config(global)?);
+    let config = config(global)?;
+    let amoro = Amoro::with_context(context(global, &config)?).with_config(config);
     cancel_on_signal(amoro.context().clone())?;
-    let mut options = OpenOptions::new().with_relocate(global.relocate);
-    options.settings.extend(global.set.iter().cloned());
-    let open = async |table: &str| amoro.open_with(table, &options).await;
-    match command {
-        Command::Formats => commands::formats(&amoro, printer),
-        Command::Inspect { table } => {
-            commands::inspect(&open(&table).await?, &global.repeat(&table), printer).await
-        }
-        Command::Snapshots { table } => commands::snapshots(&open(&table).await?, printer).await,
-        Command::Files { table, snapshot } => {
-            commands::files(&open(&table).await?, snapshot.as_deref(), printer).await
-        }
-        Command::Scan(scan) => commands::scan(&open(&scan.table).await?, scan, printer).await,
-        Command::Create(_) if !global.set.is_empty() => {
-            Err(Error::invalid("--set is not stored; give a new table --property"))
-        }
-        Command::Create(create) => commands::create(&amoro, create, printer).await,
-        Command::Write(write) => {
-            return commands::write(&open(&write.table).await?, write, printer).await;
-        }
-        Command::Optimize(optimize) => {
-            return commands::optimize(&open(&optimize.table).await?, optimize, printer).await;
-        }
-    }
-    .map(|()| true)
+    commands::run(&amoro, global, command, printer).await
 }
 
-fn context(global: &Global) -> Result<Context> {
-    let mut builder = Context::builder();
+fn context(global: &Global, config: &Config) -> Result<Context> {
+    let mut builder = config
+        .storage
+        .iter()
+        .fold(Context::builder(), |builder, (key, value)| builder.storage_option(key, value));
     if let Some(threads) = global.threads {
         builder = builder.threads(threads);
     }

@@ -30,14 +30,20 @@ impl Printer {
 
     /// Prints a report, with its failures on standard error. Returns whether it is a success.
     pub fn report(&self, report: &Report, for_people: impl FnOnce() -> String) -> Result<bool> {
-        let mut json = serde_json::json!(report);
-        json["error"] = report.failures.first().map(|failure| failure.message.clone()).into();
-        self.result(&json, for_people)?;
+        self.result(&report_json(report, report), for_people)?;
         report
-            .failures
+            .notes
             .iter()
-            .for_each(|failure| note(&format!("error: {}", printable(&failure.message))));
+            .filter(|_| !self.json)
+            .for_each(|text| note(&format!("note: {}", printable(text))));
+        self.failures("", report);
         Ok(report.outcome.is_success())
+    }
+
+    pub fn failures(&self, about: &str, report: &Report) {
+        for failure in &report.failures {
+            note(&format!("error: {}", printable(&format!("{about}{}", failure.message))));
+        }
     }
 
     pub fn error(&self, error: &Error) {
@@ -47,6 +53,13 @@ impl Printer {
             let _ = self.result(&serde_json::json!({"outcome": "failed", "kind": error.kind(), "error": error.to_string()}), String::new);
         }
     }
+}
+
+/// `value`, with the first failure of its report as `error`.
+pub fn report_json(value: &impl Serialize, report: &Report) -> serde_json::Value {
+    let mut json = serde_json::json!(value);
+    json["error"] = report.failures.first().map(|failure| failure.message.clone()).into();
+    json
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, ends the command quietly.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use amoro_api::{Error, FileKind, Result};
+use amoro_api::{FileKind, Result};
 use amoro_optimizer::fields::is_uuid;
 use amoro_optimizer::{ColumnRange, Filter, Scalar};
 use arrow_schema::DataType;
@@ -119,32 +119,19 @@ impl FileIndex {
             .chain(&self.deletes)
     }
 
-    pub fn refuse_other_formats(&self) -> Result<()> {
-        match self
-            .entries()
-            .find_map(|entry| Some((entry.other_format.as_ref()?.to_uppercase(), &entry.path)))
-        {
-            Some((format, path)) => Err(Error::unsupported(format!(
-                "{format} files are not supported, only Parquet; the table holds {path}"
-            ))),
-            None => Ok(()),
-        }
-    }
-
     /// The position deletes that reach a data file, each with whether it may serve others too.
     pub fn position_deletes<'a>(
         &'a self,
         partition: &'a Partition,
         file: &'a Entry,
     ) -> impl Iterator<Item = (&'a Arc<Entry>, bool)> {
-        let own =
-            self.by_data_file.get(&file.path).into_iter().flatten().map(|delete| (delete, false));
-        let shared = partition
-            .shared
-            .iter()
-            .filter(|(_, range)| may_hold_path(range, &file.path))
-            .map(|(delete, _)| (delete, true));
-        own.chain(shared).filter(|(delete, _)| delete.sequence >= file.sequence)
+        let applies = |delete: &Entry| delete.sequence >= file.sequence;
+        let own = self.by_data_file.get(&file.path).into_iter().flatten();
+        // A vector holds all earlier position deletes of its file.
+        let has_vector = own.clone().any(|delete| delete.vector.is_some() && applies(delete));
+        let shared = partition.shared.iter().filter(|(_, range)| may_hold_path(range, &file.path));
+        let all = own.map(|delete| (delete, false)).chain(shared.map(|(delete, _)| (delete, true)));
+        all.filter(move |(delete, _)| applies(delete) && delete.vector.is_some() == has_vector)
     }
 
     /// The equality deletes whose scope includes a partition.
@@ -175,7 +162,7 @@ impl FileIndex {
             .collect()
     }
 
-    /// The paths of the delete files that reach a data file, unless `is_done(data, delete)`.
+    /// The ids of the delete files that reach a data file, unless `is_done(data, delete)`.
     /// Data files for which `is_gone` holds need none.
     pub fn needed_deletes(
         &self,
@@ -190,13 +177,13 @@ impl FileIndex {
                 let reaching = self
                     .position_deletes(partition, &file.entry)
                     .filter(|(delete, _)| !is_done(&file.entry, delete));
-                needed.extend(reaching.map(|(delete, _)| delete.path.as_str()));
+                needed.extend(reaching.map(|(delete, _)| delete.id()));
             }
             for delete in self.equality_deletes(partition) {
                 let needs =
                     |file: &&Keyed| delete.reaches(file) && !is_done(&file.entry, &delete.entry);
-                if !needed.contains(delete.entry.path.as_str()) && files.iter().any(needs) {
-                    needed.insert(delete.entry.path.as_str());
+                if !needed.contains(delete.entry.id()) && files.iter().any(needs) {
+                    needed.insert(delete.entry.id());
                 }
             }
         }
@@ -206,7 +193,7 @@ impl FileIndex {
     /// The delete files that reach no data file.
     pub fn dangling_deletes(&self) -> Vec<&Arc<Entry>> {
         let needed = self.needed_deletes(|_| false, |_, _| false);
-        self.deletes.iter().filter(|delete| !needed.contains(delete.path.as_str())).collect()
+        self.deletes.iter().filter(|delete| !needed.contains(delete.id())).collect()
     }
 
     /// False only if no row of the file can meet `filter`.

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
 use amoro_optimizer::fields::{field_id, path_to};
-use amoro_optimizer::{DataFile, DeleteFile, DeleteKind, Inputs, MappedName, Projection, Scalar};
+use amoro_optimizer::{
+    DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection, Scalar,
+};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::index::{FileIndex, Keyed, Partition};
-use crate::manifest::Entry;
+use crate::manifest::{Entry, Vector};
 use crate::metadata::Metadata;
 use crate::paths::Paths;
-use crate::schema::{TableSchema, position_delete_schema, struct_json};
+use crate::schema::{LAST_UPDATED_ID, ROW_ID, TableSchema, position_delete_schema, struct_json};
 
 /// Some data files of one partition, and the deletes that reach them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -35,6 +37,11 @@ pub(crate) struct InputFile {
     pub sequence: i64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     equality_ids: Vec<i32>,
+    format: FileFormat,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vector: Option<Box<Vector>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_row_id: Option<i64>,
 }
 
 /// How to find the table's columns in files of any age.
@@ -44,20 +51,24 @@ pub(crate) struct ReadRules {
     defaults: BTreeMap<i32, Scalar>,
 }
 
-impl From<&Entry> for InputFile {
-    fn from(entry: &Entry) -> Self {
-        let equality_ids = if entry.kind == FileKind::EqualityDeletes {
-            entry.equality_ids.clone()
-        } else {
-            Vec::new()
-        };
-        Self {
+impl InputFile {
+    pub fn new(entry: &Entry) -> Result<Self> {
+        let is_by_key = entry.kind == FileKind::EqualityDeletes;
+        Ok(Self {
             path: entry.path.clone(),
             bytes: entry.bytes,
             records: entry.records,
             sequence: entry.sequence,
-            equality_ids,
-        }
+            equality_ids: if is_by_key { entry.equality_ids.clone() } else { Vec::new() },
+            format: entry.format()?,
+            vector: entry.vector.clone(),
+            first_row_id: entry.first_row_id,
+        })
+    }
+
+    /// As [`Entry::id`].
+    pub fn id(&self) -> &str {
+        self.vector.as_ref().map_or(&self.path, |vector| &vector.id)
     }
 }
 
@@ -88,12 +99,12 @@ impl FileSet {
         metadata: &Metadata,
     ) -> Result<Self> {
         let mut set = Self {
-            data: files.iter().map(|file| file.entry.as_ref().into()).collect(),
+            data: files.iter().map(|file| InputFile::new(&file.entry)).collect::<Result<_>>()?,
             deletes: index
                 .deletes_of(partition, files)
                 .into_iter()
-                .map(|delete| delete.as_ref().into())
-                .collect(),
+                .map(|delete| InputFile::new(delete))
+                .collect::<Result<_>>()?,
             constants: partition.spec.spec.constants(&partition.values),
             keys: BTreeMap::new(),
         };
@@ -114,18 +125,33 @@ impl FileSet {
                         delete.path
                     ))
                 })?;
-                slot.insert(struct_json(&[all_nullable(&path)], &mut None, 0)?);
+                slot.insert(struct_json(&[all_nullable(&path)])?);
             }
         }
         Ok(set)
     }
 
     pub fn to_inputs(&self, projection: Projection, paths: &Paths) -> Result<Inputs> {
-        let constants: HashMap<_, _> = self.constants.iter().cloned().collect();
+        // A file need not hold the columns of row lineage.
+        let absent = [(ROW_ID, Scalar::Null), (LAST_UPDATED_ID, Scalar::Null)];
+        let has_lineage =
+            absent.iter().any(|(id, _)| path_to(projection.schema.fields(), *id).is_some());
+        let constants: HashMap<_, _> = self
+            .constants
+            .iter()
+            .cloned()
+            .chain(absent.into_iter().filter(|_| has_lineage))
+            .collect();
         let data_file = |input: &InputFile| {
             let mut file = DataFile::new(paths.resolve(&input.path)?, input.bytes, input.records);
             (file.name, file.sequence, file.constants) =
                 (input.path.clone(), input.sequence, constants.clone());
+            file.format = input.format;
+            if has_lineage {
+                file.inherited.push((LAST_UPDATED_ID, Inherited::Constant(input.sequence)));
+                file.inherited
+                    .extend(input.first_row_id.map(|first| (ROW_ID, Inherited::Counting(first))));
+            }
             Ok(file)
         };
         let key = |(id, json): (&i32, &Value)| Ok((*id, TableSchema::parse(json.clone())?.arrow));
@@ -141,7 +167,12 @@ impl FileSet {
                 found if found != input.equality_ids.len() => {
                     return Err(Error::invalid("the plan is damaged"));
                 }
-                0 => DeleteKind::Position(positions.clone()),
+                0 => match &input.vector {
+                    Some(vector) => {
+                        DeleteKind::Vector(vector.data_file.clone(), vector.range.clone())
+                    }
+                    None => DeleteKind::Position(positions.clone()),
+                },
                 _ => DeleteKind::Equality(Arc::new(Schema::new(fields))),
             };
             Ok(DeleteFile {
@@ -150,6 +181,7 @@ impl FileSet {
                 records: input.records,
                 sequence: input.sequence,
                 kind,
+                format: input.format,
             })
         };
         Ok(Inputs {

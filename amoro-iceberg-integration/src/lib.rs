@@ -1,8 +1,10 @@
-//! Apache Iceberg tables, format v1 and v2, for amoro.
+//! Apache Iceberg tables, format v1 to v3, for amoro.
 //!
 //! Register [`Iceberg`] in a [`Registry`](amoro_api::Registry); all else goes through the traits
 //! of [`amoro_api`].
 
+mod actions;
+mod alter;
 mod avro;
 mod catalog;
 mod commit;
@@ -12,9 +14,11 @@ mod inputs;
 mod manifest;
 mod metadata;
 mod optimize;
+mod order;
 mod outputs;
 mod partition;
 mod paths;
+mod refs;
 mod scan;
 mod schema;
 mod settings;
@@ -50,7 +54,8 @@ impl Format for Iceberg {
         let mut capabilities = Capabilities::default();
         (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
-        capabilities.actions = vec!["optimize".into()];
+        (capabilities.refs, capabilities.alter) = (true, true);
+        capabilities.actions = actions::NAMES.map(String::from).into();
         capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities
     }
@@ -67,7 +72,9 @@ impl Format for Iceberg {
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
         let pointer = FolderPointer::open(location, context).await?;
-        IcebergTable::open(Box::new(pointer), options, &Properties::new(), context).await
+        Ok(Arc::new(
+            IcebergTable::open(Box::new(pointer), options, &Properties::new(), context).await?,
+        ))
     }
 
     async fn create_table(
@@ -80,7 +87,7 @@ impl Format for Iceberg {
     }
 
     async fn open_catalog(&self, config: &CatalogConfig, _: &Context) -> Result<Arc<dyn Catalog>> {
-        catalog::open(config).map_err(|e| e.context(format!("catalog `{}`", config.name)))
+        catalog::open(config).await.map_err(|e| e.context(format!("catalog `{}`", config.name)))
     }
 }
 

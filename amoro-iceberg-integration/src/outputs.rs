@@ -21,6 +21,8 @@ pub(crate) struct DataFolder {
     recorded: String,
     /// Puts random folders first, so that an object store spreads the load.
     spread: bool,
+    /// What the names of data files end in.
+    pub suffix: String,
 }
 
 impl DataFolder {
@@ -30,7 +32,28 @@ impl DataFolder {
             &state.settings.get(&DATA_PATH).value,
             "data",
         )?;
-        Ok(Self { recorded, spread: state.settings.flag(&SPREAD_PATHS)? })
+        Ok(Self { recorded, spread: state.settings.flag(&SPREAD_PATHS)?, suffix: String::new() })
+    }
+
+    /// The folder for a new file of a partition, from this one.
+    fn below(&self, spec: &BoundSpec, partition: &[Scalar]) -> String {
+        let bits = |count: usize| format!("{:0count$b}/", fastrand::u32(..1 << count));
+        let spread = if self.spread { [4, 4, 4, 8].map(bits).concat() } else { String::new() };
+        if spec.spec.is_unpartitioned() {
+            spread
+        } else {
+            format!("{spread}{}/", spec.folder(partition))
+        }
+    }
+
+    /// The recorded path for a new file of deletion vectors.
+    pub fn new_puffin(&self, spec: &BoundSpec, partition: &[Scalar]) -> String {
+        format!(
+            "{}/{}{}-deletes.puffin",
+            self.recorded,
+            self.below(spec, partition),
+            uuid::Uuid::new_v4()
+        )
     }
 }
 
@@ -109,19 +132,22 @@ impl Placement for Destination {
     }
 
     fn new_file(&self, partition: &[Scalar]) -> Result<Location> {
-        let mut folder = self.resolved.clone();
-        if self.folder.spread {
-            let bits = |count: usize| format!("{:0count$b}", fastrand::u32(..1 << count));
-            folder = folder.join(&[bits(4), bits(4), bits(4), bits(8)].join("/"));
-        }
-        if !self.spec.spec.is_unpartitioned() {
-            folder = folder.join(&self.spec.folder(self.partition.as_deref().unwrap_or(partition)));
-        }
-        let suffix = if self.kind == FileKind::Data { "" } else { "-deletes" };
+        let folder = self
+            .resolved
+            .join(&self.folder.below(&self.spec, self.partition.as_deref().unwrap_or(partition)));
+        let suffix = if self.kind == FileKind::Data { &self.folder.suffix } else { "-deletes" };
         Ok(folder.join(&format!(
             "{}-{:05}{suffix}.parquet",
             self.prefix,
             self.files.fetch_add(1, Relaxed)
         )))
     }
+}
+
+/// What the names of all files from one task start with.
+pub(crate) fn task_prefix(path: &str) -> Option<&str> {
+    path.rsplit('/')
+        .next()?
+        .get(..uuid::fmt::Hyphenated::LENGTH)
+        .filter(|start| uuid::Uuid::try_parse(start).is_ok())
 }

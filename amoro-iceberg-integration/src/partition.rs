@@ -6,9 +6,9 @@ use amoro_api::{Error, Result};
 use amoro_optimizer::fields::{is_uuid, values_of};
 use amoro_optimizer::{ColumnRange, Scalar};
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, TimestampMicrosecondType};
+use arrow_array::types::{Date32Type, TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
-use arrow_schema::{DataType, Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use chrono::{DateTime, Months, NaiveDate};
 use iceberg::spec::Transform;
 use iceberg::transform::create_transform_function;
@@ -31,6 +31,8 @@ pub(crate) struct Spec {
 pub(crate) struct SpecField {
     pub name: String,
     pub transform: String,
+    /// A transform of several columns has none.
+    #[serde(default)]
     pub source_id: i32,
     /// Old v1 tables leave it out; loading fills it in.
     #[serde(default)]
@@ -134,7 +136,15 @@ impl BoundSpec {
                 };
                 let values = values_of(batch.schema().fields(), batch.columns(), field.source_id)
                     .ok_or_else(unusable)?;
+                // Buckets and periods of nanoseconds are those of their microseconds.
+                let values = match values.as_primitive_opt::<TimestampNanosecondType>() {
+                    Some(nanos) if *transform != Transform::Identity => Arc::new(
+                        nanos.unary::<_, TimestampMicrosecondType>(|time| time.div_euclid(1000)),
+                    ),
+                    _ => values,
+                };
                 match (transform, values.as_primitive_opt::<TimestampMicrosecondType>()) {
+                    (Transform::Identity, _) => Ok(values),
                     // The crate is a day late for the last second of a day before 1970.
                     (Transform::Day, Some(times)) => Ok(Arc::new(
                         times.unary::<_, Date32Type>(|time| time.div_euclid(DAY_MICROS) as i32),
@@ -186,9 +196,16 @@ impl BoundSpec {
                     (Transform::Identity, value) => (value.clone(), value.clone()),
                     // Old writers put times before 1970 one unit too high.
                     (_, Scalar::Integer(ordinal @ 1..)) => {
-                        let unit =
-                            if *source.data_type() == DataType::Date32 { DAY_MICROS } else { 1 };
-                        let start = |ordinal| Some(start_micros(*transform, ordinal)? / unit);
+                        let start = |ordinal| {
+                            let micros = start_micros(*transform, ordinal)?;
+                            match source.data_type() {
+                                DataType::Date32 => Some(micros / DAY_MICROS),
+                                DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                                    micros.checked_mul(1000)
+                                }
+                                _ => Some(micros),
+                            }
+                        };
                         (
                             Scalar::Integer(start(*ordinal)?),
                             Scalar::Integer(start(ordinal.checked_add(1)?)? - 1),
@@ -249,7 +266,7 @@ fn human(transform: Transform, field: &Field, value: &Scalar) -> Option<String> 
 mod tests {
     use amoro_optimizer::fields::with_field_id;
     use arrow_array::TimestampMicrosecondArray;
-    use arrow_schema::{Schema, TimeUnit};
+    use arrow_schema::Schema;
 
     use super::*;
 

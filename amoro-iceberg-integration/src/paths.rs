@@ -2,6 +2,7 @@
 
 use amoro_api::{Error, Location, Result};
 
+use crate::catalog::Head;
 use crate::metadata::Metadata;
 use crate::settings::METADATA_PATH;
 
@@ -12,16 +13,17 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
-    /// `file` is where `metadata` was read.
-    pub fn new(metadata: &Metadata, file: &Location, relocate: bool) -> Result<Self> {
-        let (recorded, folder) = (Location::parse(&metadata.location)?, file.parent());
+    pub fn new(metadata: &Metadata, head: &Head, relocate: bool) -> Result<Self> {
+        let (recorded, folder) = (Location::parse(&metadata.location)?, head.location.parent());
         let custom = metadata
             .properties
             .get(METADATA_PATH.key())
             .map(|path| Location::parse(path))
             .transpose()?;
         let is_home = |home: &Location| is_same_place(&folder, home);
-        if is_home(&recorded.join("metadata"))
+        // A service lays its tables out as it likes.
+        if head.inline.is_some()
+            || is_home(&recorded.join("metadata"))
             || is_home(&recorded)
             || custom.as_ref().is_some_and(is_home)
         {
@@ -79,5 +81,5 @@ impl Paths {
 
 fn is_same_place(a: &Location, b: &Location) -> bool {
     let real = |location: &Location| location.local_path()?.canonicalize().ok();
-    a == b || real(a).is_some_and(|a| Some(a) == real(b))
+    a.is_same_as(b) || real(a).is_some_and(|a| Some(a) == real(b))
 }

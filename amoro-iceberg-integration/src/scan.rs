@@ -1,32 +1,48 @@
 use std::sync::Arc;
 
-use amoro_api::{Context, Error, Result, Rows, ScanOptions, did_you_mean};
-use amoro_optimizer::{Filter, Inputs};
+use amoro_api::Location;
+use amoro_api::{Context, Error, RefKind, Result, Rows, ScanOptions, did_you_mean};
+use amoro_optimizer::{DeleteFile, DeleteKind, Filter, Inputs};
 use arrow_schema::{Schema, SchemaRef};
 
 use crate::inputs::{FileSet, ReadRules};
+use crate::schema::lineage_fields;
 use crate::state::State;
 
 pub(crate) async fn scan(state: State, options: &ScanOptions, context: &Context) -> Result<Rows> {
     let metadata = &state.metadata;
-    let snapshot = metadata.find_snapshot(options.snapshot.as_deref())?;
-    let own_schema =
-        options.snapshot.as_ref().and(snapshot).and_then(|snapshot| snapshot.schema_id);
-    let schema = &metadata
+    let snapshot = state.find_snapshot(options.snapshot.as_deref())?;
+    // A branch shares the table's schema, while a snapshot or a tag keeps the one that it had.
+    let is_branch =
+        |name: &&String| metadata.refs.get(*name).is_some_and(|at| at.kind == RefKind::Branch);
+    let own_id = options
+        .snapshot
+        .as_ref()
+        .filter(|name| !is_branch(name))
+        .and(snapshot)
+        .and_then(|snapshot| snapshot.schema_id);
+    let table = metadata
         .schemas
         .iter()
-        .find(|schema| Some(schema.id) == own_schema)
-        .unwrap_or(&metadata.schema)
-        .arrow;
-    let filter =
-        options.filter.as_deref().map(|condition| Filter::parse(condition, schema)).transpose()?;
+        .find(|schema| Some(schema.id) == own_id)
+        .unwrap_or(&metadata.schema);
+    let filter = options
+        .filter
+        .as_deref()
+        .map(|condition| Filter::parse(condition, &table.arrow))
+        .transpose()?;
+    let lineage = lineage_fields().into_iter().filter(|_| metadata.has_lineage());
+    let all = Arc::new(Schema::new(
+        table.arrow.fields().iter().cloned().chain(lineage).collect::<Vec<_>>(),
+    ));
     let schema = options
         .columns
         .as_deref()
-        .map_or(Ok(schema.clone()), |names| select_columns(schema, names))?;
+        .map_or(Ok(table.arrow.clone()), |names| select_columns(&all, names))?;
+    table.check_supported(schema.fields())?;
+    filter.iter().try_for_each(|filter| table.check_supported(filter.columns()))?;
     let projection = ReadRules::new(metadata)?.projection(schema.clone());
     let index = state.files(snapshot, context).await?;
-    index.refuse_other_formats()?;
 
     let group = move || {
         let mut groups: Vec<Inputs> = Vec::new();
@@ -39,11 +55,7 @@ pub(crate) async fn scan(state: State, options: &ScanOptions, context: &Context)
             // Partitions with the same deletes, or none, are read as one: those load only once.
             match groups.last_mut() {
                 Some(last)
-                    if last
-                        .deletes
-                        .iter()
-                        .map(|file| &file.location)
-                        .eq(inputs.deletes.iter().map(|file| &file.location)) =>
+                    if last.deletes.iter().map(place).eq(inputs.deletes.iter().map(place)) =>
                 {
                     last.files.extend(inputs.files)
                 }
@@ -54,6 +66,14 @@ pub(crate) async fn scan(state: State, options: &ScanOptions, context: &Context)
     };
     let (groups, filter) = context.compute(group).await?;
     Ok(amoro_optimizer::scan(schema, groups, filter, context))
+}
+
+/// Vectors share files.
+fn place(file: &DeleteFile) -> (&Location, Option<u64>) {
+    (
+        &file.location,
+        if let DeleteKind::Vector(_, range) = &file.kind { Some(range.start) } else { None },
+    )
 }
 
 fn select_columns(schema: &SchemaRef, names: &[String]) -> Result<SchemaRef> {

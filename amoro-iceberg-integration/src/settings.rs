@@ -7,13 +7,15 @@ use amoro_api::{
     Context, Error, Origin, Properties, Property, Result, Setting, Settings, did_you_mean,
 };
 use amoro_optimizer::fields::{children, field_id};
+use amoro_optimizer::sweep::OrphanRules;
 use amoro_optimizer::{
-    BloomFilter, Codec, POLICY_PROPERTIES, ParquetOptions, Policy, SCHEDULING_PROPERTIES,
+    BloomFilter, Codec, Filter, POLICY_PROPERTIES, ParquetOptions, Policy, SCHEDULING_PROPERTIES,
     is_written_as,
 };
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+use crate::metadata::Metadata;
 use crate::schema::all_fields;
 use crate::state::State;
 
@@ -21,6 +23,8 @@ const NATIVE_TARGET_SIZE: Property =
     Property::new("write.target-file-size-bytes", Size, "134217728");
 const TARGET_SIZE: Property = amoro_optimizer::TARGET_SIZE.or(NATIVE_TARGET_SIZE.key());
 const FORMAT: Property = Property::new("write.format.default", Text, "parquet");
+pub(crate) const TO_PARQUET: Property =
+    Property::new("self-optimizing.rewrite.to-parquet", Flag, "false");
 pub(crate) const CODEC: Property = Property::new("write.parquet.compression-codec", Text, "zstd");
 const LEVEL: Property = Property::new("write.parquet.compression-level", Integer, "");
 const DELETE_CODEC: Property = Property::new("write.delete.parquet.compression-codec", Text, "");
@@ -64,6 +68,7 @@ const PROPERTIES: &[Property] = &[
     TARGET_SIZE,
     NATIVE_TARGET_SIZE,
     FORMAT,
+    TO_PARQUET,
     CODEC,
     LEVEL,
     DELETE_CODEC,
@@ -93,7 +98,14 @@ const PROPERTIES: &[Property] = &[
 ];
 
 fn known() -> Vec<Property> {
-    [PROPERTIES, POLICY_PROPERTIES, SCHEDULING_PROPERTIES].concat()
+    [
+        PROPERTIES,
+        POLICY_PROPERTIES,
+        SCHEDULING_PROPERTIES,
+        crate::actions::PROPERTIES,
+        OrphanRules::PROPERTIES,
+    ]
+    .concat()
 }
 
 /// Checks settings for one call, where an unknown key can only be a mistake.
@@ -102,6 +114,9 @@ pub(crate) fn check_overrides(overrides: &Properties) -> Result<()> {
         .iter()
         .try_for_each(|(key, value)| Property::find(&known(), key)?.normalize(value).map(drop))
 }
+
+/// The properties whose keys end in a column's name.
+pub(crate) const PER_COLUMN: [Property; 3] = [BLOOM, BLOOM_RATE, COLUMN_METRICS];
 
 /// Checks properties to be stored, which may also be for other engines, and spells them plainly.
 pub(crate) fn normalize_stored(properties: &Properties) -> Result<Properties> {
@@ -112,6 +127,19 @@ pub(crate) fn normalize_stored(properties: &Properties) -> Result<Properties> {
         Err(_) => Ok((key.clone(), value.clone())),
     };
     properties.iter().map(normalize).collect()
+}
+
+/// Fails unless the table could be compacted under its stored settings, which it returns.
+pub(crate) fn check_usable(metadata: &Metadata, catalog_defaults: &Properties) -> Result<Settings> {
+    let settings =
+        Settings::new(Properties::new(), metadata.properties.clone(), catalog_defaults.clone());
+    FileSettings::for_data(&settings, &metadata.schema.arrow)?;
+    if let Some(condition) = policy(&settings)?.filter {
+        Filter::parse(&condition, &metadata.schema.arrow)
+            .map_err(|e| e.context("self-optimizing.filter"))?;
+    }
+    metadata.name_mapping().map_err(|e| Error::invalid(e.to_string()))?;
+    Ok(settings)
 }
 
 /// The settings that shape a compaction's result.
@@ -125,6 +153,18 @@ pub(crate) fn effective(settings: &Settings) -> Vec<Setting> {
 
 pub(crate) fn policy(settings: &Settings) -> Result<Policy> {
     Policy::new(settings, &TARGET_SIZE)
+}
+
+/// Fails if the table asks for files that we cannot write.
+pub(crate) fn check_format(settings: &Settings, way_out: &str) -> Result<()> {
+    let Setting { key, value, .. } = settings.get(&FORMAT);
+    if value.eq_ignore_ascii_case("parquet") {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!(
+        "the table asks for {} files ({key}), and only Parquet can be written; {way_out}",
+        value.to_uppercase()
+    )))
 }
 
 /// Hides the values of properties that look like credentials.
@@ -193,13 +233,6 @@ pub(crate) struct FileSettings {
 
 impl FileSettings {
     pub fn for_data(settings: &Settings, schema: &SchemaRef) -> Result<Self> {
-        let format = settings.get(&FORMAT);
-        if !format.value.eq_ignore_ascii_case("parquet") {
-            let (key, value) = (format.key, format.value.to_uppercase());
-            return Err(Error::unsupported(format!(
-                "the table asks for {value} files ({key}), and only Parquet can be written"
-            )));
-        }
         let policy = policy(settings)?;
         let mut parquet = ParquetOptions::default();
         parquet.codec = codec(settings, &CODEC, &LEVEL)?;
@@ -216,9 +249,8 @@ impl FileSettings {
         let leaves: Vec<_> =
             leaves.filter_map(|(name, field)| Some((name, field_id(&field)?))).collect();
         // A stored setting can outlive its column, but one for this call can only be mistyped.
-        for (column, setting) in [BLOOM, BLOOM_RATE, COLUMN_METRICS]
-            .iter()
-            .flat_map(|property| settings.per_column(property))
+        for (column, setting) in
+            PER_COLUMN.iter().flat_map(|property| settings.per_column(property))
         {
             if setting.origin == Origin::Call && !leaves.iter().any(|(name, _)| *name == column) {
                 let hint = did_you_mean(&column, leaves.iter().map(|(name, _)| name));
@@ -246,7 +278,7 @@ impl FileSettings {
     /// the one that its files have, since its readers are known to take that.
     pub async fn match_lz4(mut self, state: &State, context: &Context) -> Result<Self> {
         if self.parquet.codec == Codec::Lz4Hadoop {
-            let index = state.files(state.metadata.current_snapshot(), context).await?;
+            let index = state.files(state.snapshot(), context).await?;
             if let Some(file) = index.entries().find(|file| file.other_format.is_none())
                 && is_written_as(
                     &state.paths.resolve(&file.path)?,

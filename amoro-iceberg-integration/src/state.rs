@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Context, Error, Location, Result, Settings};
+use amoro_api::{Action, Context, Error, Location, Plan, Result, Settings};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use crate::catalog::Head;
 use crate::index::FileIndex;
 use crate::manifest::{Manifest, ManifestCache, ManifestFile, ManifestList};
-use crate::metadata::{Metadata, SnapshotRecord};
+use crate::metadata::{MAIN, Metadata, SnapshotRecord};
 use crate::paths::Paths;
+use crate::settings::{GC_ENABLED, METADATA_PATH};
 
 /// Manifests that are fetched together, and then parsed together.
 const MANIFESTS_AT_ONCE: usize = 16;
@@ -23,6 +24,8 @@ pub(crate) struct State {
     pub paths: Paths,
     pub settings: Settings,
     pub cache: Arc<ManifestCache>,
+    /// The branch that is worked on.
+    pub branch: String,
 }
 
 enum Fetched {
@@ -38,7 +41,59 @@ impl State {
 
     /// A copy keeps its original's UUID, so the place is part of a table's identity.
     pub fn identity(&self) -> Result<String> {
-        Ok(format!("{}@{}", self.metadata.uuid.as_deref().unwrap_or_default(), self.location()?))
+        let branch = if self.branch == MAIN { String::new() } else { format!("#{}", self.branch) };
+        Ok(format!(
+            "{}@{}{branch}",
+            self.metadata.uuid.as_deref().unwrap_or_default(),
+            self.location()?
+        ))
+    }
+
+    /// The head of the branch.
+    pub fn snapshot(&self) -> Option<&SnapshotRecord> {
+        self.metadata.head_of(&self.branch)
+    }
+
+    /// The head of the branch and its retained ancestors, newest first.
+    pub fn ancestry(&self) -> impl Iterator<Item = &SnapshotRecord> {
+        self.metadata.ancestry(&self.branch)
+    }
+
+    /// The snapshot that a user named, or the head of the branch.
+    pub fn find_snapshot(&self, name: Option<&str>) -> Result<Option<&SnapshotRecord>> {
+        name.map_or(Ok(self.snapshot()), |name| self.metadata.find_snapshot(name).map(Some))
+    }
+
+    /// A plan on the head of the branch, with no tasks yet.
+    pub fn new_plan(&self, action: impl Into<Action>) -> Result<Plan> {
+        let base = self.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
+        Ok(Plan::new(self.identity()?, base, action.into()))
+    }
+
+    pub fn check_plan(&self, plan: &Plan) -> Result<()> {
+        match self.identity()? {
+            ours if ours == plan.table => Ok(()),
+            ours => Err(Error::invalid(format!(
+                "the plan is for the table {}, not for {ours}",
+                plan.table
+            ))),
+        }
+    }
+
+    /// The recorded folder for new metadata.
+    pub fn metadata_folder(&self) -> Result<String> {
+        self.paths.folder_for_writing(
+            &self.metadata,
+            &self.settings.get(&METADATA_PATH).value,
+            "metadata",
+        )
+    }
+
+    /// False if the table does not own its files. No other setting overrules its own `false`.
+    pub fn may_delete(&self) -> Result<bool> {
+        let own = self.metadata.properties.get(GC_ENABLED.key());
+        Ok(own.is_none_or(|value| value.eq_ignore_ascii_case("true"))
+            && self.settings.flag(&GC_ENABLED)?)
     }
 
     pub async fn manifest_list(
@@ -46,26 +101,16 @@ impl State {
         snapshot: Option<&SnapshotRecord>,
         context: &Context,
     ) -> Result<ManifestList> {
-        let mut list = ManifestList::default();
-        let Some(snapshot) = snapshot else { return Ok(list) };
-        match (&snapshot.manifest_list, &snapshot.manifests) {
-            (Some(path), _) => {
-                let location = self.paths.resolve(path)?;
-                let (file, summary) =
-                    (context.storage().read(&location).await?, snapshot.summary.clone());
-                let parse = move || {
-                    ManifestList::parse(&file).and_then(|list| check_complete(list, &summary))
-                };
-                list = context
-                    .compute(parse)
-                    .await
-                    .map_err(|e| e.context(format!("manifest list {location}")))?;
+        let Some(snapshot) = snapshot else { return Ok(ManifestList::default()) };
+        let mut list = match &snapshot.manifest_list {
+            Some(path) => {
+                let (location, summary) = (self.paths.resolve(path)?, snapshot.summary.clone());
+                let file = context.storage().read(&location).await?;
+                let parsed = context.compute(move || ManifestList::parse(&file, &summary)).await;
+                parsed.map_err(|e| e.context(format!("manifest list {location}")))?
             }
-            (None, Some(paths)) => list.manifests.extend(
-                paths.iter().map(|path| ManifestFile { path: path.clone(), ..Default::default() }),
-            ),
-            (None, None) => return Err(Error::corrupt("a snapshot has no manifest list")),
-        }
+            None => ManifestList::embedded_in(snapshot)?,
+        };
         list.manifests.retain(ManifestFile::may_have_live_files);
         Ok(list)
     }
@@ -76,7 +121,7 @@ impl State {
         context: &Context,
     ) -> Result<Vec<Arc<Manifest>>> {
         let fetch = |listed: ManifestFile| async move {
-            if let Some(cached) = self.cache.get(&listed.path) {
+            if let Some(cached) = self.cache.get(&listed) {
                 return Ok::<_, Error>(Fetched::Cached(cached));
             }
             let location = self.paths.resolve(&listed.path)?;
@@ -112,20 +157,4 @@ impl State {
         let metadata = self.metadata.clone();
         context.compute(move || FileIndex::new(&manifests, metadata).map(Arc::new)).await
     }
-}
-
-/// A list that was cut between two blocks still parses. Some writers' totals drift, so only a list
-/// that has nothing at all, or has lost all of its deletes, is refused.
-fn check_complete(list: ManifestList, summary: &amoro_api::Properties) -> Result<ManifestList> {
-    let is_positive = |key: &str| {
-        summary.get(key).and_then(|count| count.parse::<i64>().ok()).is_some_and(|count| count > 0)
-    };
-    let lacks =
-        |deletes: bool| !list.manifests.iter().any(|manifest| manifest.holds_deletes == deletes);
-    if (lacks(false) && is_positive("total-data-files"))
-        || (lacks(true) && is_positive("total-delete-files") && is_positive("added-delete-files"))
-    {
-        return Err(Error::corrupt("it is cut short: it lacks files that its snapshot counts"));
-    }
-    Ok(list)
 }

@@ -1,8 +1,9 @@
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{
-    Action, Commit, Context, Error, FileInfo, OpenOptions, Plan, Properties, Report, Result, Rows,
-    ScanOptions, Settings, Snapshot, Table, TableInfo, Task, TaskOutput, WriteOptions,
+    Action, Alteration, Commit, Context, Error, ErrorKind, FileInfo, Moment, OpenOptions, Plan,
+    Properties, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
+    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions, did_you_mean,
 };
 use amoro_optimizer::fields::field_id;
 use async_trait::async_trait;
@@ -10,18 +11,19 @@ use bytes::Bytes;
 
 use crate::catalog::{Head, Pointer};
 use crate::manifest::ManifestCache;
-use crate::metadata::{Metadata, parse_raw};
+use crate::metadata::{MAIN, Metadata, parse_raw};
 use crate::paths::Paths;
 use crate::schema::all_fields;
 use crate::state::State;
-use crate::{NAME, lock, optimize, settings};
+use crate::{NAME, actions, alter, lock, optimize, refs, settings};
 
 pub(crate) struct IcebergTable {
     pub pointer: Box<dyn Pointer>,
     pub paths: Paths,
     pub identity: String,
     options: OpenOptions,
-    catalog_defaults: Properties,
+    pub catalog_defaults: Properties,
+    access: StorageAccess,
     cache: Arc<ManifestCache>,
     /// The last metadata file that was parsed.
     parsed: Mutex<Option<(Bytes, Arc<Metadata>)>>,
@@ -33,9 +35,10 @@ impl IcebergTable {
         options: &OpenOptions,
         catalog_defaults: &Properties,
         context: &Context,
-    ) -> Result<Arc<dyn Table>> {
+    ) -> Result<Self> {
         settings::check_overrides(&options.settings)?;
         let mut table = Self {
+            access: pointer.access(),
             pointer,
             paths: Paths::default(),
             identity: String::new(),
@@ -44,18 +47,38 @@ impl IcebergTable {
             cache: Arc::default(),
             parsed: Mutex::default(),
         };
-        let state = table.load(context).await?;
+        let state = table.load(&table.within(context)).await?;
         (table.identity, table.paths) = (state.identity()?, state.paths);
-        Ok(Arc::new(table))
+        Ok(table)
+    }
+
+    /// The context with the storage options and credentials of the table's catalog.
+    pub fn within(&self, context: &Context) -> Context {
+        context.with_access(&self.access)
     }
 
     /// Reads the table's latest state.
     pub async fn load(&self, context: &Context) -> Result<State> {
-        let head = self.pointer.current(context).await?;
-        let metadata = self.read_metadata(&head, context).await?;
-        let paths = Paths::new(&metadata, &head.location, self.options.relocate)?;
+        let mut head = self.pointer.current(context).await?;
+        let metadata = match self.read_metadata(&head, context).await {
+            // A writer may have moved on, and deleted the file.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                head = self.pointer.current(context).await?;
+                self.read_metadata(&head, context).await?
+            }
+            read => read?,
+        };
+        let branch = self.options.branch.clone().unwrap_or(MAIN.into());
+        if branch != MAIN
+            && metadata.refs.get(&branch).is_none_or(|found| found.kind != RefKind::Branch)
+        {
+            let branches = metadata.refs.iter().filter(|(_, found)| found.kind == RefKind::Branch);
+            let hint = did_you_mean(&branch, branches.map(|(name, _)| name));
+            return Err(Error::not_found(format!("the table has no branch `{branch}`{hint}")));
+        }
+        let paths = Paths::new(&metadata, &head, self.options.relocate)?;
         let settings = self.settings(metadata.properties.clone());
-        Ok(State { head, metadata, paths, settings, cache: self.cache.clone() })
+        Ok(State { head, metadata, paths, settings, cache: self.cache.clone(), branch })
     }
 
     /// As [`load`](Self::load), but refuses a table that may not be changed this way.
@@ -80,7 +103,7 @@ impl IcebergTable {
     }
 
     async fn read_metadata(&self, head: &Head, context: &Context) -> Result<Arc<Metadata>> {
-        let file = context.storage().read(&head.location).await?;
+        let file = head.read(context).await?;
         if let Some((_, metadata)) = lock(&self.parsed).as_ref().filter(|(known, _)| *known == file)
         {
             return Ok(metadata.clone());
@@ -104,6 +127,7 @@ impl std::fmt::Debug for IcebergTable {
 #[async_trait]
 impl Table for IcebergTable {
     async fn describe(&self, context: &Context) -> Result<TableInfo> {
+        let context = &self.within(context);
         let state = self.load(context).await?;
         let (metadata, schema) = (state.metadata.clone(), &state.metadata.schema);
         let mut info = TableInfo::new(NAME, state.location()?.to_string(), schema.arrow.clone());
@@ -117,20 +141,19 @@ impl Table for IcebergTable {
         info.format_version = Some(metadata.format_version.to_string());
         info.key = schema.identifier_ids.iter().filter_map(name_of).collect();
         info.partitioning = metadata.default_spec.expressions();
+        info.sort_order = metadata.sort_order.terms(schema.arrow.fields());
         info.properties = settings::without_secrets(&metadata.properties);
         info.settings = settings::effective(&state.settings);
-        info.current_snapshot =
-            metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
-        let (index, policy) = (
-            state.files(metadata.current_snapshot(), context).await?,
-            settings::policy(&state.settings)?,
-        );
+        info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
+        let (index, policy) =
+            (state.files(state.snapshot(), context).await?, settings::policy(&state.settings)?);
         info.health =
             context.compute(move || Ok(optimize::health(&index, &metadata, &policy))).await?;
         Ok(info)
     }
 
     async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
+        let context = &self.within(context);
         let state = self.load(context).await?;
         let mut records: Vec<_> = state.metadata.snapshots.iter().collect();
         records.sort_by_key(|record| (record.sequence_number.unwrap_or(0), record.timestamp_ms));
@@ -147,8 +170,9 @@ impl Table for IcebergTable {
     }
 
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
+        let context = &self.within(context);
         let state = self.load(context).await?;
-        let index = state.files(state.metadata.find_snapshot(snapshot)?, context).await?;
+        let index = state.files(state.find_snapshot(snapshot)?, context).await?;
         let describe = move || {
             let files = index.entries().map(|entry| {
                 let mut file = FileInfo::new(
@@ -168,27 +192,49 @@ impl Table for IcebergTable {
         context.compute(describe).await
     }
 
+    async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
+        Ok(refs::list(&self.load(&self.within(context)).await?.metadata))
+    }
+
+    async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
+        refs::snapshot_as_of(&self.load(&self.within(context)).await?, moment.timestamp_ms())
+    }
+
+    async fn alter(
+        &self,
+        alterations: &[Alteration],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        alter::alter(self, alterations, dry_run, &self.within(context).uncancellable()).await
+    }
+
+    async fn schedule(&self, context: &Context) -> Result<Schedule> {
+        actions::schedule(
+            &self.load_for_writing(&self.within(context)).await?,
+            self.pointer.as_ref(),
+        )
+    }
+
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        let context = &self.within(context);
         crate::scan::scan(self.load(context).await?, options, context).await
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
-        crate::write::write(self, rows, options, context).await
+        crate::write::write(self, rows, options, &self.within(context)).await
     }
 
     async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
-        match action {
-            Action::Optimize(options) => {
-                optimize::plan(self.load_for_writing(context).await?, options, context).await
-            }
-            other => {
-                Err(Error::unsupported(format!("Iceberg tables do not support {}", other.name())))
-            }
-        }
+        actions::plan(self, action, &self.within(context)).await
+    }
+
+    async fn reserve(&self, _: &Plan, context: &Context) -> Result<()> {
+        self.pointer.check_atomic(&self.within(context)).await
     }
 
     async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
-        optimize::execute(self, task, context).await
+        actions::execute(self, task, &self.within(context)).await
     }
 
     async fn commit(
@@ -197,19 +243,17 @@ impl Table for IcebergTable {
         outputs: &[TaskOutput],
         context: &Context,
     ) -> Result<Commit> {
-        crate::commit::commit(
-            self,
-            Arc::new(optimize::Replace::new(plan, outputs)?),
-            &context.uncancellable(),
-        )
-        .await
+        actions::commit(self, plan, outputs, &self.within(context).uncancellable()).await
     }
 
     async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
-        let context = &context.uncancellable();
-        let unused =
-            optimize::uncommitted_files(&self.load(context).await?, plan, outputs, context).await?;
-        context.storage().discard(&unused).await;
+        if let Action::Optimize(_) = plan.action {
+            let context = &self.within(context).uncancellable();
+            let unused =
+                optimize::uncommitted_files(&self.load(context).await?, plan, outputs, context)
+                    .await?;
+            context.storage().discard(&unused).await;
+        }
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Iceberg's binary form of a single value, which bounds and partition summaries use.
 
 use amoro_optimizer::Scalar;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 
 pub(crate) fn to_bytes(value: &Scalar, data_type: &DataType) -> Vec<u8> {
     match (value, data_type) {
@@ -29,6 +29,11 @@ pub(crate) fn from_bytes(bytes: &[u8], data_type: &DataType) -> Option<Scalar> {
         (Boolean, 1) => Scalar::Boolean(bytes[0] != 0),
         (Int32 | Date32 | Int64, 4) => {
             Scalar::Integer(i32::from_le_bytes(*bytes.first_chunk()?).into())
+        }
+        (Timestamp(unit, _), 4) => {
+            let day: i64 =
+                if *unit == TimeUnit::Nanosecond { 86_400_000_000_000 } else { 86_400_000_000 };
+            Scalar::Integer(day.checked_mul(i32::from_le_bytes(*bytes.first_chunk()?).into())?)
         }
         (Int64 | Time64(_) | Timestamp(..), 8) => {
             Scalar::Integer(i64::from_le_bytes(*bytes.first_chunk()?))

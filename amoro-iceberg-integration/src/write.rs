@@ -16,7 +16,7 @@ use crate::manifest::NewFile;
 use crate::metadata::Metadata;
 use crate::outputs::{DataFolder, Destination};
 use crate::partition::{BoundSpec, Spec};
-use crate::settings::FileSettings;
+use crate::settings::{FileSettings, check_format};
 use crate::state::State;
 use crate::table::IcebergTable;
 
@@ -30,6 +30,7 @@ pub(crate) async fn write(
     let (metadata, mode) = (&state.metadata, options.mode);
     let (schema, key_ids) = (&metadata.schema.arrow, &metadata.schema.identifier_ids);
     metadata.default_spec.check_writable()?;
+    check_format(&state.settings, "set that property to parquet")?;
     let folder = DataFolder::new(&state)?;
     let destination = |kind, schema, settings, spec| {
         Destination::new(kind, schema, settings, folder.clone(), &state.paths, spec, None)
@@ -38,7 +39,7 @@ pub(crate) async fn write(
     if mode != WriteMode::Delete {
         destinations.push(destination(
             FileKind::Data,
-            schema.clone(),
+            metadata.schema.stored(false)?,
             FileSettings::for_data(&state.settings, schema)?.match_lz4(&state, context).await?,
             metadata.default_spec.clone(),
         )?);

@@ -107,7 +107,19 @@ impl Conformer<'_> {
         };
         let member = |(target, position): (&FieldRef, Option<usize>)| match position {
             Some(at) => self.array(&arrays[at], &sources[at], target),
-            None => self.filler(target, sources)?.to_array(target.data_type(), rows),
+            None => match (self.filler(target, sources)?, target.data_type()) {
+                // A struct's default is no more than that it is there. Its members have their own.
+                (Scalar::Boolean(true), DataType::Struct(members)) => {
+                    let columns = self.members(&Fields::empty(), &[], members, rows)?;
+                    Ok(Arc::new(StructArray::try_new_with_length(
+                        members.clone(),
+                        columns,
+                        None,
+                        rows,
+                    )?) as _)
+                }
+                (value, data_type) => value.to_array(data_type, rows),
+            },
         };
         targets.iter().zip(positions).map(member).collect()
     }
@@ -139,6 +151,9 @@ impl Conformer<'_> {
         let parts = children(source);
         Ok(match (array.data_type(), target.data_type()) {
             (DataType::Null, wanted) => arrow_array::new_null_array(wanted, array.len()),
+            (_, DataType::Null) if array.logical_null_count() == array.len() => {
+                arrow_array::new_null_array(&DataType::Null, array.len())
+            }
             (DataType::Struct(_), DataType::Struct(members)) => {
                 let columns =
                     self.members(&parts.into(), array.as_struct().columns(), members, array.len())?;
@@ -212,7 +227,8 @@ impl Conformer<'_> {
         let always_exact = match (Family::of(found), Family::of(wanted)) {
             (Family::Integer, Family::Integer) | (Family::Bytes, Family::Bytes) => true,
             (Family::Float, Family::Float) => *wanted == DataType::Float64,
-            (Family::Integer, Family::Float | Family::Decimal) => false,
+            (Family::Integer, Family::Float | Family::Decimal)
+            | (Family::Date, Family::Timestamp) => false,
             // pandas turns a column of integers into floats as soon as one is missing.
             (Family::Float, Family::Integer) if self.matching == Matching::Name => false,
             // Some writers store dates and times without saying so.

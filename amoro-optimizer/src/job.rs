@@ -26,6 +26,8 @@ pub(crate) struct Budget {
     pub row_group: u64,
     /// Rows waiting for their partition's turn.
     pub fan_out: u64,
+    /// Rows that are being sorted.
+    pub sort: u64,
     /// Parts on their way to storage.
     pub upload: u64,
 }
@@ -72,6 +74,7 @@ impl Budget {
             self.encoders,
             self.row_group,
             self.fan_out,
+            self.sort,
             self.upload,
         ];
         let total = parts.into_iter().fold(0u64, u64::saturating_add);
@@ -85,7 +88,12 @@ impl Budget {
         }
         // Spilled keys cost far more than spilled pages, but must not starve the other parts.
         let keys = std::mem::take(&mut self.keys).min(bytes * 5 / 8);
-        let share = ((bytes as f64 - keys as f64 * SLACK) / self.total() as f64).min(1.0);
+        let mut left = bytes as f64 - keys as f64 * SLACK;
+        // A sort can use any amount, so it gets what the others leave, and at least half.
+        let wanted = std::mem::take(&mut self.sort) as f64 * SLACK;
+        let sort = wanted.min((left - self.total() as f64).max(left / 2.0));
+        left -= sort;
+        let share = (left / self.total() as f64).min(1.0);
         let scale = |part: u64| (part as f64 * share) as u64;
         Self {
             wave: scale(self.wave),
@@ -93,6 +101,7 @@ impl Budget {
             encoders: scale(self.encoders),
             row_group: scale(self.row_group),
             fan_out: scale(self.fan_out),
+            sort: (sort / SLACK) as u64,
             upload: scale(self.upload),
         }
     }

@@ -151,7 +151,8 @@ impl Layout {
     /// at the same levels. `None` means that the column must be converted through Arrow.
     pub fn stored_leaves(&self, column: usize, group: &RowGroup) -> Option<Vec<usize>> {
         let stored = group.metadata().schema_descr();
-        let root = group.root_of(self.schema.field(column))?;
+        let field = self.schema.field(column);
+        let root = group.root_of(field).filter(|_| group.source().inherited(field).is_none())?;
         let ours = &self.parquet.root_schema().get_fields()[column];
         let theirs = &stored.root_schema().get_fields()[root];
         let first = leaves_of(stored, root).start;

@@ -2,7 +2,8 @@
 //! on all cores within a memory budget.
 //!
 //! A format describes its files as [`Inputs`] and an [`Output`], and calls [`rewrite`],
-//! [`fold_deletes`], [`scan`] or [`ingest`]. A [`Policy`] says which files are worth the work.
+//! [`fold_deletes`], [`scan`] or [`ingest`]. A [`Policy`] says which files are worth the work, and
+//! [`sweep`] which may be deleted.
 
 mod checksum;
 mod conform;
@@ -10,6 +11,7 @@ mod deletes;
 mod encode;
 pub mod fields;
 mod filter;
+mod fold;
 mod health;
 mod ingest;
 mod job;
@@ -21,20 +23,30 @@ mod rewrite;
 mod scalar;
 mod scan;
 mod select;
+mod sort;
 mod spill;
+pub mod sweep;
 mod write;
 
 pub use conform::conform_by_name;
+pub use deletes::DeletionVector;
 pub use filter::{ColumnRange, Filter};
+pub use fold::{deletion_vectors, fold_deletes};
 pub use ingest::ingest;
 pub use layout::{BloomFilter, ParquetOptions};
 pub use page::codec::Codec;
-pub use policy::{POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE};
-pub use read::{DataFile, DeleteFile, DeleteKind, Inputs, MappedName, Projection, is_written_as};
-pub use rewrite::{Written, fold_deletes, rewrite};
+pub use policy::{
+    OPTIMIZING_ENABLED, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE,
+};
+pub use read::{
+    DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
+    is_written_as,
+};
+pub use rewrite::{Written, rewrite};
 pub use scalar::{Float, Scalar};
 pub use scan::scan;
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
+pub use sort::{RowOrder, SortTerms};
 pub use write::{ColumnMetrics, Output, Placement, WrittenFile};
 
 /// A panic under a lock ends its whole job, so the state that it leaves is never used.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Number, Size, Text};
 use amoro_api::{Error, Origin, Property, Result, Settings};
 
-const ENABLED: Property = Property::new("self-optimizing.enabled", Flag, "true");
+/// Whether unattended runs compact a table.
+pub const OPTIMIZING_ENABLED: Property = Property::new("self-optimizing.enabled", Flag, "true");
 const PARTIAL_COMMIT: Property =
     Property::new("self-optimizing.allow-partial-commit", Flag, "false");
 const RETRIES: Property = Property::new("self-optimizing.execute.num-retries", Integer, "5");
@@ -36,7 +37,7 @@ const COPY_FROM: Property = Property::new(
 
 /// The properties that govern a compaction, but for [`TARGET_SIZE`].
 pub const POLICY_PROPERTIES: &[Property] = &[
-    ENABLED,
+    OPTIMIZING_ENABLED,
     PARTIAL_COMMIT,
     RETRIES,
     TASK_SIZE,
@@ -114,7 +115,7 @@ impl Policy {
             filter: Some(settings.get(&FILTER).value).filter(|text| !text.trim().is_empty()),
             copy_from_bytes: settings.flag(&COPY)?.then_some(settings.size(&COPY_FROM)?),
             rewrite_all: settings.flag(&REWRITE_ALL)?,
-            enabled: settings.flag(&ENABLED)?,
+            enabled: settings.flag(&OPTIMIZING_ENABLED)?,
             fragment_bytes,
             undersized_bytes: ((target_bytes as f64 * min_ratio) as u64).max(fragment_bytes),
             task_bytes: settings.size(&TASK_SIZE)?.max(target_bytes),

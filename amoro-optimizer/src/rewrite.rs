@@ -1,9 +1,9 @@
-//! The tasks of a compaction.
+//! Writes the live rows of some files as new files.
 
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Progress, Result, Work};
-use arrow_array::{Int64Array, RecordBatch, StringArray};
+use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
 use crate::checksum::checksum;
@@ -13,9 +13,10 @@ use crate::job::{Budget, Job};
 use crate::layout::Layout;
 use crate::read::{RowGroup, Waves};
 use crate::scan::LiveRows;
+use crate::sort::SortedRows;
 use crate::spill::Spill;
 use crate::write::{FanOut, RollingWriter};
-use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Output, Projection, WrittenFile};
+use crate::{DataFile, Inputs, Output, RowOrder, WrittenFile};
 
 /// New files, and the work that made them.
 #[derive(Debug)]
@@ -29,12 +30,13 @@ pub struct Written {
 
 /// Writes the live rows of `inputs` as new files. After an error, none of those is left.
 ///
-/// Rows that stay in one partition never become Arrow arrays unless their type changed: large row
+/// With no `order`, rows that stay in one partition never become Arrow arrays unless their type changed: large row
 /// groups are copied, and the pages of small ones are merged. With `verify`, the output is read
 /// back and compared with the input.
 pub async fn rewrite(
     mut inputs: Inputs,
     output: &Output,
+    order: Option<&RowOrder>,
     verify: bool,
     context: &Context,
 ) -> Result<Written> {
@@ -50,15 +52,24 @@ pub async fn rewrite(
     if splits {
         budget.fan_out = bytes.saturating_mul(16).clamp(8 << 20, 256 << 20);
     }
+    if order.is_some() {
+        // A guess at the decoded size. What exceeds it spills.
+        let values = inputs.records().saturating_mul(layout.leaves().len() as u64);
+        budget.sort =
+            bytes.saturating_mul(4).saturating_add(values.saturating_mul(24)).max(16 << 20);
+    }
     let job = Job::reserve(budget, context).await?;
     let run = async {
         let deletes = Deletes::load(&job, &inputs).await?;
-        let files = if splits {
-            split(&job, &inputs, &deletes, output).await?
-        } else {
-            merge(&job, &inputs, &deletes, &layout, output).await?
+        let files = match order {
+            Some(order) => {
+                let rows = SortedRows::new(&job, &inputs, &deletes, order).await?;
+                write_sorted(&job, &inputs, rows, output, splits).await?
+            }
+            None if splits => split(&job, &inputs, &deletes, output).await?,
+            None => merge(&job, &inputs, &deletes, &layout, output).await?,
         };
-        let rows_read: u64 = inputs.files.iter().map(|file| file.records).sum();
+        let rows_read = inputs.records();
         let rows_written = files.iter().map(|file| file.records).sum();
         let mut work = job.work();
         (work.rows_read, work.rows_written) = (rows_read, rows_written);
@@ -125,7 +136,7 @@ async fn split(
     output: &Output,
 ) -> Result<Vec<WrittenFile>> {
     let (mut rows, mut fan_out) =
-        (LiveRows::new(job, inputs, deletes, None), FanOut::new(job, output, 1)?);
+        (LiveRows::new(job, inputs, deletes, None), FanOut::new(job, output, 1, None)?);
     let pushed = async {
         while let Some(batch) = rows.next().await? {
             fan_out.push(batch).await?;
@@ -134,6 +145,29 @@ async fn split(
     };
     let pushed = pushed.await;
     job.context.report(Progress::Advanced(inputs.files.iter().map(|file| file.bytes).sum()));
+    fan_out.finish(pushed).await
+}
+
+async fn write_sorted(
+    job: &Arc<Job>,
+    inputs: &Inputs,
+    mut rows: SortedRows,
+    output: &Output,
+    splits: bool,
+) -> Result<Vec<WrittenFile>> {
+    let mut fan_out = FanOut::new(job, output, 1, (!splits).then_some(rows.bytes))?;
+    let pushed = async {
+        let mut next = rows.next().await?;
+        while let Some(batch) = next {
+            let progress = inputs.bytes_of(batch.num_rows()) / 2;
+            // Not `try_join`: a dropped write could land after the clean-up.
+            let (pushed, merged) = tokio::join!(fan_out.push(batch), rows.next());
+            next = pushed.and(merged)?;
+            job.context.report(Progress::Advanced(progress));
+        }
+        Ok(())
+    };
+    let pushed = pushed.await;
     fan_out.finish(pushed).await
 }
 
@@ -157,74 +191,4 @@ async fn compare(
         )));
     }
     Ok(())
-}
-
-/// The deletes-only path: writes all deletes of each data file as one file of positions, reading
-/// only key columns. `output` has two columns, the data file's name and the position.
-///
-/// Returns each new file with the index of its data file. After an error, none of them is left.
-pub async fn fold_deletes(
-    mut inputs: Inputs,
-    output: &Output,
-    verify: bool,
-    context: &Context,
-) -> Result<(Written, Vec<usize>)> {
-    const BATCH_ROWS: usize = 8192;
-    inputs.projection.strict = true;
-    let mut options = output.options.clone();
-    options.file_bytes = u64::MAX / 2;
-    let layout = Layout::new(output.schema.clone(), options)?;
-    let job = Job::reserve(
-        Budget::for_reading(&inputs).and_writing(4 << 20, 2, &output.options),
-        context,
-    )
-    .await?;
-    let run = async {
-        let positions = Deletes::load(&job, &inputs).await?.to_positions(&job, &inputs).await?;
-        let (mut files, mut targets, pages) =
-            (Vec::new(), Vec::new(), Spill::new(&job, job.budget.row_group));
-        for (index, (file, positions)) in inputs.files.iter().zip(&positions).enumerate() {
-            let mut writer =
-                RollingWriter::new(&job, &layout, &output.placement, Vec::new(), None, &pages);
-            let mut positions = positions.iter().map(|position| position as i64).peekable();
-            let written = async {
-                while positions.peek().is_some() {
-                    let rows = Int64Array::from_iter_values(
-                        positions.by_ref().take(BATCH_ROWS).collect::<Vec<_>>(),
-                    );
-                    let names = StringArray::new_repeated(&file.name, rows.len());
-                    let batch = RecordBatch::try_new(
-                        output.schema.clone(),
-                        vec![Arc::new(names), Arc::new(rows)],
-                    )?;
-                    writer.write(vec![Piece::Batch(batch)]).await?;
-                }
-                Ok(())
-            };
-            let written = written.await;
-            files.extend(writer.finish(written).await?);
-            targets.resize(files.len(), index);
-            job.context.report(Progress::Advanced(file.bytes));
-        }
-        let work = job.work();
-        if verify {
-            let kind = DeleteKind::Position(Projection::new(output.schema.clone()));
-            let as_delete = |file: &WrittenFile| DeleteFile {
-                location: file.location.clone(),
-                bytes: file.bytes,
-                records: file.records,
-                sequence: i64::MAX,
-                kind: kind.clone(),
-            };
-            let folded =
-                Inputs { deletes: files.iter().map(as_delete).collect(), ..inputs.clone() };
-            if Deletes::load(&job, &folded).await?.to_positions(&job, &folded).await? != positions {
-                return Err(Error::internal(
-                    "verification failed: the new delete files name other rows than the old ones",
-                ));
-            }
-        }
-        Ok((Written { files, work }, targets))
-    };
-    job.settle(run.await).await
 }

@@ -143,6 +143,22 @@ impl Policy {
         groups
     }
 
+    /// One task for all of a partition, so that its files end up with ranges of their own, or none
+    /// if they are `in_order` as a whole and of about the right size.
+    pub fn select_whole(&self, partition: &PartitionFiles, in_order: bool) -> Vec<FileGroup> {
+        let files = &partition.files;
+        let mean = files.iter().map(|file| file.bytes).sum::<u64>() / files.len().max(1) as u64;
+        let is_fine = in_order
+            && (files.len() < 2 || mean >= self.target_bytes / 3)
+            && !files.iter().any(|file| file.has_deletes() || self.is_misshapen(file));
+        let all = FileGroup {
+            treatment: Treatment::Rewrite,
+            mode: OptimizeMode::Full,
+            files: (0..files.len()).collect(),
+        };
+        Vec::from_iter((!is_fine && !files.is_empty()).then_some(all))
+    }
+
     /// The mode whose trigger a partition has reached, if any.
     ///
     /// Intervals count from when the files that need care were added, so they need no record of

@@ -60,7 +60,7 @@ async fn a_missing_cut_or_damaged_file_is_named() {
 #[tokio::test]
 async fn unknown_features_are_refused_by_name() {
     let cases: [(&str, Value, &str); 8] = [
-        ("/format-version", json!(3), "v3"),
+        ("/format-version", json!(4), "v4"),
         ("/properties", json!({"table-format": "mixed_iceberg"}), "Mixed"),
         ("/properties", json!({"mixed-format.table-store": "change"}), "Mixed"),
         ("/properties", json!({"write.format.default": "avro"}), "AVRO"),

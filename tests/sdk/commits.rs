@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use amoro::{
-    Commit, FileKind, Optimize, OptimizeMode, Outcome, Progress, RunOptions, ScanOptions,
-    TableHandle, WriteMode,
+    Action, Commit, ExpireSnapshots, FileKind, Optimize, OptimizeMode, Outcome, Progress,
+    RewriteManifests, RunOptions, ScanOptions, TableHandle, WriteMode,
 };
 use serde_json::json;
 
 use crate::support::faults::{Fault, Faulty, is_commit};
-use crate::support::{Fixture, Pending, lines, optimize, rows, scan};
+use crate::support::{Fixture, NO_FRAGMENTS, Pending, lines, optimize, rows, scan};
 
 /// Deletes row 1 and updates row 2, and turns those deletes into position deletes.
 async fn delete_by_position(writer: TableHandle) {
@@ -25,12 +25,10 @@ async fn delete_by_position(writer: TableHandle) {
     );
 }
 
-const NO_FRAGMENTS: (&str, &str) = ("self-optimizing.fragment-ratio", "100000000");
-
 #[tokio::test]
 async fn h01_a_position_delete_during_compaction_is_a_conflict() {
-    for after_a_retry in [false, true] {
-        let fixture = Fixture::fragmented(1, 2).await;
+    for (after_a_retry, version) in [(false, "2"), (true, "2"), (false, "3"), (true, "3")] {
+        let fixture = Fixture::fragmented_in(version, 1, 2).await;
         let writer = delete_by_position(fixture.with(&[NO_FRAGMENTS]).await);
         if after_a_retry {
             let table =
@@ -80,22 +78,35 @@ async fn h02_an_equality_delete_during_compaction_still_applies() {
 
 #[tokio::test]
 async fn h03_a_lost_answer_is_committed_or_unknown_and_deletes_nothing() {
-    for (fault, outcome) in [
-        (Fault::LoseAnswer(TimedOut), Outcome::Committed),
-        (Fault::LoseAnswer(AlreadyExists), Outcome::Committed),
-        (Fault::Late, Outcome::Unknown),
-    ] {
-        let (fixture, store) = (Fixture::fragmented(1, 3).await, Faulty::at_commit(fault));
-        let expected = fixture.rows().await;
-        let report =
-            fixture.open(store.context(), &[]).await.optimize(Optimize::new()).await.unwrap();
-        assert_eq!(report.outcome, outcome);
-        store.land_late_writes().await;
-        assert_eq!(fixture.table.snapshots().await.unwrap().len(), 4);
-        assert_eq!(
-            (fixture.files(FileKind::Data).await.len(), fixture.rows().await),
-            (1, expected)
-        );
+    let faults = || {
+        [
+            (Fault::LoseAnswer(TimedOut), Outcome::Committed),
+            (Fault::LoseAnswer(AlreadyExists), Outcome::Committed),
+            (Fault::Late, Outcome::Unknown),
+        ]
+    };
+    let actions: [(Action, _, _); 3] = [
+        (Optimize::new().into(), 4, 1),
+        (RewriteManifests::new().into(), 4, 3),
+        (ExpireSnapshots::new().with_retain_last(1).into(), 1, 3),
+    ];
+    for (action, snapshots, files) in actions {
+        for (fault, outcome) in faults() {
+            let (fixture, store) = (Fixture::fragmented(1, 3).await, Faulty::at_commit(fault));
+            let (expected, before) = (fixture.rows().await, fixture.on_disk());
+            let table = fixture.open(store.context(), &[]).await;
+            assert_eq!(
+                table.run(action.clone(), RunOptions::new()).await.unwrap().outcome,
+                outcome
+            );
+            assert!(outcome != Outcome::Unknown || before.keys().all(|file| file.exists()));
+            store.land_late_writes().await;
+            assert_eq!(fixture.table.snapshots().await.unwrap().len(), snapshots);
+            assert_eq!(
+                (fixture.files(FileKind::Data).await.len(), fixture.rows().await),
+                (files, expected)
+            );
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use amoro::arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use amoro::{
-    Commit, Context, FileKind, NewTable, Optimize, OptimizeMode, Outcome, RunOptions, ScanOptions,
-    WriteMode,
+    Alteration, Commit, Context, FileKind, NewTable, Optimize, OptimizeMode, Outcome,
+    RemoveDanglingDeletes, RunOptions, ScanOptions, WriteMode,
 };
 
 use crate::support::{Fixture, Pending, TARGET, footer, lines, optimize, rows, scan};
@@ -46,7 +46,7 @@ async fn h05_equality_deletes_beyond_the_budget_spill() {
     for mode in [OptimizeMode::Minor, OptimizeMode::Full] {
         let fixture = Fixture::create(Fixture::keyed()).await;
         fixture.write(rows((0..3000).map(|id| id * 50), 0, "old"), WriteMode::Append).await;
-        fixture.write(rows((0..200_000).map(|id| id * 3), 0, ""), WriteMode::Delete).await;
+        fixture.write(rows((0..500_000).map(|id| id * 3), 0, ""), WriteMode::Delete).await;
         fixture.write(rows([0], 0, "new"), WriteMode::Append).await;
         let expected = lines(&[
             rows((0..3000).map(|id| id * 50).filter(|id| id % 3 != 0), 0, "old"),
@@ -91,6 +91,7 @@ async fn h07_a_global_delete_stays_while_any_partition_needs_it() {
         (report.files_removed, fixture.files(FileKind::EqualityDeletes).await.len()),
         (2, 1)
     );
+    assert_eq!(fixture.run(RemoveDanglingDeletes::new()).await.outcome, Outcome::NothingToDo);
     assert_eq!(fixture.rows().await, expected);
 
     let _ = optimize(&fixture.table, OptimizeMode::Minor).await;
@@ -110,7 +111,26 @@ async fn h07_a_partition_delete_spares_other_partitions() {
     fixture.write(rows([7], 0, ""), WriteMode::Delete).await;
     set_source(2);
     let _ = optimize(&fixture.table, OptimizeMode::Major).await;
+    let _ = fixture.run(RemoveDanglingDeletes::new()).await;
     assert_eq!(fixture.rows().await, ["1|1|x", "2|1|x", "3|1|x", "7|1|x", "8|7|x"]);
+}
+
+#[tokio::test]
+async fn h08_only_the_deletes_that_reach_nothing_go() {
+    let fixture = Fixture::create(Fixture::keyed().with_partitioning(["bucket(1, id)"])).await;
+    fixture.write(rows([1], 0, ""), WriteMode::Delete).await;
+    fixture.write(rows(1..=3, 0, "x"), WriteMode::Append).await;
+    fixture.alter(Alteration::SetPartitioning(vec!["part".into()])).await;
+    fixture.write(rows([99], 0, ""), WriteMode::Delete).await;
+
+    let pending = Pending::run(&fixture.table, RemoveDanglingDeletes::new()).await;
+    fixture.write(rows([2], 0, "new"), WriteMode::Upsert).await;
+    assert!(
+        matches!(pending.commit().await.unwrap(), Commit::Committed(change) if change.files_removed == 2)
+    );
+    assert_eq!(fixture.files(FileKind::EqualityDeletes).await.len(), 1);
+    assert_eq!(fixture.rows().await, ["1|0|x", "2|0|new", "3|0|x"]);
+    assert_eq!(pending.commit().await.unwrap(), Commit::Unneeded);
 }
 
 #[tokio::test]

@@ -2,12 +2,18 @@
 #![cfg(all(feature = "iceberg", feature = "sqlite"))]
 #![allow(clippy::unwrap_used)]
 
+mod alter;
 mod bad_input;
 mod commits;
 mod corpus;
 mod deletes;
 mod evolution;
+mod expiry;
+mod maintain;
 mod model;
 mod opening;
+mod order;
+mod orphans;
 mod pipeline;
 mod support;
+mod v3;

@@ -1,8 +1,11 @@
-//! Random writes, deletes and compactions, against a plain map.
+//! Random writes, deletes and maintenance, against a plain map.
 
 use std::collections::BTreeMap;
 
-use amoro::{Commit, Optimize, OptimizeMode, Outcome, RunOptions, ScanOptions, WriteMode};
+use amoro::{
+    Commit, ExpireSnapshots, Moment, Optimize, OptimizeMode, Outcome, RemoveDanglingDeletes,
+    RemoveOrphans, RewriteManifests, RunOptions, ScanOptions, WriteMode,
+};
 use fastrand::Rng;
 use serde_json::json;
 
@@ -43,8 +46,13 @@ async fn a_table_agrees_with_a_map() {
     for seed in 0..12 {
         let (mut random, mut model, mut history) = (Rng::with_seed(seed), Model::new(), Vec::new());
         let partitioning = [&[][..], &["part"], &["bucket(2, id)"]][seed as usize % 3];
-        let fixture =
-            Fixture::create(Fixture::keyed().with_partitioning(partitioning.iter().copied())).await;
+        let fixture = Fixture::create(
+            Fixture::keyed()
+                .with_partitioning(partitioning.iter().copied())
+                .with_property("format-version", ["2", "3"][seed as usize % 2])
+                .with_sort_order((seed % 4 < 2).then_some("value DESC")),
+        )
+        .await;
         for step in 0..30 {
             let target = ["2kb", "5kb", "12kb", "1mb"][random.usize(..4)];
             let table = fixture
@@ -54,7 +62,9 @@ async fn a_table_agrees_with_a_map() {
                 [OptimizeMode::Minor, OptimizeMode::Major, OptimizeMode::Full][random.usize(..3)],
             );
             options.filter = (random.u8(..4) == 0).then(|| format!("id < {}", random.u32(..600)));
-            match random.u8(..10) {
+            match random.u8(..12) {
+                10 => drop(fixture.run(RewriteManifests::new()).await),
+                11 => drop(fixture.run(RemoveDanglingDeletes::new()).await),
                 0..=5 => write(&fixture, &mut model, &mut random).await,
                 6 | 7 => {
                     let parts = if random.bool() {
@@ -75,7 +85,10 @@ async fn a_table_agrees_with_a_map() {
                     let pending = Pending::run(&table, options).await;
                     write(&fixture, &mut model, &mut random).await;
                     assert!(
-                        matches!(pending.commit().await.unwrap(), Commit::Committed(_)),
+                        matches!(
+                            pending.commit().await.unwrap(),
+                            Commit::Committed(_) | Commit::Unneeded
+                        ),
                         "seed {seed}, step {step}"
                     );
                 }
@@ -94,7 +107,11 @@ async fn a_table_agrees_with_a_map() {
                     .map(|snapshot| (snapshot, model.clone())),
             );
         }
-        for (snapshot, model) in history.iter().step_by(5) {
+        let _ = fixture.run(ExpireSnapshots::new().with_retain_last(12)).await;
+        let orphans = RemoveOrphans::new().with_older_than(Moment::NOW).with_force(true);
+        assert_eq!(fixture.run(orphans).await.outcome, Outcome::NothingToDo, "seed {seed}");
+        let kept = fixture.snapshot_ids().await;
+        for (snapshot, model) in history.iter().filter(|(id, _)| kept.contains(id)).step_by(3) {
             let options =
                 ScanOptions::new().with_snapshot(snapshot).with_filter("id between 100 and 400");
             assert_eq!(

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -107,11 +107,22 @@ impl ObjectStore for LocalStore {
         &self,
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        self.inner.delete_stream(paths)
+        let delete = async |path: Result<Path>| {
+            let path = path?;
+            let gone_is_fine = |file| match fs::remove_file(file) {
+                Err(e) if e.kind() != io::ErrorKind::NotFound => Err(e),
+                _ => Ok(()),
+            };
+            blocking(&path, gone_is_fine).await.map(|()| path)
+        };
+        paths.map(delete).buffered(8).boxed()
     }
 
+    // The inner store follows links, which can lead into another table.
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.inner.list(prefix)
+        let prefix = prefix.cloned().unwrap_or_default();
+        let files = stream::once(async move { blocking(&prefix, walk).await });
+        files.map_ok(|files| stream::iter(files.into_iter().map(Ok))).try_flatten().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
@@ -163,6 +174,39 @@ impl MultipartUpload for Upload {
         drop(self.take_staged());
         Ok(())
     }
+}
+
+/// Leaves out what vanishes meanwhile, and files whose names no store's path can hold.
+fn walk(root: PathBuf) -> io::Result<Vec<ObjectMeta>> {
+    fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+        result
+            .map(Some)
+            .or_else(|e| if e.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(e) })
+    }
+    let (mut folders, mut files) = (vec![root], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for entry in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {
+            let entry = entry?;
+            let (path, Some(found)) = (entry.path(), unless_gone(entry.metadata())?) else {
+                continue;
+            };
+            if found.is_dir() {
+                folders.push(path);
+            } else if found.is_file()
+                && let Some(location) = path.to_str().and_then(|path| Path::parse(path).ok())
+            {
+                let (last_modified, size) = (found.modified()?.into(), found.len());
+                files.push(ObjectMeta {
+                    location,
+                    last_modified,
+                    size,
+                    e_tag: None,
+                    version: None,
+                });
+            }
+        }
+    }
+    Ok(files)
 }
 
 fn upload_ended() -> io::Error {

@@ -9,7 +9,7 @@ const LOCAL: &str = "file://";
 /// `/a/b`, `file:/a/b` and `file:///a/./b/` are equal, and so are `s3a://b/k` and `s3://b/k`.
 /// A relative path is taken from the working directory. `%` is never decoded, since table formats
 /// record names literally.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
     root: String,
     key: String,
@@ -76,8 +76,29 @@ impl Location {
         if rest.is_empty() || folder.key.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
-    pub(super) fn root(&self) -> &str {
+    /// As `==`, but `hdfs:/a` is also `hdfs://host/a`, and a store's schemes count as one.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let [(our_scheme, our_host), (their_scheme, their_host)] = [self, other].map(|location| {
+            let (scheme, authority) = location.root.split_once("://").unwrap_or_default();
+            let family = match scheme {
+                "abfss" | "wasb" | "wasbs" => "abfs",
+                "gcs" => "gs",
+                other => other,
+            };
+            (family, authority.replacen(".blob.", ".dfs.", 1))
+        });
+        let same_host = our_host == their_host || our_host.is_empty() || their_host.is_empty();
+        self.key == other.key && our_scheme == their_scheme && same_host
+    }
+
+    /// The scheme and the authority, such as `s3://bucket` or `file://`.
+    pub fn root(&self) -> &str {
         &self.root
+    }
+
+    /// The path below the [root](Self::root), with no slash at either end.
+    pub fn key(&self) -> &str {
+        &self.key
     }
 }
 
@@ -85,6 +106,18 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let root = if self.root == LOCAL { "" } else { &self.root };
         write!(f, "{root}/{}", self.key)
+    }
+}
+
+impl serde::Serialize for Location {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Location {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

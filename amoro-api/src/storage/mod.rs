@@ -1,47 +1,82 @@
+mod access;
+mod failure;
 mod local;
 mod location;
+mod remote;
 
-use std::io;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
+pub use access::{CredentialVendor, StorageAccess};
 pub use local::LocalStore;
 pub use location::Location;
+#[cfg(feature = "s3")]
+pub use remote::aws;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Properties, Result};
+
+/// A remote range is fetched in parts of this size, since one connection is slow.
+const PART_BYTES: u64 = 8 << 20;
 
 /// Object stores by location. Every error names the file.
 #[derive(Debug, Clone)]
 pub struct Storage {
+    /// The local one and the caller's.
     stores: Arc<[(Location, Arc<dyn ObjectStore>)]>,
+    base: StorageAccess,
+    access: StorageAccess,
+}
+
+/// A file that a listing found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredFile {
+    /// Where it is.
+    pub location: Location,
+    /// Its size.
+    pub bytes: u64,
+    /// When it last changed, in milliseconds since the Unix epoch, if the store knows.
+    pub modified_ms: Option<i64>,
 }
 
 impl Storage {
-    pub(crate) fn new(stores: Vec<(String, Arc<dyn ObjectStore>)>) -> Result<Self> {
+    pub(crate) fn new(
+        stores: Vec<(String, Arc<dyn ObjectStore>)>,
+        options: Properties,
+    ) -> Result<Self> {
+        options.keys().try_for_each(|key| StorageAccess::check_option(key))?;
         let local: Arc<dyn ObjectStore> = Arc::new(LocalStore::new());
         let stores = std::iter::once(("file://".to_owned(), local)).chain(stores);
         let stores = stores.map(|(root, store)| Ok((Location::parse(&root)?, store)));
-        Ok(Self { stores: stores.collect::<Result<_>>()? })
+        let base = StorageAccess::new(&options);
+        Ok(Self { stores: stores.collect::<Result<_>>()?, access: base.clone(), base })
     }
 
-    /// The store that serves a location, and the path within it. The last store added wins.
+    pub(crate) fn with_access(&self, access: &StorageAccess) -> Self {
+        let access = if access.is_empty() { &self.base } else { access }.clone();
+        Self { access, ..self.clone() }
+    }
+
+    /// The store that serves a location, and the path within it. A caller's store wins over a
+    /// built-in one, and the last that was added wins over earlier ones.
     pub fn resolve(&self, location: &Location) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let mut stores = self.stores.iter().rev();
-        let found = stores.find_map(|(root, store)| Some((store, location.relative_to(root)?)));
-        let (store, key) = found.ok_or_else(|| {
-            Error::unsupported(format!(
-                "cannot reach {location}: only local storage is built in, and no store was given for {}",
-                location.root()
-            ))
-        })?;
+        let given =
+            stores.find_map(|(root, store)| Some((store.clone(), location.relative_to(root)?)));
+        let (store, key) = match given {
+            Some(given) => given,
+            None => (self.access.store(location, &self.base.options)?, location.key()),
+        };
         let path = Path::parse(key).map_err(|e| {
             Error::invalid(format!("cannot use the path {location}")).with_source(e)
         })?;
-        Ok((store.clone(), path))
+        Ok((store, path))
     }
 
     /// Reads a whole file.
@@ -51,6 +86,12 @@ impl Storage {
 
     /// Reads the last `bytes` of a file, or all of it if it is shorter, and tells its size.
     pub async fn read_tail(&self, location: &Location, bytes: u64) -> Result<(Bytes, u64)> {
+        // Azure has no ranges from the end.
+        if ["abfs", "wasb", "az:"].iter().any(|scheme| location.root().starts_with(scheme))
+            && let Some(size) = self.size(location).await?
+        {
+            return Ok((self.read_range(location, size.saturating_sub(bytes)..size).await?, size));
+        }
         self.get(location, Some(GetRange::Suffix(bytes))).await
     }
 
@@ -59,6 +100,21 @@ impl Storage {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
+        if range.end - range.start < 2 * PART_BYTES || location.local_path().is_some() {
+            return self.read_part(location, range).await;
+        }
+        let mut whole = Vec::with_capacity((range.end - range.start) as usize);
+        let end = range.end;
+        let mut parts = stream::iter(range.step_by(PART_BYTES as usize))
+            .map(|start| self.read_part(location, start..end.min(start + PART_BYTES)))
+            .buffered(4);
+        while let Some(part) = parts.try_next().await? {
+            whole.extend_from_slice(&part);
+        }
+        Ok(whole.into())
+    }
+
+    async fn read_part(&self, location: &Location, range: Range<u64>) -> Result<Bytes> {
         let (bytes, size) = self.get(location, Some(range.clone().into())).await?;
         if bytes.len() as u64 != range.end - range.start {
             return Err(Error::corrupt(format!("{location} is cut short at {size} bytes")));
@@ -96,6 +152,19 @@ impl Storage {
         Ok((files, listing.common_prefixes.iter().filter_map(name).collect()))
     }
 
+    /// All files at any depth below `folder`. Links in a local folder are not followed.
+    pub async fn list_all(&self, folder: &Location) -> Result<Vec<StoredFile>> {
+        let (store, path) = self.resolve(folder)?;
+        let inside = |file: object_store::ObjectMeta| {
+            let relative = file.location.as_ref().strip_prefix(path.as_ref())?;
+            let modified_ms = Some(file.last_modified.timestamp_millis()).filter(|ms| *ms > 0);
+            Some(StoredFile { location: folder.join(relative), bytes: file.size, modified_ms })
+        };
+        let files =
+            store.list(Some(&path)).try_filter_map(|file| std::future::ready(Ok(inside(file))));
+        files.try_collect().await.map_err(|e| Self::error("list", folder, e))
+    }
+
     /// Writes a file whole, replacing any that is there.
     pub async fn write(&self, location: &Location, data: impl Into<PutPayload>) -> Result<()> {
         self.put(location, data.into(), PutMode::Overwrite).await
@@ -123,51 +192,82 @@ impl Storage {
         }
     }
 
-    /// Deletes files that no metadata names. One that resists is logged and left as an orphan.
-    pub async fn discard(&self, locations: &[Location]) {
+    /// Deletes files in bulk, and goes on after a failure. Returns those that may still exist, and
+    /// the first error.
+    pub async fn delete_all(&self, locations: &[Location]) -> (Vec<Location>, Option<Error>) {
+        let (mut left, mut first_error) = (Vec::new(), None);
+        let mut lots: Vec<(Arc<dyn ObjectStore>, HashMap<Path, &Location>)> = Vec::new();
         for location in locations {
-            if let Err(error) = self.delete(location).await {
-                tracing::warn!("an unused file stays behind: {error}");
+            match self.resolve(location) {
+                Ok((store, path)) => {
+                    match lots.iter_mut().find(|lot| Arc::ptr_eq(&lot.0, &store)) {
+                        Some((_, paths)) => drop(paths.insert(path, location)),
+                        None => lots.push((store, [(path, location)].into())),
+                    }
+                }
+                Err(error) => {
+                    left.push(location.clone());
+                    first_error.get_or_insert(error);
+                }
             }
         }
+        for (store, mut paths) in lots {
+            let requests: Vec<_> = paths.keys().cloned().map(Ok).collect();
+            let (mut results, mut failure) =
+                (store.delete_stream(stream::iter(requests).boxed()), None);
+            while let Some(result) = results.next().await {
+                match result {
+                    Ok(path) => drop(paths.remove(&path)),
+                    Err(object_store::Error::NotFound { .. }) => {}
+                    Err(error) => drop(failure.get_or_insert(error)),
+                }
+            }
+            if let (Some(error), Some(some)) = (failure, paths.values().next()) {
+                first_error.get_or_insert(Self::error("delete", some, error));
+                left.extend(paths.into_values().cloned());
+            }
+        }
+        (left, first_error)
+    }
+
+    /// Fails unless the store under `folder` lets only one of two writers create a file. Some take
+    /// the condition and ignore it, so this tries it on a file of its own.
+    pub async fn check_atomic_create(&self, folder: &Location) -> Result<()> {
+        if folder.local_path().is_some() {
+            return Ok(());
+        }
+        let probe = folder.join(&format!(".amoro-{}.tmp", uuid::Uuid::new_v4()));
+        self.write(&probe, "1").await?;
+        let second = self.create(&probe, "2").await;
+        self.discard(&[probe]).await;
+        match second {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            Err(error) if error.kind() == ErrorKind::Denied => Err(error),
+            Err(error) if error.is_retryable() && !error.to_string().contains("501 Not") => {
+                Err(error)
+            }
+            _ => Err(Error::unsupported(format!(
+                "the store at {} cannot create a file only if it is absent, so commits by path could overwrite each other; keep the table in a catalog",
+                folder.root()
+            ))),
+        }
+    }
+
+    /// Deletes files that no metadata names. One that resists is logged and left as an orphan.
+    pub async fn discard(&self, locations: &[Location]) {
+        if let (_, Some(error)) = self.delete_all(locations).await {
+            tracing::warn!("an unused file stays behind: {error}");
+        }
+    }
+
+    /// The error for credentials that could not be had for `service`, without any secret.
+    pub fn credential_error(service: &str, error: &object_store::Error) -> Error {
+        Error::new(ErrorKind::Denied, format!("there are no credentials for {service}"))
+            .with_source(failure::redacted(&error.to_string()))
     }
 
     /// Turns a store's error into ours. It is retryable unless the store clearly refused.
     pub fn error(verb: &str, location: &Location, error: object_store::Error) -> Error {
-        use object_store::Error as Store;
-        let doing = format!("cannot {verb} {location}");
-        let failed = Error::new(ErrorKind::Storage, &doing);
-        match error {
-            Store::NotFound { .. } => Error::not_found(format!("{doing}: the file is missing")),
-            Store::AlreadyExists { .. } | Store::Precondition { .. } => {
-                Error::new(ErrorKind::AlreadyExists, format!("{doing}: the file exists"))
-            }
-            Store::Generic { source, .. } => {
-                let refused = source.downcast_ref::<io::Error>().is_some_and(is_refusal);
-                failed.with_source(source).with_retryable(!refused)
-            }
-            Store::PermissionDenied { .. }
-            | Store::Unauthenticated { .. }
-            | Store::NotSupported { .. }
-            | Store::NotImplemented { .. } => failed.with_source(error),
-            _ => failed.with_source(error).with_retryable(true),
-        }
+        failure::explain(verb, location, error)
     }
-}
-
-fn is_refusal(error: &io::Error) -> bool {
-    use io::ErrorKind::*;
-    matches!(
-        error.kind(),
-        StorageFull
-            | QuotaExceeded
-            | FileTooLarge
-            | PermissionDenied
-            | ReadOnlyFilesystem
-            | NotADirectory
-            | IsADirectory
-            | InvalidFilename
-            | InvalidInput
-            | Unsupported
-    )
 }

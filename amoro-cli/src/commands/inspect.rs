@@ -31,6 +31,7 @@ pub async fn inspect(table: &TableHandle, target: &str, printer: &Printer) -> Re
         ("schema", schema.collect()),
         ("key", json!(info.key)),
         ("partitioning", json!(info.partitioning)),
+        ("sort_order", json!(info.sort_order)),
         ("properties", json!(info.properties)),
         ("settings", json!(info.settings)),
         ("command", json!(command)),
@@ -90,6 +91,7 @@ fn for_people(info: &TableInfo, next_step: Option<&str>) -> String {
         ("Deletes", if health.delete_files == 0 { "none".into() } else { deletes }),
         ("Target size", format_size(health.target_file_bytes)),
     ];
+    facts.extend((!info.sort_order.is_empty()).then(|| ("Sort order", info.sort_order.join(", "))));
     let changed = info.settings.iter().filter(|setting| setting.origin != Origin::Default);
     facts.extend(changed.map(|setting| {
         ("Setting", format!("{} = {} (from the {})", setting.key, setting.value, setting.origin))

@@ -1,7 +1,8 @@
-use amoro::units::format_size;
+use amoro::units::{format_size, format_time};
 use amoro::{Amoro, Result, Snapshot, TableHandle};
 use serde_json::json;
 
+use crate::arguments::Version;
 use crate::show::{Printer, columns, number};
 
 pub fn formats(amoro: &Amoro, printer: &Printer) -> Result<()> {
@@ -24,13 +25,9 @@ pub fn formats(amoro: &Amoro, printer: &Printer) -> Result<()> {
 pub async fn snapshots(table: &TableHandle, printer: &Printer) -> Result<()> {
     let snapshots = table.snapshots().await?;
     let row = |snapshot: &Snapshot| {
-        let time = chrono::DateTime::from_timestamp_millis(snapshot.timestamp_ms);
-        let time = time.map_or(snapshot.timestamp_ms.to_string(), |time| {
-            time.format("%Y-%m-%d %H:%M:%S").to_string()
-        });
         vec![
             snapshot.id.clone(),
-            time,
+            format_time(snapshot.timestamp_ms),
             snapshot.operation.clone(),
             snapshot.parent.clone().unwrap_or_default(),
         ]
@@ -40,8 +37,8 @@ pub async fn snapshots(table: &TableHandle, printer: &Printer) -> Result<()> {
     })
 }
 
-pub async fn files(table: &TableHandle, snapshot: Option<&str>, printer: &Printer) -> Result<()> {
-    let files = table.files(snapshot).await?;
+pub async fn files(table: &TableHandle, version: Version, printer: &Printer) -> Result<()> {
+    let files = table.files(version.resolve(table).await?.as_deref()).await?;
     let rows = files.iter().map(|file| {
         vec![
             file.kind.to_string(),
@@ -52,4 +49,29 @@ pub async fn files(table: &TableHandle, snapshot: Option<&str>, printer: &Printe
         ]
     });
     printer.result(&files, || columns(&["Kind", ">Size", ">Records", "Partition", "Path"], rows))
+}
+
+pub async fn refs(table: &TableHandle, printer: &Printer) -> Result<()> {
+    let refs = table.refs().await?;
+    let age = |millis: Option<i64>| {
+        let age = millis.map(|millis| std::time::Duration::from_millis(millis.max(0) as u64));
+        age.map(|age| indicatif::HumanDuration(age).to_string()).unwrap_or_default()
+    };
+    let rows = refs.iter().map(|at| {
+        let (snapshot, kept) = (
+            at.snapshot.clone().unwrap_or_default(),
+            at.min_snapshots.map(number).unwrap_or_default(),
+        );
+        vec![
+            at.name.clone(),
+            at.kind.to_string(),
+            snapshot,
+            age(at.max_age_ms),
+            kept,
+            age(at.max_snapshot_age_ms),
+        ]
+    });
+    printer.result(&refs, || {
+        columns(&["Name", "Kind", "Snapshot", "Max age", ">Retain last", "Max snapshot age"], rows)
+    })
 }

@@ -2,11 +2,12 @@ use std::time::{Duration, Instant};
 
 use amoro::units::format_size;
 use amoro::{
-    Health, OptimizeMode, Outcome, Progress, Report, Result, RunOptions, TableHandle, TaskSummary,
+    Context, Health, OptimizeMode, Order, Outcome, Progress, Report, Result, RunOptions,
+    TableHandle, TaskSummary,
 };
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::arguments::Optimize;
+use crate::arguments::{Optimize, split_list};
 use crate::show::{Printer, columns, count, histogram, number, partition};
 
 const TASKS_SHOWN: usize = 40;
@@ -21,6 +22,12 @@ pub async fn optimize(table: &TableHandle, arguments: Optimize, printer: &Printe
         amoro::Optimize::new().with_verify(arguments.verify).with_when_due(arguments.when_due);
     (action.mode, action.filter) =
         (modes.into_iter().find_map(|(chosen, mode)| chosen.then_some(mode)), arguments.condition);
+    action.to_parquet = arguments.to_parquet;
+    action.order = match (arguments.sort, arguments.zorder) {
+        (terms, _) if !terms.is_empty() => Some(Order::Sort(split_list(&terms))),
+        (_, columns) if !columns.is_empty() => Some(Order::ZOrder(columns)),
+        _ => arguments.unsorted.then_some(Order::Unsorted),
+    };
     let mut options = RunOptions::new().with_dry_run(arguments.dry_run);
     options.commit_every = arguments.commit_every;
 
@@ -31,10 +38,11 @@ pub async fn optimize(table: &TableHandle, arguments: Optimize, printer: &Printe
         } else {
             Some(table.describe().await?.health)
         };
-        let shown = bar.clone();
-        let context =
-            table.context().clone().with_progress(move |progress| show_progress(&shown, progress));
-        table.with_context(context).run(action, options).await.map(|report| (before, report))
+        table
+            .with_context(watched(table.context(), &bar))
+            .run(action, options)
+            .await
+            .map(|report| (before, report))
     };
     let result = run.await;
     bar.finish_and_clear();
@@ -58,7 +66,13 @@ pub async fn optimize(table: &TableHandle, arguments: Optimize, printer: &Printe
     })
 }
 
-fn progress_bar() -> ProgressBar {
+/// A context whose progress shows on `bar`.
+pub fn watched(context: &Context, bar: &ProgressBar) -> Context {
+    let bar = bar.clone();
+    context.clone().with_progress(move |progress| show_progress(&bar, progress))
+}
+
+pub fn progress_bar() -> ProgressBar {
     let bar = ProgressBar::new_spinner().with_message("Planning");
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));

@@ -13,7 +13,7 @@ const ROWS_SHOWN: usize = 40;
 pub async fn scan(table: &TableHandle, arguments: Scan, printer: &Printer) -> Result<()> {
     let mut options = ScanOptions::new();
     (options.snapshot, options.filter, options.columns) =
-        (arguments.snapshot, arguments.condition, arguments.columns);
+        (arguments.version.resolve(table).await?, arguments.condition, arguments.columns);
     let rows = limited(table.scan(options).await?, arguments.limit.unwrap_or(usize::MAX));
     match arguments.output {
         Some(path)

@@ -4,16 +4,15 @@ use amoro::{
 };
 use serde_json::json;
 
-use crate::arguments::{Create, Write};
+use crate::arguments::{Create, Write, split_list};
 use crate::show::{Printer, count};
 
 pub async fn create(amoro: &Amoro, arguments: Create, printer: &Printer) -> Result<()> {
     let schema = parquet_file::read(&arguments.like, amoro.context()).await?.schema().clone();
     let mut table = NewTable::new(arguments.format, schema)
         .with_key(arguments.key)
-        .with_partitioning(
-            arguments.partition_by.iter().flat_map(|spec| split_outside_parentheses(spec)),
-        )
+        .with_partitioning(split_list(&arguments.partition_by))
+        .with_sort_order(split_list(&arguments.sort))
         .with_dry_run(arguments.dry_run);
     table.properties.extend(arguments.property);
     amoro.create(&arguments.table, &table).await?;
@@ -28,15 +27,6 @@ pub async fn create(amoro: &Amoro, arguments: Create, printer: &Printer) -> Resu
     })
 }
 
-fn split_outside_parentheses(text: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    let is_separator = move |character| {
-        depth += i32::from(character == '(') - i32::from(character == ')');
-        character == ',' && depth == 0
-    };
-    text.split(is_separator).map(str::trim).filter(|part| !part.is_empty())
-}
-
 pub async fn write(table: &TableHandle, arguments: Write, printer: &Printer) -> Result<bool> {
     let (mode, verb, done, noun) = match (arguments.upsert, arguments.delete) {
         (true, _) => (WriteMode::Upsert, "upsert", "Upserted", "row"),
@@ -48,11 +38,7 @@ pub async fn write(table: &TableHandle, arguments: Write, printer: &Printer) -> 
     let report = table
         .write(rows, WriteOptions::from(mode).with_dry_run(arguments.dry_run))
         .await
-        .unwrap_or_else(|error| {
-            let mut report = Report::default();
-            report.record_error(&error);
-            report
-        });
+        .unwrap_or_else(|error| Report::from(&error));
     let rows = count(report.work.rows_read, noun);
     printer.report(&report, || match report.outcome {
         Outcome::Committed => format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use amoro_api::{Error, Result};
 use serde_json::Value;
 
-use super::{cut, take, take_blocks, take_bytes, take_long};
+use super::{Encoder, cut, take, take_blocks, take_bytes, take_long};
 
 /// Named types can be reused, so a small schema could stand for an enormous tree.
 const MAX_NODES: usize = 10_000;
@@ -177,6 +177,38 @@ impl Shape {
             Self::Array(item) => take_blocks(input, |input| visit(item, input)).map(|()| true),
             _ => Err(unexpected()),
         }
+    }
+
+    /// Takes the next value and writes it as `to`, whose unions are of null and then a type.
+    pub fn convert(&self, input: &mut &[u8], to: &Self, out: &mut Encoder) -> Result<()> {
+        match (self.resolve(input)?, to) {
+            (Self::Null, Self::Union(_)) => out.long(0),
+            (from, Self::Union(branches)) => {
+                out.long(1);
+                from.convert(input, branches.last().ok_or_else(unexpected)?, out)?;
+            }
+            (Self::Long, Self::Long) => out.long(take_long(input)?),
+            (Self::Text(_) | Self::Bytes(_), Self::Text(_) | Self::Bytes(_)) => {
+                out.bytes(take_bytes(input)?)
+            }
+            (Self::Array(from), Self::Array(to)) => {
+                let (mut items, mut count) = (Encoder::default(), 0);
+                take_blocks(input, |input| {
+                    from.convert(input, to, &mut items).map(|()| count += 1)
+                })?;
+                if count > 0 {
+                    out.long(count);
+                    out.raw(items.0);
+                }
+                out.long(0);
+            }
+            (Self::Record(from), Self::Record(to)) if from.len() == to.len() => from
+                .iter()
+                .zip(to.iter())
+                .try_for_each(|(from, to)| from.shape.convert(input, &to.shape, out))?,
+            _ => return Err(unexpected()),
+        }
+        Ok(())
     }
 
     /// The fields of the record that comes next.

@@ -4,7 +4,7 @@ use amoro_api::{Context, Error, ErrorKind, Location, Result};
 
 use crate::metadata::parse_raw;
 
-pub(super) const HINT: &str = "version-hint.text";
+pub(crate) const HINT: &str = "version-hint.text";
 pub(super) const EXTENSIONS: [&str; 3] =
     [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"];
 
@@ -29,7 +29,7 @@ pub(super) fn filesystem_version(name: &str) -> Option<u64> {
 }
 
 /// N, for `vN.metadata.json` or a catalog's `N-uuid.metadata.json`.
-pub(super) fn version(name: &str) -> Option<u64> {
+pub(crate) fn version(name: &str) -> Option<u64> {
     filesystem_version(name).or_else(|| name.split_once('-')?.0.parse().ok())
 }
 

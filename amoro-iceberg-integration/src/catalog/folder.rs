@@ -2,15 +2,22 @@
 
 use std::sync::Mutex;
 
-use amoro_api::{Context, Error, ErrorKind, Location, NewTable, Properties, Result};
+use amoro_api::{
+    Context, Error, ErrorKind, Location, NewTable, Properties, Result, StorageAccess, TableName,
+};
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
 
 use super::discover::{
     EXTENSIONS, HINT, discover, filesystem_version, is_metadata_file, is_table, version,
 };
-use super::{Head, MetadataFile, Pointer, Swap};
+use super::filesystem::Warehouse;
+use super::{Backend, Head, IcebergCatalog, Pointer, Swap};
+use crate::actions::claimed_folders;
+use crate::commit::NextMetadata;
 use crate::create::first_metadata;
 use crate::lock;
+use crate::metadata::parse_raw;
 use crate::settings::METADATA_PATH;
 use crate::state::State;
 
@@ -19,6 +26,8 @@ pub(crate) struct FolderPointer {
     position: Mutex<Position>,
     /// A file that the user picked where none was certain, and the version that follows it.
     picked: Option<(String, u64)>,
+    catalog: Option<(IcebergCatalog, TableName)>,
+    is_atomic: OnceCell<()>,
 }
 
 #[derive(Clone)]
@@ -34,8 +43,8 @@ impl FolderPointer {
     pub async fn open(location: &Location, context: &Context) -> Result<Self> {
         if !is_metadata_file(location.name()) {
             let folder = location.join("metadata");
-            let position = Mutex::new(Position::Current(certain_current(&folder, context).await?));
-            return Ok(Self { folder, position, picked: None });
+            let position = Position::Current(certain_current(&folder, context).await?);
+            return Ok(Self::new(folder, position, None));
         }
         let (folder, name) = (location.parent(), location.name().to_owned());
         let (position, picked) = match discover(&folder, context).await {
@@ -48,7 +57,21 @@ impl FolderPointer {
             Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
             _ => (Position::Fixed(name), None),
         };
-        Ok(Self { folder, position: Mutex::new(position), picked })
+        Ok(Self::new(folder, position, picked))
+    }
+
+    fn new(folder: Location, position: Position, picked: Option<(String, u64)>) -> Self {
+        Self {
+            folder,
+            position: Mutex::new(position),
+            picked,
+            catalog: None,
+            is_atomic: OnceCell::new(),
+        }
+    }
+
+    pub(super) fn in_catalog(self, catalog: &IcebergCatalog, name: &TableName) -> Self {
+        Self { catalog: Some((catalog.clone(), name.clone())), ..self }
     }
 
     /// The name of version `number`, if it exists.
@@ -101,7 +124,7 @@ impl Pointer for FolderPointer {
                 name
             }
         };
-        Ok(Head { location: self.folder.join(&name), pointer: None })
+        Ok(Head { location: self.folder.join(&name), pointer: None, inline: None })
     }
 
     fn check_writable(&self, state: &State) -> Result<()> {
@@ -119,7 +142,38 @@ impl Pointer for FolderPointer {
         }
     }
 
-    async fn swap(&self, base: &State, next: &MetadataFile, context: &Context) -> Swap {
+    fn access(&self) -> StorageAccess {
+        self.catalog.as_ref().map(|(catalog, _)| catalog.access.clone()).unwrap_or_default()
+    }
+
+    async fn check_atomic(&self, context: &Context) -> Result<()> {
+        self.is_atomic
+            .get_or_try_init(|| context.storage().check_atomic_create(&self.folder))
+            .await
+            .copied()
+    }
+
+    async fn neighbours(&self, context: &Context) -> Result<Vec<Location>> {
+        if let Some((catalog, name)) = &self.catalog {
+            return catalog.neighbours(name, context).await;
+        }
+        let (table, mut folders) = (self.folder.parent(), Vec::new());
+        let siblings = Warehouse(table.parent()).tables(&[], context).await?;
+        for sibling in siblings.iter().filter(|name| *name != table.name()) {
+            let folder = table.parent().join(sibling).join("metadata");
+            if let Some(name) = discover(&folder, context).await?.names.last() {
+                let file = context.storage().read(&folder.join(name)).await?;
+                folders.extend(context.compute(move || claimed_folders(&parse_raw(&file)?)).await?);
+            }
+        }
+        Ok(folders)
+    }
+
+    async fn swap(&self, base: &State, next: &NextMetadata, context: &Context) -> Swap {
+        if let Err(error) = self.check_atomic(context).await {
+            return Swap::Refused(error);
+        }
+        let next = &next.file;
         let number = match (&self.picked, base.head.location.name()) {
             (Some((picked, next)), name) if picked == name => *next,
             (_, name) => version(name).unwrap_or(0).saturating_add(1),
@@ -143,8 +197,7 @@ impl Pointer for FolderPointer {
                 Swap::Done
             }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Swap::Lost,
-            Err(error) if error.is_retryable() => Swap::Unknown(error),
-            Err(error) => Swap::Refused(error),
+            Err(error) => error.into(),
         }
     }
 
@@ -192,6 +245,7 @@ pub(crate) async fn create_in_folder(
     }
     if !table.dry_run {
         let folder = location.join("metadata");
+        context.storage().check_atomic_create(&folder).await?;
         context
             .storage()
             .create(&folder.join(&format!("v1{}", metadata.extension)), metadata.bytes)

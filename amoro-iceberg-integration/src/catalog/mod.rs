@@ -1,148 +1,107 @@
-//! Catalogs, and the pointer by which each names a table's current metadata file.
+//! Catalogs. Each type is a [`Backend`], and all that they share is in [`IcebergCatalog`].
 
+#[cfg(any(feature = "glue", feature = "s3tables"))]
+mod aws;
+mod backend;
 mod discover;
 mod filesystem;
 mod folder;
+#[cfg(feature = "glue")]
+mod glue;
+#[cfg(feature = "hive")]
+mod hive;
+#[cfg(any(feature = "glue", feature = "hive"))]
+mod hive_entry;
+mod names;
+mod pointer;
+#[cfg(feature = "rest")]
+mod rest;
+#[cfg(feature = "s3tables")]
+mod s3tables;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql_uri;
+mod stored;
 
-use std::io::Write;
 use std::sync::Arc;
 
-use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, Location, Result, Settings, TableName, did_you_mean,
-};
-use async_trait::async_trait;
-use bytes::Bytes;
+use amoro_api::{Catalog, CatalogConfig, Error, Result, StorageAccess, did_you_mean};
 
-pub(crate) use discover::{is_metadata_file, is_table};
+use backend::Backend;
+pub(crate) use discover::{HINT, is_metadata_file, is_table, version};
 pub(crate) use folder::{FolderPointer, create_in_folder};
+use names::IcebergCatalog;
+pub(crate) use pointer::{Head, MetadataFile, Pointer, Swap};
 
-use crate::metadata::RawObject;
-use crate::settings::{METADATA_CODEC, normalize_stored};
-use crate::state::State;
+use crate::settings::normalize_stored;
 
 /// The types of catalog in this build.
-pub(crate) const KINDS: &[&str] = if cfg!(any(feature = "sqlite", feature = "postgres")) {
-    &["filesystem", "sql"]
-} else {
-    &["filesystem"]
-};
+pub(crate) const KINDS: &[&str] = &[
+    "filesystem",
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    "sql",
+    #[cfg(feature = "rest")]
+    "rest",
+    #[cfg(feature = "hive")]
+    "hive",
+    #[cfg(feature = "glue")]
+    "glue",
+    #[cfg(feature = "s3tables")]
+    "s3tables",
+];
 
-/// A table's current metadata file.
-#[derive(Debug, Clone)]
-pub(crate) struct Head {
-    pub location: Location,
-    /// The location as a catalog spells it.
-    pub pointer: Option<String>,
-}
-
-/// How an attempt to move a pointer ended.
-pub(crate) enum Swap {
-    Done,
-    /// The pointer had moved.
-    Lost,
-    /// The attempt certainly changed nothing.
-    Refused(Error),
-    /// It may have landed, or may still land.
-    Unknown(Error),
-}
-
-#[async_trait]
-pub(crate) trait Pointer: Send + Sync {
-    async fn current(&self, context: &Context) -> Result<Head>;
-
-    fn check_writable(&self, _state: &State) -> Result<()> {
-        Ok(())
-    }
-
-    /// Makes `next` current, if `base` still is.
-    async fn swap(&self, base: &State, next: &MetadataFile, context: &Context) -> Swap;
-
-    /// Tidies up after a swap that landed. It cannot fail the commit.
-    async fn settle(&self, _context: &Context) {}
-}
-
-/// A metadata file that has no name yet.
-pub(crate) struct MetadataFile {
-    bytes: Bytes,
-    extension: &'static str,
-    /// The recorded folder that the table wants it in.
-    #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(dead_code))]
-    folder: String,
-}
-
-impl MetadataFile {
-    pub fn new(raw: &RawObject, settings: &Settings, folder: String) -> Result<Self> {
-        let failed =
-            |e: std::io::Error| Error::internal("cannot write table metadata").with_source(e);
-        let json = serde_json::to_vec(raw).map_err(|e| failed(e.into()))?;
-        settings.get(&METADATA_CODEC).parse(|codec| match codec.trim().to_lowercase().as_str() {
-            "none" => Ok(Self { bytes: json.into(), extension: ".metadata.json", folder }),
-            "gzip" => {
-                let mut encoder =
-                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-                let bytes =
-                    encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(failed)?;
-                Ok(Self { bytes: bytes.into(), extension: ".gz.metadata.json", folder })
-            }
-            _ => Err(Error::unsupported(format!("`{codec}` is neither none nor gzip"))),
-        })
-    }
-}
-
-pub(crate) fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
+pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
     let mut config = config.clone();
     config.table_defaults = normalize_stored(&config.table_defaults)?;
-    let check_options =
-        |known: &[&str]| match config.options.keys().find(|key| !known.contains(&key.as_str())) {
-            Some(key) => Err(Error::invalid(format!(
-                "unknown option `{key}` (it takes {}){}",
-                known.join(" and "),
-                did_you_mean(key, known)
-            ))),
-            None => Ok(()),
-        };
-    match config.kind.to_lowercase().as_str() {
-        "filesystem" | "hadoop" => {
-            check_options(&["warehouse"])?;
-            Ok(Arc::new(filesystem::FilesystemCatalog::new(config)?))
-        }
+    let backend: Arc<dyn Backend> = match config.kind.to_lowercase().as_str() {
+        "filesystem" | "hadoop" => Arc::new(filesystem::Warehouse::new(&config)?),
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        "sql" | "jdbc" => {
-            check_options(&["uri", "warehouse"])?;
-            Ok(Arc::new(sql::SqlCatalog::new(config)?))
+        "sql" | "jdbc" => Arc::new(sql::Sql::new(&config)?),
+        #[cfg(feature = "rest")]
+        "rest" => Arc::new(rest::Rest::connect(&mut config).await?),
+        #[cfg(feature = "hive")]
+        "hive" => Arc::new(hive::Hive::new(&config)?),
+        #[cfg(feature = "glue")]
+        "glue" => Arc::new(glue::Glue::new(&config)?),
+        #[cfg(feature = "s3tables")]
+        "s3tables" => Arc::new(s3tables::S3Tables::new(&mut config)?),
+        other => {
+            return Err(Error::unsupported(format!(
+                "the catalog type `{other}` is not supported (this build has: {}){}",
+                KINDS.join(", "),
+                did_you_mean(other, KINDS)
+            )));
         }
-        other => Err(Error::unsupported(format!(
-            "the catalog type `{other}` is not supported (this build has: {}){}",
-            KINDS.join(", "),
-            did_you_mean(other, KINDS)
-        ))),
-    }
+    };
+    Ok(Arc::new(IcebergCatalog {
+        access: StorageAccess::new(&config.options),
+        config: Arc::new(config),
+        backend,
+    }))
+}
+
+/// Fails on an option that is neither `known` nor about storage. A known one that ends in a dot
+/// takes any ending.
+fn check_options(config: &CatalogConfig, known: &[&str]) -> Result<()> {
+    let is_known = |key: &&String| {
+        known.iter().any(|known| key == known || (known.ends_with('.') && key.starts_with(known)))
+    };
+    config.options.keys().filter(|key| !is_known(key)).try_for_each(|key| {
+        if StorageAccess::is_option(key) {
+            return StorageAccess::check_option(key);
+        }
+        let (all, hint) = (known.join(", "), did_you_mean(key, known));
+        Err(Error::invalid(format!(
+            "unknown option `{key}` (it takes {all} and storage options){hint}"
+        )))
+    })
 }
 
 fn option<'a>(config: &'a CatalogConfig, key: &str) -> Result<&'a str> {
-    config
-        .options
-        .get(key)
-        .map(|value| value.trim())
-        .ok_or_else(|| Error::invalid(format!("the catalog needs a `{key}`")))
+    optional(config, key).ok_or_else(|| Error::invalid(format!("the catalog needs a `{key}`")))
 }
 
-/// Where Java and PyIceberg put a new table.
-fn default_location(warehouse: &Location, name: &TableName) -> Location {
-    warehouse.join(&name.namespace().join("/")).join(name.name())
-}
-
-async fn no_such_table(
-    catalog: &dyn Catalog,
-    config: &CatalogConfig,
-    name: &TableName,
-    context: &Context,
-) -> Error {
-    let names = catalog.tables(context).await.unwrap_or_default();
-    let hint = did_you_mean(&name.to_string(), names.iter().map(TableName::to_string));
-    Error::not_found(format!("the catalog `{}` has no table `{name}`{hint}", config.name))
+fn optional<'a>(config: &'a CatalogConfig, key: &str) -> Option<&'a str> {
+    config.options.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
 }

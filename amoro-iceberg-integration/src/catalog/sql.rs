@@ -1,24 +1,17 @@
 //! The catalog that Java calls JDBC and PyIceberg calls SQL, in the same database tables.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, ErrorKind, Location, NewTable, OpenOptions, Result,
-    Table, TableName,
-};
+use amoro_api::{CatalogConfig, Context, Error, ErrorKind, Properties, Result, TableName};
 use async_trait::async_trait;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, Connection, Row};
 
-use super::discover::version;
 use super::sql_uri::Database;
-use super::{Head, MetadataFile, Pointer, Swap, default_location, is_table, no_such_table, option};
-use crate::create::first_metadata;
-use crate::metadata::parse_raw;
-use crate::state::State;
-use crate::table::IcebergTable;
+use super::{Backend, Head, Swap, check_options, option};
+use crate::metadata::Metadata;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,27 +26,30 @@ const CREATE_TABLES: [&str; 2] = [
      property_value VARCHAR(1000), PRIMARY KEY (catalog_name, namespace, property_key))",
 ];
 const ROW: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
-const NAMESPACE_LOCATION: &str = "SELECT property_value FROM iceberg_namespace_properties \
-     WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
-const ADD_NAMESPACE: &str = "INSERT INTO iceberg_namespace_properties \
-     (catalog_name, namespace, property_key, property_value) VALUES ($1, $2, 'exists', 'true') \
-     ON CONFLICT DO NOTHING";
+const PROPERTIES: &str = "iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2";
+const SET_PROPERTY: &str = "INSERT INTO iceberg_namespace_properties \
+     (catalog_name, namespace, property_key, property_value) VALUES ($1, $2, $3, $4) \
+     ON CONFLICT (catalog_name, namespace, property_key) DO UPDATE SET property_value = $4";
+const NAMESPACES: &str = "SELECT table_namespace AS name FROM iceberg_tables WHERE catalog_name = $1 \
+     UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
+/// The property that keeps an empty namespace in being.
+const EXISTS: &str = "exists";
 // Older catalogs have no `iceberg_type`, and readers take a null there for a table.
 const ADD_TABLE: &str = "INSERT INTO iceberg_tables \
      (catalog_name, table_namespace, table_name, metadata_location) VALUES ($1, $2, $3, $4)";
 
-#[derive(Debug, Clone)]
-pub(super) struct SqlCatalog {
-    config: Arc<CatalogConfig>,
+pub(super) struct Sql {
+    name: String,
     database: Database,
 }
 
 type Statement<'q> = Query<'q, Any, AnyArguments<'q>>;
 
-impl SqlCatalog {
-    pub fn new(config: CatalogConfig) -> Result<Self> {
+impl Sql {
+    pub fn new(config: &CatalogConfig) -> Result<Self> {
+        check_options(config, &["uri", "warehouse"])?;
         sqlx::any::install_default_drivers();
-        Ok(Self { database: Database::parse(option(&config, "uri")?)?, config: Arc::new(config) })
+        Ok(Self { database: Database::parse(option(config, "uri")?)?, name: config.name.clone() })
     }
 
     /// A connection for each step: hours can lie between a plan and its commit.
@@ -68,12 +64,22 @@ impl SqlCatalog {
     ) -> Result<T> {
         let failed = Error::new(
             ErrorKind::Storage,
-            format!("cannot use {:?} of the catalog `{}`", self.database, self.config.name),
+            format!("cannot use {:?} of the catalog `{}`", self.database, self.name),
         );
         match tokio::time::timeout(limit, step).await {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(sqlx::Error::Configuration(_))) => {
                 Err(failed.with_source("its uri is malformed"))
+            }
+            Ok(Err(sqlx::Error::Database(error)))
+                if error.code().is_some_and(|code| code.len() == 5 && code.starts_with("28")) =>
+            {
+                Err(Error::new(
+                    ErrorKind::Denied,
+                    format!(
+                        "{failed}: it refused the credentials; check the user and the password"
+                    ),
+                ))
             }
             // The database answered, so the statement did not run, unless the server was going down.
             Ok(Err(sqlx::Error::Database(error))) => {
@@ -100,30 +106,25 @@ impl SqlCatalog {
         Ok(rows)
     }
 
-    fn about_namespace<'q>(&self, sql: &'q str, name: &TableName) -> Statement<'q> {
-        sqlx::query(sql).bind(self.config.name.clone()).bind(name.namespace().join("."))
+    /// All of the statements take effect, or none.
+    async fn execute(&self, statements: Vec<Statement<'_>>) -> Result<()> {
+        let mut connection = self.connect(false).await?;
+        let all = async {
+            let mut transaction = connection.begin().await?;
+            for statement in statements {
+                statement.execute(&mut *transaction).await?;
+            }
+            transaction.commit().await
+        };
+        self.within(QUERY_TIMEOUT, all).await
+    }
+
+    fn about_namespace<'q>(&self, sql: &'q str, namespace: &[String]) -> Statement<'q> {
+        sqlx::query(sql).bind(self.name.clone()).bind(namespace.join("."))
     }
 
     fn about<'q>(&self, sql: &'q str, name: &TableName) -> Statement<'q> {
-        self.about_namespace(sql, name).bind(name.name().to_owned())
-    }
-
-    async fn metadata_location(&self, name: &TableName) -> Result<Option<String>> {
-        let rows = self
-            .fetch(self.about(&format!("SELECT * FROM iceberg_tables WHERE {ROW}"), name))
-            .await?;
-        Ok(rows.iter().filter(|row| !is_view(row)).find_map(|row| text(row, "metadata_location")))
-    }
-
-    /// A namespace's own location, or else its folder in the warehouse.
-    async fn location_for(&self, name: &TableName) -> Result<Location> {
-        let rows = self.fetch(self.about_namespace(NAMESPACE_LOCATION, name)).await?;
-        match rows.first().and_then(|row| text(row, "property_value")) {
-            Some(location) => Ok(Location::parse(&location)?.join(name.name())),
-            None => {
-                Ok(default_location(&Location::parse(option(&self.config, "warehouse")?)?, name))
-            }
-        }
+        self.about_namespace(sql, name.namespace()).bind(name.name().to_owned())
     }
 }
 
@@ -148,173 +149,130 @@ fn is_view(row: &AnyRow) -> bool {
     text(row, "iceberg_type").is_some_and(|kind| kind != "TABLE")
 }
 
-fn file_name(number: u64, file: &MetadataFile) -> String {
-    format!("{}/{number:05}-{}{}", file.folder, uuid::Uuid::new_v4(), file.extension)
-}
-
 #[async_trait]
-impl Catalog for SqlCatalog {
-    async fn tables(&self, _: &Context) -> Result<Vec<TableName>> {
+impl Backend for Sql {
+    async fn namespaces(&self, _: &Context) -> Result<Vec<Vec<String>>> {
+        let mut namespaces = BTreeSet::new();
+        for row in self.fetch(sqlx::query(NAMESPACES).bind(self.name.clone())).await? {
+            let levels: Vec<_> =
+                text(&row, "name").unwrap_or_default().split('.').map(str::to_owned).collect();
+            namespaces.extend((1..=levels.len()).map(|depth| levels[..depth].to_vec()));
+        }
+        Ok(namespaces.into_iter().collect())
+    }
+
+    async fn namespace(
+        &self,
+        namespace: &[String],
+        context: &Context,
+    ) -> Result<Option<Properties>> {
         let rows = self
-            .fetch(
-                sqlx::query("SELECT * FROM iceberg_tables WHERE catalog_name = $1")
-                    .bind(self.config.name.clone()),
-            )
+            .fetch(self.about_namespace(&format!("SELECT * FROM {PROPERTIES}"), namespace))
             .await?;
-        let name = |row: &AnyRow| {
-            let namespace = text(row, "table_namespace")
-                .unwrap_or_default()
-                .split('.')
-                .map(str::to_owned)
-                .collect();
-            TableName::new(namespace, text(row, "table_name").unwrap_or_default())
-        };
-        let mut names =
-            rows.iter().filter(|row| !is_view(row)).map(name).collect::<Result<Vec<_>>>()?;
-        names.sort();
-        Ok(names)
+        let pairs = rows
+            .iter()
+            .filter_map(|row| Some((text(row, "property_key")?, text(row, "property_value")?)));
+        let properties = pairs.filter(|(key, _)| key != EXISTS).collect();
+        let exists = !rows.is_empty()
+            || self.namespaces(context).await?.iter().any(|known| known == namespace);
+        Ok(exists.then_some(properties))
     }
 
-    async fn open_table(
-        &self,
-        name: &TableName,
-        options: &OpenOptions,
-        context: &Context,
-    ) -> Result<Arc<dyn Table>> {
-        let pointer = SqlPointer { catalog: self.clone(), name: name.clone() };
-        IcebergTable::open(Box::new(pointer), options, &self.config.table_defaults, context).await
+    async fn create_namespace(&self, namespace: &[String], properties: &Properties) -> Result<()> {
+        self.alter_namespace(namespace, properties, &[]).await
     }
 
-    async fn create_table(
+    async fn alter_namespace(
         &self,
-        name: &TableName,
-        table: &NewTable,
-        context: &Context,
+        namespace: &[String],
+        set: &Properties,
+        remove: &[String],
     ) -> Result<()> {
-        let defaults = &self.config.table_defaults;
-        first_metadata(&Location::parse("/")?, table, defaults)?;
-        // The database may not exist yet, and a dry run must not make it.
-        if self.metadata_location(name).await.is_ok_and(|found| found.is_some()) {
-            return Err(Error::new(ErrorKind::AlreadyExists, format!("the table `{name}` exists")));
-        }
-        if table.dry_run {
-            return Ok(());
-        }
+        let delete = format!("DELETE FROM {PROPERTIES} AND property_key = $3");
+        let removals =
+            remove.iter().map(|key| self.about_namespace(&delete, namespace).bind(key.clone()));
+        let pairs = set.clone().into_iter().chain([(EXISTS.into(), "true".into())]);
+        let updates = pairs.map(|(key, value)| {
+            self.about_namespace(SET_PROPERTY, namespace).bind(key).bind(value)
+        });
+        self.execute(removals.chain(updates).collect()).await
+    }
+
+    async fn drop_namespace(&self, namespace: &[String]) -> Result<()> {
+        self.execute(vec![self.about_namespace(&format!("DELETE FROM {PROPERTIES}"), namespace)])
+            .await
+    }
+
+    async fn tables(&self, namespace: &[String], _: &Context) -> Result<Vec<String>> {
+        let sql = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2";
+        let rows = self.fetch(self.about_namespace(sql, namespace)).await?;
+        Ok(rows
+            .iter()
+            .filter(|row| !is_view(row))
+            .filter_map(|row| text(row, "table_name"))
+            .collect())
+    }
+
+    async fn head(&self, name: &TableName, _: &Context) -> Result<Option<Head>> {
+        let rows = self
+            .fetch(self.about(&format!("SELECT * FROM iceberg_tables WHERE {ROW}"), name))
+            .await?;
+        rows.iter()
+            .filter(|row| !is_view(row))
+            .find_map(|row| text(row, "metadata_location"))
+            .map(Head::at)
+            .transpose()
+    }
+
+    async fn register(&self, name: &TableName, pointer: &str, _: &Metadata) -> Result<()> {
+        self.execute(vec![self.about(ADD_TABLE, name).bind(pointer.to_owned())]).await
+    }
+
+    async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
+        let sql =
+            format!("UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE {ROW}");
+        self.execute(vec![
+            self.about(&sql, from).bind(to.namespace().join(".")).bind(to.name().to_owned()),
+        ])
+        .await
+    }
+
+    async fn drop_table(&self, name: &TableName) -> Result<()> {
+        self.execute(vec![self.about(&format!("DELETE FROM iceberg_tables WHERE {ROW}"), name)])
+            .await
+    }
+
+    async fn move_pointer(
+        &self,
+        name: &TableName,
+        from: &str,
+        to: &str,
+        _: &Metadata,
+    ) -> Result<Swap> {
+        let sql = format!(
+            "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5 WHERE {ROW} AND metadata_location = $5"
+        );
+        let (update, mut connection) = (
+            self.about(&sql, name).bind(to.to_owned()).bind(from.to_owned()),
+            self.connect(false).await?,
+        );
+        let updated = self.within(QUERY_TIMEOUT, try_update(update, &mut connection)).await;
+        Ok(updated.map_or_else(Swap::from, |moved| if moved { Swap::Done } else { Swap::Lost }))
+    }
+
+    async fn prepare(&self) -> Result<()> {
         let mut connection = self.connect(true).await?;
         if self.fetch(sqlx::query("SELECT table_name FROM iceberg_tables LIMIT 1")).await.is_err() {
             for statement in CREATE_TABLES {
                 self.within(QUERY_TIMEOUT, sqlx::query(statement).execute(&mut connection)).await?;
             }
         }
-        let mut location = self.location_for(name).await?;
-        // A renamed or dropped table may still live there.
-        if is_table(&location, context).await? {
-            location = location.parent().join(&format!(
-                "{}-{}",
-                name.name(),
-                uuid::Uuid::new_v4().simple()
-            ));
-        }
-        let metadata = first_metadata(&location, table, defaults)?;
-        let path = file_name(0, &metadata);
-        self.within(
-            QUERY_TIMEOUT,
-            self.about_namespace(ADD_NAMESPACE, name).execute(&mut connection),
-        )
-        .await?;
-        context.storage().create(&Location::parse(&path)?, metadata.bytes).await?;
-        let added = self
-            .within(
-                QUERY_TIMEOUT,
-                self.about(ADD_TABLE, name).bind(path.clone()).execute(&mut connection),
-            )
-            .await;
-        if added.as_ref().is_err_and(|error| !error.is_retryable()) {
-            context.storage().discard(&[Location::parse(&path)?]).await;
-        }
-        added.map(drop)
-    }
-}
-
-struct SqlPointer {
-    catalog: SqlCatalog,
-    name: TableName,
-}
-
-#[async_trait]
-impl Pointer for SqlPointer {
-    async fn current(&self, context: &Context) -> Result<Head> {
-        match self.catalog.metadata_location(&self.name).await? {
-            Some(pointer) => {
-                Ok(Head { location: Location::parse(&pointer)?, pointer: Some(pointer) })
-            }
-            None => Err(self.missing(context).await),
-        }
+        Ok(())
     }
 
-    async fn swap(&self, base: &State, next: &MetadataFile, context: &Context) -> Swap {
-        let recorded = file_name(
-            version(base.head.location.name()).map_or(0, |number| number.saturating_add(1)),
-            next,
-        );
-        let location = match base.paths.resolve(&recorded) {
-            Ok(location) => location,
-            Err(error) => return Swap::Refused(error),
-        };
-        let pointer = if base.paths.is_relocated() { location.to_string() } else { recorded };
-        let prepared = async {
-            context.storage().create(&location, next.bytes.clone()).await?;
-            self.catalog.connect(false).await
-        };
-        let sql = format!(
-            "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5 WHERE {ROW} AND metadata_location = $5"
-        );
-        let update = self
-            .catalog
-            .about(&sql, &self.name)
-            .bind(pointer)
-            .bind(base.head.pointer.clone().unwrap_or_default());
-        let swap = match prepared.await {
-            Err(error) => Swap::Refused(error),
-            Ok(mut connection) => {
-                match self.catalog.within(QUERY_TIMEOUT, try_update(update, &mut connection)).await
-                {
-                    Ok(true) => Swap::Done,
-                    Ok(false) => Swap::Lost,
-                    Err(error) if error.is_retryable() => Swap::Unknown(error),
-                    Err(error) => Swap::Refused(error),
-                }
-            }
-        };
-        // A file that the catalog never names would make the table ambiguous by path.
-        if matches!(swap, Swap::Lost | Swap::Refused(_))
-            && !self.names(&location, context).await.unwrap_or(true)
-        {
-            context.storage().discard(&[location]).await;
-        }
-        swap
-    }
-}
-
-impl SqlPointer {
-    async fn missing(&self, context: &Context) -> Error {
-        let error = no_such_table(&self.catalog, &self.catalog.config, &self.name, context).await;
+    async fn explain_missing(&self, name: &TableName) -> Option<String> {
         let sql = "SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND table_namespace = $2 AND table_name = $3";
-        let elsewhere =
-            self.catalog.fetch(self.catalog.about(sql, &self.name)).await.unwrap_or_default();
-        match elsewhere.first().and_then(|row| text(row, "catalog_name")) {
-            Some(other) => {
-                error.with_source(format!("the database holds it under the catalog name `{other}`"))
-            }
-            None => error,
-        }
-    }
-
-    /// Whether `file` is the table's metadata, or is in its log.
-    async fn names(&self, file: &Location, context: &Context) -> Result<bool> {
-        let head = self.current(context).await?.location;
-        let bytes = context.storage().read(&head).await?;
-        let logged = context.compute(move || parse_raw(&bytes)?.logged_names()).await?;
-        Ok(head == *file || logged.iter().any(|name| name == file.name()))
+        let other = text(self.fetch(self.about(sql, name)).await.ok()?.first()?, "catalog_name")?;
+        Some(format!(": the database holds it under the catalog name `{other}`"))
     }
 }

@@ -1,21 +1,25 @@
-//! Commits a snapshot: decide, write metadata, swap the pointer, and retry a lost race.
+//! Commits a change: decide, write metadata, swap the pointer, and retry a lost race.
 
+mod next;
 mod snapshot;
 mod summary;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use amoro_api::{Change, Commit, Context, Properties, Result};
+use amoro_api::{Change, Commit, Context, Location, Properties, Result};
 use async_trait::async_trait;
 
 use crate::catalog::Swap;
 use crate::manifest::{Entry, NewFile};
+use crate::metadata::Edit;
+use crate::order::SortOrder;
 use crate::partition::BoundSpec;
 use crate::settings::{COMMIT_MAX_WAIT, COMMIT_MIN_WAIT, COMMIT_RETRIES};
 use crate::state::State;
 use crate::table::IcebergTable;
-use snapshot::Staged;
+pub(crate) use next::NextMetadata;
+pub(crate) use summary::{is_maintenance, last_write_ms};
 
 /// How often the table is read to learn whether a commit with no answer landed.
 const STATUS_CHECKS: u32 = 3;
@@ -27,7 +31,11 @@ pub(crate) trait Operation: Send + Sync {
 }
 
 pub(crate) enum Decision {
+    /// A new snapshot on the branch.
     Apply(Update),
+    /// A change to the metadata file alone.
+    Edit(Box<Edit>, Change),
+    Unneeded,
     AlreadyDone(Change),
     Conflict(String),
 }
@@ -38,8 +46,22 @@ pub(crate) struct Update {
     /// The data sequence number of the added files, if not the new snapshot's.
     pub added_sequence: Option<i64>,
     pub removed: Vec<Arc<Entry>>,
+    /// The paths of manifests whose entries are to move into as few as can be.
+    pub merged_manifests: Vec<String>,
     pub summary: Properties,
     pub new_spec: Option<Arc<BoundSpec>>,
+    /// Those that added files name. The table may have them already.
+    pub sort_orders: Vec<SortOrder>,
+    /// Who made a snapshot that is no user's write.
+    pub producer: Option<&'static str>,
+}
+
+/// A change whose files are in storage, and that no pointer names yet.
+struct Staged {
+    edit: Edit,
+    change: Change,
+    /// Its manifests and its manifest list.
+    files: Vec<Location>,
 }
 
 impl Update {
@@ -50,7 +72,10 @@ impl Update {
             added_sequence: None,
             removed: Vec::new(),
             summary: Properties::new(),
+            merged_manifests: Vec::new(),
             new_spec: None,
+            sort_orders: Vec::new(),
+            producer: None,
         }
     }
 }
@@ -91,49 +116,61 @@ async fn attempt(
     context: &Context,
 ) -> Result<Option<Commit>> {
     let state = table.load_for_writing(context).await?;
-    let update = match operation.clone().decide(&state, context).await? {
-        Decision::Apply(update) => update,
+    let Staged { edit, mut change, files } = match operation.clone().decide(&state, context).await?
+    {
+        Decision::Apply(update) => snapshot::stage(&state, update, context).await?,
+        Decision::Edit(edit, change) => Staged { edit: *edit, change, files: Vec::new() },
+        Decision::Unneeded => return Ok(Some(Commit::Unneeded)),
         Decision::AlreadyDone(change) => return Ok(Some(Commit::Committed(change))),
         Decision::Conflict(reason) => return Ok(Some(Commit::Conflict(reason))),
     };
-    let staged = Staged::write(&state, update, context).await?;
-    let swap = table.pointer.swap(&state, &staged.metadata, context).await;
+    let base = state.clone();
+    let next = match context.compute(move || NextMetadata::new(&base, edit)).await {
+        Ok(next) => next,
+        Err(error) => {
+            context.storage().discard(&files).await;
+            return Err(error);
+        }
+    };
+    let swap = table.pointer.swap(&state, &next, context).await;
     // Even a refusal can be the answer to a client's own retry of a request that had landed.
     let landed = match swap {
         Swap::Done => Ok(true),
-        _ => has_landed(table, &staged, matches!(swap, Swap::Unknown(_)), context).await,
+        _ => has_landed(table, &next.edit, matches!(swap, Swap::Unknown(_)), context).await,
     };
     let result = match (landed, swap) {
         (Ok(true), _) | (_, Swap::Done) => {
             table.pointer.settle(context).await;
-            context.storage().discard(&staged.superseded).await;
-            return Ok(Some(Commit::Committed(staged.change)));
+            if table.pointer.keeps_our_log() {
+                change.cleanup += next.delete_superseded(context).await;
+            }
+            return Ok(Some(Commit::Committed(change)));
         }
         (Ok(false), Swap::Lost) => Ok(None),
         (Ok(false), Swap::Refused(error)) => Err(error),
         (Err(error), _) | (_, Swap::Unknown(error)) => {
+            let sign = change
+                .snapshot
+                .map(|id| format!("; see whether snapshot {id} exists"))
+                .unwrap_or_default();
             return Ok(Some(Commit::Unknown(format!(
-                "the commit may or may not have landed, and its files were kept; see whether snapshot {} exists: {error}",
-                staged.snapshot_id
+                "the commit may or may not have landed, and no file was deleted{sign}: {error}"
             ))));
         }
     };
-    context.storage().discard(&staged.files).await;
+    context.storage().discard(&files).await;
     result
 }
 
 async fn has_landed(
     table: &IcebergTable,
-    staged: &Staged,
+    edit: &Edit,
     may_be_late: bool,
     context: &Context,
 ) -> Result<bool> {
     let mut check = 1;
     loop {
-        let landed = table
-            .load(context)
-            .await
-            .map(|state| state.metadata.snapshot(staged.snapshot_id).is_some());
+        let landed = table.load(context).await.map(|state| edit.is_in(&state.metadata));
         if check == STATUS_CHECKS || landed.as_ref().is_ok_and(|landed| *landed || !may_be_late) {
             return landed;
         }

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::{Stamp, list, optional, record, required};
 use crate::avro::{Container, ContainerWriter, Encoder, Shape};
+use crate::metadata::SnapshotRecord;
 
-const KNOWN_IDS: std::ops::RangeInclusive<i32> = 500..=519;
+const KNOWN_IDS: std::ops::RangeInclusive<i32> = 500..=520;
 
 /// A row of a manifest list.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +25,8 @@ pub(crate) struct ManifestFile {
     /// Their rows.
     pub rows: [Option<i64>; 3],
     pub partitions: Option<Vec<FieldSummary>>,
+    /// The id of its first row that has none yet, from v3 on.
+    pub first_row_id: Option<i64>,
     /// The encoded values of the list's unknown fields.
     pub unknown: Option<Vec<u8>>,
 }
@@ -56,7 +59,8 @@ impl ManifestFile {
 }
 
 impl ManifestList {
-    pub fn parse(file: &[u8]) -> Result<Self> {
+    /// `summary` is that of its snapshot.
+    pub fn parse(file: &[u8], summary: &amoro_api::Properties) -> Result<Self> {
         let container = Container::open(file)?;
         let schema = container.schema()?;
         let shape = Shape::parse(&schema)?;
@@ -69,7 +73,33 @@ impl ManifestList {
         container.records(|_, input| {
             take_manifest(&shape, input).map(|manifest| manifests.push(manifest))
         })?;
-        Ok(Self { manifests, unknown_fields })
+        check_complete(Self { manifests, unknown_fields }, summary)
+    }
+
+    /// The manifests that an old v1 snapshot names by itself.
+    pub fn embedded_in(snapshot: &SnapshotRecord) -> Result<Self> {
+        let paths = snapshot
+            .manifests
+            .as_ref()
+            .ok_or_else(|| Error::corrupt("a snapshot has no manifest list"))?;
+        let manifests =
+            paths.iter().map(|path| ManifestFile { path: path.clone(), ..Default::default() });
+        Ok(Self { manifests: manifests.collect(), unknown_fields: Vec::new() })
+    }
+
+    /// Gives row ids from `first` on to the manifests that have none. Returns how many it used.
+    pub fn assign_row_ids(&mut self, first: i64) -> i64 {
+        let mut next = first;
+        for manifest in
+            self.manifests.iter_mut().filter(|m| !m.holds_deletes && m.first_row_id.is_none())
+        {
+            manifest.first_row_id = Some(next);
+            next = manifest.rows[..2]
+                .iter()
+                .flatten()
+                .fold(next, |next, rows| next.saturating_add(*rows));
+        }
+        next - first
     }
 
     pub fn to_bytes(&self, stamp: &Stamp) -> Result<Vec<u8>> {
@@ -87,11 +117,12 @@ impl ManifestList {
             ("format-version", stamp.format_version.to_string()),
         ];
         properties.extend(v2.then(|| ("sequence-number", stamp.sequence.to_string())));
+        properties.extend(stamp.first_row_id.map(|id| ("first-row-id", id.to_string())));
         let properties: BTreeMap<_, _> = properties
             .into_iter()
             .map(|(key, value)| (key.to_owned(), value.into_bytes()))
             .collect();
-        let mut file = ContainerWriter::new(&self.schema(v2), &properties);
+        let mut file = ContainerWriter::new(&self.schema(stamp.format_version), &properties);
         for manifest in &self.manifests {
             let out = file.record()?;
             let count = |out: &mut Encoder, count: Option<i64>| {
@@ -118,12 +149,16 @@ impl ManifestList {
                 });
             });
             out.optional(None::<&[u8]>, Encoder::bytes);
+            if stamp.format_version > 2 {
+                out.optional(manifest.first_row_id, Encoder::long);
+            }
             out.raw(manifest.unknown.clone().unwrap_or_else(|| vec![0; self.unknown_fields.len()]));
         }
         file.finish()
     }
 
-    fn schema(&self, v2: bool) -> Value {
+    fn schema(&self, format_version: u8) -> Value {
+        let v2 = format_version > 1;
         let count = |name, id, avro_type: &str| {
             if v2 { required(name, id, avro_type) } else { optional(name, id, avro_type) }
         };
@@ -156,6 +191,7 @@ impl ManifestList {
             optional("partitions", 507, list(508, record("r508", summary))),
             optional("key_metadata", 519, "bytes"),
         ]);
+        fields.extend((format_version > 2).then(|| optional("first_row_id", 520, "long")));
         fields.extend(self.unknown_fields.iter().cloned());
         record("manifest_file", fields)
     }
@@ -187,6 +223,7 @@ fn take_manifest(shape: &Shape, input: &mut &[u8]) -> Result<ManifestFile> {
                 manifest.partitions = present.then_some(summaries);
             }
             519 => super::refuse_encryption(shape.bytes(input)?)?,
+            520 => manifest.first_row_id = shape.long(input)?,
             id if KNOWN_IDS.contains(&id) => _ = shape.skip(input)?,
             _ => unknown.extend_from_slice(shape.skip(input)?),
         }
@@ -209,4 +246,20 @@ fn take_summary(shape: &Shape, input: &mut &[u8]) -> Result<FieldSummary> {
         }
     }
     Ok(summary)
+}
+
+/// A list that was cut between two blocks still parses. Some writers' totals drift, so only a list
+/// that has nothing at all, or has lost all of its deletes, is refused.
+fn check_complete(list: ManifestList, summary: &amoro_api::Properties) -> Result<ManifestList> {
+    let is_positive = |key: &str| {
+        summary.get(key).and_then(|count| count.parse::<i64>().ok()).is_some_and(|count| count > 0)
+    };
+    let lacks =
+        |deletes: bool| !list.manifests.iter().any(|manifest| manifest.holds_deletes == deletes);
+    if (lacks(false) && is_positive("total-data-files"))
+        || (lacks(true) && is_positive("total-delete-files") && is_positive("added-delete-files"))
+    {
+        return Err(Error::corrupt("it is cut short: it lacks files that its snapshot counts"));
+    }
+    Ok(list)
 }

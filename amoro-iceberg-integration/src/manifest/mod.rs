@@ -1,13 +1,16 @@
 //! Manifests and manifest lists.
 
+mod entry;
+mod layout;
 mod list;
 mod new_file;
 mod read;
 mod write;
 
+pub(crate) use entry::{Entry, Vector};
 pub(crate) use list::{ManifestFile, ManifestList};
 pub(crate) use new_file::NewFile;
-pub(crate) use read::{Entry, Manifest, ManifestCache};
+pub(crate) use read::{Manifest, ManifestCache};
 pub(crate) use write::{ManifestWriter, Stamp};
 
 use serde_json::{Value, json};

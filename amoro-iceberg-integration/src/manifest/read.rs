@@ -1,51 +1,17 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{Error, FileKind, Result};
-use amoro_optimizer::{ColumnRange, Scalar};
+use amoro_optimizer::Scalar;
 use arrow_schema::DataType;
 use bytes::Bytes;
-use serde_json::Value;
 
-use super::{ADDED, DELETED, ManifestFile};
-use crate::avro::{Container, Field, Logical, Shape, take_long};
+use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
+use super::{ADDED, DELETED, Entry, ManifestFile, Vector};
+use crate::avro::{Container, Logical, Shape, take_long};
 use crate::metadata::Metadata;
 use crate::partition::Spec;
 use crate::{lock, values};
-
-/// The ids of status, snapshot id and the two sequence numbers, which a rewrite changes.
-const STAMP_IDS: [i32; 4] = [0, 1, 3, 4];
-const DATA_FILE_ID: i32 = 2;
-
-/// What manifests from one writer and one schema have in common.
-#[derive(Debug)]
-pub(crate) struct Header {
-    pub(super) properties: BTreeMap<String, Vec<u8>>,
-    /// The Avro definitions of an entry's fields other than the stamp.
-    pub(super) carried_fields: Vec<Value>,
-    fields: Arc<[Field]>,
-}
-
-/// A live data or delete file.
-#[derive(Debug)]
-pub(crate) struct Entry {
-    pub kind: FileKind,
-    pub path: String,
-    /// `None` for Parquet.
-    pub other_format: Option<String>,
-    pub spec_id: i32,
-    pub partition: Vec<Scalar>,
-    pub records: u64,
-    pub bytes: u64,
-    pub sequence: i64,
-    pub file_sequence: Option<i64>,
-    pub snapshot_id: Option<i64>,
-    pub equality_ids: Vec<i32>,
-    pub referenced_data_file: Option<String>,
-    pub(super) header: Arc<Header>,
-    /// The values of the header's carried fields, as they were encoded.
-    pub(super) carried: Bytes,
-}
 
 #[derive(Debug)]
 pub(crate) struct Manifest {
@@ -62,8 +28,10 @@ pub(crate) struct ManifestCache {
 }
 
 impl ManifestCache {
-    pub fn get(&self, path: &str) -> Option<Arc<Manifest>> {
-        lock(&self.manifests).get(path).cloned()
+    pub fn get(&self, listed: &ManifestFile) -> Option<Arc<Manifest>> {
+        // A manifest from before v3 has other row ids in each branch, and none in older snapshots.
+        let manifest = lock(&self.manifests).get(&listed.path).cloned();
+        manifest.filter(|manifest| manifest.described.first_row_id == listed.first_row_id)
     }
 
     /// Keeps these and forgets the rest.
@@ -87,8 +55,13 @@ impl ManifestCache {
             || std::str::from_utf8(header.properties.get("partition-spec-id")?).ok()?.parse().ok();
         let spec = &metadata.spec(listed.spec_id.or_else(own_spec_id).unwrap_or(0))?.spec;
         let (mut entries, mut files, mut rows) = (Vec::new(), [0; 3], [0i64; 3]);
+        let mut next_row_id = listed.first_row_id;
         container.records(|block, input| {
-            let (status, entry) = take_entry(&header, block, input, listed, spec)?;
+            let (status, mut entry) = take_entry(&header, block, input, listed, spec)?;
+            if status != DELETED && entry.kind == FileKind::Data && entry.first_row_id.is_none() {
+                entry.first_row_id = next_row_id;
+                next_row_id = next_row_id.map(|id| id.saturating_add(entry.records as i64));
+            }
             files[status as usize] += 1;
             rows[status as usize] = rows[status as usize].saturating_add(entry.records as i64);
             entries.extend((status != DELETED).then(|| Arc::new(entry)));
@@ -121,19 +94,7 @@ impl ManifestCache {
         if let Some(header) = lock(&self.headers).get(container.raw_header) {
             return Ok(header.clone());
         }
-        let schema = container.schema()?;
-        let (Shape::Record(fields), Some(definitions)) =
-            (Shape::parse(&schema)?, schema["fields"].as_array())
-        else {
-            return Err(Error::corrupt("it is not a manifest"));
-        };
-        let carried = definitions
-            .iter()
-            .zip(fields.iter())
-            .filter(|(_, field)| !STAMP_IDS.contains(&field.id));
-        let carried_fields = carried.map(|(definition, _)| definition.clone()).collect();
-        let header =
-            Arc::new(Header { properties: container.properties(), carried_fields, fields });
+        let header = Arc::new(Header::new(container)?);
         Ok(lock(&self.headers).entry(container.raw_header.to_vec()).or_insert(header).clone())
     }
 }
@@ -158,6 +119,9 @@ fn take_entry(
         snapshot_id: None,
         equality_ids: Vec::new(),
         referenced_data_file: None,
+        vector: None,
+        sort_order_id: None,
+        first_row_id: None,
         header: header.clone(),
         carried: Bytes::new(),
     };
@@ -204,6 +168,7 @@ fn take_data_file(entry: &mut Entry, shape: &Shape, input: &mut &[u8], spec: &Sp
         value.and_then(|value| u64::try_from(value).ok()).filter(|value| *value < 1 << 44)
     };
     let missing = |what| Error::corrupt(format!("a file's {what} is missing or absurd"));
+    let (mut offset, mut length) = (None, None);
     for field in shape.fields(input)? {
         let shape = &field.shape;
         match field.id {
@@ -221,8 +186,10 @@ fn take_data_file(entry: &mut Entry, shape: &Shape, input: &mut &[u8], spec: &Sp
             }
             100 => entry.path = shape.text(input)?.unwrap_or_default(),
             101 => {
-                entry.other_format =
-                    shape.text(input)?.filter(|format| !format.eq_ignore_ascii_case("parquet"))
+                entry.other_format = shape
+                    .bytes(input)?
+                    .filter(|format| !format.eq_ignore_ascii_case(b"parquet"))
+                    .map(|format| String::from_utf8_lossy(format).to_uppercase())
             }
             102 => entry.partition = take_partition(shape, input, spec)?,
             103 => {
@@ -235,9 +202,21 @@ fn take_data_file(entry: &mut Entry, shape: &Shape, input: &mut &[u8], spec: &Sp
                     id.long(input).map(|id| entry.equality_ids.extend(id.map(|id| id as i32)))
                 })?
             }
+            140 => entry.sort_order_id = shape.long(input)?.map(|id| id as i32),
+            142 => entry.first_row_id = shape.long(input)?,
             143 => entry.referenced_data_file = shape.text(input)?,
+            144 => offset = amount(shape.long(input)?),
+            145 => length = amount(shape.long(input)?),
             _ => _ = shape.skip(input)?,
         }
+    }
+    if entry.kind == FileKind::PositionDeletes && entry.other_format.as_deref() == Some("PUFFIN") {
+        let (Some(data_file), Some(offset), Some(length)) =
+            (&entry.referenced_data_file, offset, length)
+        else {
+            return Err(missing("deletion vector"));
+        };
+        entry.vector = Some(Vector::new(&entry.path, data_file.clone(), offset..offset + length));
     }
     entry.equality_ids.sort_unstable();
     entry.equality_ids.dedup();
@@ -282,60 +261,4 @@ fn take_scalar(shape: &Shape, input: &mut &[u8]) -> Result<Scalar> {
         _ => Some(Scalar::Bytes(bytes.into())),
     };
     value.ok_or_else(|| Error::corrupt("a partition value is malformed"))
-}
-
-/// An encoded value and its type.
-type Encoded<'a> = Option<(&'a Shape, &'a [u8])>;
-
-impl Entry {
-    /// What the file's metrics say of one column. They are decoded only when asked for.
-    pub fn range(&self, id: i32, data_type: &DataType) -> ColumnRange {
-        let [values, nulls, nans, lower, upper] = self.metrics_of(id).unwrap_or_default();
-        let count = |found: Encoded<'_>| {
-            found.and_then(|(shape, mut bytes)| shape.long(&mut bytes).ok()?)
-        };
-        let bound = |found: Encoded<'_>| {
-            let value = found.and_then(|(shape, mut bytes)| {
-                values::from_bytes(shape.bytes(&mut bytes).ok()??, data_type)
-            });
-            value.filter(|value| *value != Scalar::float(f64::NAN))
-        };
-        ColumnRange {
-            lower: bound(lower),
-            upper: bound(upper),
-            never_null: count(nulls) == Some(0),
-            always_null: count(nulls).is_some_and(|nulls| nulls > 0)
-                && count(nulls) == count(values),
-            never_nan: count(nans) == Some(0),
-        }
-    }
-
-    /// A column's value count, null count, NaN count, lower bound and upper bound.
-    fn metrics_of(&self, id: i32) -> Result<[Encoded<'_>; 5]> {
-        const MAP_IDS: [i32; 5] = [109, 110, 137, 125, 128];
-        let (mut found, input) = ([None; 5], &mut &self.carried[..]);
-        for field in self.header.fields.iter().filter(|field| !STAMP_IDS.contains(&field.id)) {
-            if field.id != DATA_FILE_ID {
-                field.shape.skip(input)?;
-                continue;
-            }
-            for member in field.shape.fields(input)? {
-                let Some(slot) = MAP_IDS.iter().position(|map| *map == member.id) else {
-                    member.shape.skip(input)?;
-                    continue;
-                };
-                member.shape.items(input, |pair, input| {
-                    let [key, value] = pair.fields(input)? else {
-                        return Err(Error::corrupt("metrics are malformed"));
-                    };
-                    let (key, encoded) = (key.shape.long(input)?, value.shape.skip(input)?);
-                    if key == Some(id.into()) {
-                        found[slot] = Some((&value.shape, encoded));
-                    }
-                    Ok(())
-                })?;
-            }
-        }
-        Ok(found)
-    }
 }

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::{FileKind, Result};
@@ -6,8 +6,9 @@ use amoro_optimizer::Scalar;
 
 use serde_json::Value;
 
+use super::layout::{EntryLayout, Header};
 use super::list::FieldSummary;
-use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, NewFile, optional, record, required};
+use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, NewFile};
 use crate::avro::{ContainerWriter, Encoder};
 use crate::metadata::SnapshotId;
 use crate::partition::BoundSpec;
@@ -20,20 +21,23 @@ pub(crate) struct Stamp {
     pub snapshot_id: i64,
     pub parent_id: Option<SnapshotId>,
     pub sequence: i64,
+    /// From v3 on.
+    pub first_row_id: Option<i64>,
 }
 
 /// Gathers entries into as few manifests as their schemas allow.
 pub(crate) struct ManifestWriter {
     stamp: Stamp,
     target_bytes: u64,
+    /// The table's.
+    schema: String,
     open: HashMap<DraftKey, usize>,
     drafts: Vec<Draft>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct DraftKey {
-    /// The address of the header that the entries came with; 0 for new files.
-    origin: usize,
+    unknown_fields: Arc<str>,
     spec_id: i32,
     holds_deletes: bool,
     /// Deleted entries get manifests of their own, which readers skip and the next commit drops.
@@ -41,7 +45,7 @@ struct DraftKey {
 }
 
 struct Draft {
-    spec: Arc<BoundSpec>,
+    layout: EntryLayout,
     holds_deletes: bool,
     records: ContainerWriter,
     files: [i64; 3],
@@ -57,12 +61,17 @@ struct Row<'a> {
     file_sequence: Option<i64>,
     partition: &'a [Scalar],
     records: u64,
-    carried: &'a [u8],
 }
 
 impl ManifestWriter {
-    pub fn new(stamp: Stamp, target_bytes: u64) -> Self {
-        Self { stamp, target_bytes, open: HashMap::new(), drafts: Vec::new() }
+    pub fn new(stamp: Stamp, target_bytes: u64, schema: &Value) -> Self {
+        Self {
+            stamp,
+            target_bytes,
+            schema: schema.to_string(),
+            open: HashMap::new(),
+            drafts: Vec::new(),
+        }
     }
 
     /// With no `sequence`, the file takes that of the snapshot.
@@ -71,39 +80,21 @@ impl ManifestWriter {
         file: &NewFile,
         sequence: Option<i64>,
         spec: &Arc<BoundSpec>,
-        schema: &Value,
     ) -> Result<()> {
-        let (stamp, holds_deletes) = (self.stamp, file.kind != FileKind::Data);
-        let v2 = stamp.format_version > 1;
-        let header = || {
-            let mut properties = vec![
-                ("schema", schema.to_string()),
-                ("partition-spec", serde_json::json!(spec.spec.fields).to_string()),
-                ("partition-spec-id", spec.spec.spec_id.to_string()),
-                ("format-version", stamp.format_version.to_string()),
-            ];
-            properties.extend(
-                v2.then(|| ("content", if holds_deletes { "deletes" } else { "data" }.to_owned())),
-            );
-            let properties =
-                properties.into_iter().map(|(key, value)| (key.to_owned(), value.into_bytes()));
-            Ok((properties.collect(), vec![NewFile::definition(spec, v2)?]))
-        };
-        let (partition, carried) = (&file.partition, &file.encode(spec, v2));
+        let stamp = self.stamp;
         let row = Row {
             status: ADDED,
             snapshot_id: stamp.snapshot_id,
             sequence,
             file_sequence: None,
-            partition,
+            partition: &file.partition,
             records: file.records,
-            carried,
         };
-        let key = DraftKey { origin: 0, spec_id: file.spec_id, holds_deletes, is_dead: false };
-        self.draft(key, spec, header)?.push(&row, &stamp)
+        self.draft(spec, file.kind, None, false)?
+            .push(&row, &stamp, |layout, out| file.encode(layout, out))
     }
 
-    /// Carries an entry over as it was written, marked as existing or as deleted.
+    /// Carries an entry over with all that it holds, marked as existing or as deleted.
     pub fn carry(&mut self, entry: &Entry, deleted: bool, spec: &Arc<BoundSpec>) -> Result<()> {
         let stamp = self.stamp;
         let row = Row {
@@ -113,46 +104,47 @@ impl ManifestWriter {
             file_sequence: entry.file_sequence,
             partition: &entry.partition,
             records: entry.records,
-            carried: &entry.carried,
         };
-        let header = || Ok((entry.header.properties.clone(), entry.header.carried_fields.clone()));
-        let key = DraftKey {
-            origin: Arc::as_ptr(&entry.header).addr(),
-            spec_id: entry.spec_id,
-            holds_deletes: entry.kind != FileKind::Data,
-            is_dead: deleted,
-        };
-        self.draft(key, spec, header)?.push(&row, &stamp)
+        let draft = self.draft(spec, entry.kind, Some(&entry.header), deleted)?;
+        draft
+            .push(&row, &stamp, |layout, out| layout.put_entry(out, entry))
+            .map_err(|e| e.context(&entry.path))
     }
 
     fn draft(
         &mut self,
-        key: DraftKey,
         spec: &Arc<BoundSpec>,
-        header: impl FnOnce() -> Result<(BTreeMap<String, Vec<u8>>, Vec<Value>)>,
+        kind: FileKind,
+        origin: Option<&Header>,
+        is_dead: bool,
     ) -> Result<&mut Draft> {
+        let (spec_id, holds_deletes, version) =
+            (spec.spec.spec_id, kind != FileKind::Data, self.stamp.format_version);
+        let unknown_fields = origin.map(|header| header.unknown_key.clone()).unwrap_or_default();
+        let key = DraftKey { unknown_fields, spec_id, holds_deletes, is_dead };
         let has_room = |at: &usize| self.drafts[*at].records.bytes() < self.target_bytes;
         let at = self.open.get(&key).copied().filter(has_room).unwrap_or(self.drafts.len());
         if at == self.drafts.len() {
-            let (properties, carried_fields) = header()?;
+            let mut properties = origin.map(|header| header.properties.clone()).unwrap_or_default();
+            properties.retain(|key, _| !["schema-id", "iceberg.schema"].contains(&key.as_str()));
+            let own = [
+                ("schema", self.schema.clone()),
+                ("partition-spec", serde_json::json!(spec.spec.fields).to_string()),
+                ("partition-spec-id", spec_id.to_string()),
+                ("format-version", version.to_string()),
+                ("content", if holds_deletes { "deletes" } else { "data" }.to_owned()),
+            ];
+            properties.extend(own.map(|(key, value)| (key.to_owned(), value.into_bytes())));
+            let layout = EntryLayout::new(spec, version, origin)?;
             let summary = FieldSummary { contains_nan: Some(false), ..FieldSummary::default() };
-            let partitions = vec![(summary, None); spec.spec.fields.len()];
-            let (spec, records, holds_deletes) = (
-                spec.clone(),
-                ContainerWriter::new(
-                    &entry_schema(self.stamp.format_version, carried_fields),
-                    &properties,
-                ),
-                key.holds_deletes,
-            );
             self.drafts.push(Draft {
-                spec,
+                records: ContainerWriter::new(&layout.schema, &properties),
+                layout,
                 holds_deletes,
-                records,
                 files: [0; 3],
                 rows: [0; 3],
                 min_sequence: None,
-                partitions,
+                partitions: vec![(summary, None); spec.spec.fields.len()],
             });
             self.open.insert(key, at);
         }
@@ -166,7 +158,12 @@ impl ManifestWriter {
 }
 
 impl Draft {
-    fn push(&mut self, row: &Row<'_>, stamp: &Stamp) -> Result<()> {
+    fn push(
+        &mut self,
+        row: &Row<'_>,
+        stamp: &Stamp,
+        put_file: impl FnOnce(&EntryLayout, &mut Encoder) -> Result<()>,
+    ) -> Result<()> {
         let out = self.records.record()?;
         out.long(row.status);
         if stamp.format_version > 1 {
@@ -176,7 +173,7 @@ impl Draft {
         } else {
             out.long(row.snapshot_id);
         }
-        out.raw(row.carried);
+        put_file(&self.layout, out)?;
         self.files[row.status as usize] += 1;
         self.rows[row.status as usize] += row.records as i64;
         if row.status != DELETED {
@@ -199,7 +196,7 @@ impl Draft {
 
     fn finish(self, stamp: &Stamp) -> Result<(Vec<u8>, ManifestFile)> {
         let bytes = self.records.finish()?;
-        let summaries = self.partitions.into_iter().zip(self.spec.result_fields()).map(
+        let summaries = self.partitions.into_iter().zip(self.layout.spec.result_fields()).map(
             |((summary, bounds), field)| {
                 let encode = |value| values::to_bytes(&value, field.data_type());
                 let (lower, upper) =
@@ -209,7 +206,7 @@ impl Draft {
         );
         let listed = ManifestFile {
             length: bytes.len() as i64,
-            spec_id: Some(self.spec.spec.spec_id),
+            spec_id: Some(self.layout.spec.spec.spec_id),
             holds_deletes: self.holds_deletes,
             sequence: stamp.sequence,
             min_sequence: self.min_sequence.unwrap_or(stamp.sequence),
@@ -221,19 +218,4 @@ impl Draft {
         };
         Ok((bytes, listed))
     }
-}
-
-fn entry_schema(format_version: u8, carried_fields: Vec<Value>) -> Value {
-    let mut fields = vec![required("status", 0, "int")];
-    if format_version > 1 {
-        fields.extend([
-            optional("snapshot_id", 1, "long"),
-            optional("sequence_number", 3, "long"),
-            optional("file_sequence_number", 4, "long"),
-        ]);
-    } else {
-        fields.push(required("snapshot_id", 1, "long"));
-    }
-    fields.extend(carried_fields);
-    record("manifest_entry", fields)
 }

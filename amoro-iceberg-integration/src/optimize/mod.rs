@@ -4,6 +4,7 @@ mod plan;
 mod replace;
 mod survey;
 mod task;
+mod vectors;
 
 pub(crate) use plan::plan;
 pub(crate) use replace::{Replace, uncommitted_files};

@@ -2,25 +2,30 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Optimize, OptimizeMode, Plan, Result, TaskSummary};
-use amoro_optimizer::{Filter, PartitionFiles, Policy, Treatment, is_written_as};
+use amoro_optimizer::{FileGroup, Filter, PartitionFiles, Policy, Treatment, is_written_as};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::survey::survey;
 use super::task::{TaskSpec, Work};
 use crate::index::{FileIndex, Keyed, Partition};
-use crate::inputs::{FileSet, ReadRules};
-use crate::outputs::DataFolder;
+use crate::inputs::{FileSet, InputFile, ReadRules};
+use crate::order::Arrangement;
+use crate::outputs::{DataFolder, task_prefix};
 use crate::schema::struct_json;
-use crate::settings::{FileSettings, policy};
+use crate::settings::{FileSettings, TO_PARQUET, check_format, policy};
 use crate::state::State;
 
 #[tracing::instrument(skip_all)]
 pub(crate) async fn plan(state: State, options: &Optimize, context: &Context) -> Result<Plan> {
     let (metadata, policy) = (&state.metadata, policy(&state.settings)?);
-    let index = state.files(metadata.current_snapshot(), context).await?;
-    index.refuse_other_formats()?;
+    let index = state.files(state.snapshot(), context).await?;
+    let to_parquet = options.to_parquet || state.settings.flag(&TO_PARQUET)?;
+    if !to_parquet {
+        check_format(&state.settings, "allow that with --to-parquet")?;
+    }
     metadata.default_spec.check_writable()?;
     index.partitions.iter().try_for_each(|partition| partition.spec.check_writable())?;
+    metadata.schema.stored(false)?;
     let schema = &metadata.schema.arrow;
     let own_filter = policy.filter.iter().map(|condition| {
         Filter::parse(condition, schema).map_err(|e| e.context("self-optimizing.filter"))
@@ -40,7 +45,8 @@ pub(crate) async fn plan(state: State, options: &Optimize, context: &Context) ->
             .await?,
         delete_settings,
         rules: ReadRules::new(metadata)?,
-        options: options.clone(),
+        order: Arrangement::choose(options.order.as_ref(), metadata)?,
+        options: options.clone().with_to_parquet(to_parquet),
         policy,
         index,
         state,
@@ -56,6 +62,7 @@ struct Planner {
     state: State,
     index: Arc<FileIndex>,
     options: Optimize,
+    order: Option<Arrangement>,
     policy: Policy,
     filters: Vec<Filter>,
     rules: ReadRules,
@@ -76,7 +83,7 @@ impl Planner {
     fn survey(&self) -> Result<Vec<Survey>> {
         let mut surveys = Vec::new();
         let mut paths = HashSet::new();
-        if let Some(twice) = self.index.entries().find(|entry| !paths.insert(&entry.path)) {
+        if let Some(twice) = self.index.entries().find(|entry| !paths.insert(entry.id())) {
             return Err(Error::corrupt(format!(
                 "the table lists {} twice, so its rows are undefined; remove one entry first",
                 twice.path
@@ -85,14 +92,23 @@ impl Planner {
         let describe = |partition: usize, files: &[usize], pinned: &HashSet<&str>| {
             let partition = &self.index.partitions[partition];
             let files: Vec<_> = files.iter().map(|at| &partition.data[*at]).collect();
-            survey(&self.index, partition, &files, pinned, &self.state.metadata)
+            let mut described =
+                survey(&self.index, partition, &files, pinned, &self.state.metadata);
+            for (candidate, Keyed { entry, .. }) in described.files.iter_mut().zip(files) {
+                candidate.is_outdated |= entry.other_format.is_some()
+                    || self.order.as_ref().is_some_and(|order| !order.holds_for(entry));
+            }
+            described
         };
         let mut in_scope = HashSet::new();
         for (position, partition) in self.index.partitions.iter().enumerate() {
             let matches = |at: &usize| {
-                self.filters.iter().all(|filter| {
-                    self.index.may_match(partition, &partition.data[*at].entry, filter)
-                })
+                let file = &partition.data[*at].entry;
+                (self.options.to_parquet || file.other_format.is_none())
+                    && self
+                        .filters
+                        .iter()
+                        .all(|filter| self.index.may_match(partition, file, filter))
             };
             let files: Vec<_> = (0..partition.data.len()).filter(matches).collect();
             let described = describe(position, &files, &HashSet::new());
@@ -105,7 +121,11 @@ impl Planner {
                 in_scope.extend(files.iter().map(|at| &partition.data[*at].entry.path));
                 surveys.push(Survey {
                     partition: position,
-                    mode: self.options.mode.unwrap_or(usual),
+                    mode: self.options.mode.unwrap_or(if self.is_reordering() {
+                        OptimizeMode::Full
+                    } else {
+                        usual
+                    }),
                     files,
                     described,
                 });
@@ -120,6 +140,29 @@ impl Planner {
         Ok(surveys)
     }
 
+    fn is_reordering(&self) -> bool {
+        self.options.order.is_some() && self.order.is_some()
+    }
+
+    fn select(&self, survey: &Survey) -> Vec<FileGroup> {
+        let Some(order) = self
+            .order
+            .as_ref()
+            .filter(|_| self.is_reordering() && survey.mode == OptimizeMode::Full)
+        else {
+            return self.policy.select(&survey.described, survey.mode);
+        };
+        // Files that are each in order can still overlap, unless one task wrote them all.
+        let files =
+            survey.files.iter().map(|at| &self.index.partitions[survey.partition].data[*at].entry);
+        let tasks: HashSet<_> =
+            files.clone().map(|file| task_prefix(&file.path).unwrap_or(&file.path)).collect();
+        self.policy.select_whole(
+            &survey.described,
+            tasks.len() < 2 && files.clone().all(|file| order.holds_for(file)),
+        )
+    }
+
     /// Manifests do not record a file's codec, so a full optimize reads the footers of the files
     /// that it would otherwise leave alone.
     async fn mark_outdated(&self, surveys: &mut [Survey], context: &Context) -> Result<()> {
@@ -127,10 +170,14 @@ impl Planner {
         let bloom_ids = &parquet.bloom_filters.keys().copied().collect();
         let mut checks = Vec::new();
         for survey in surveys.iter_mut().filter(|survey| survey.mode == OptimizeMode::Full) {
-            let groups = self.policy.select(&survey.described, survey.mode);
+            let groups = self.select(survey);
             let picked: HashSet<_> = groups.into_iter().flat_map(|group| group.files).collect();
-            for (at, candidate) in
-                survey.described.files.iter_mut().enumerate().filter(|(at, _)| !picked.contains(at))
+            for (at, candidate) in survey
+                .described
+                .files
+                .iter_mut()
+                .enumerate()
+                .filter(|(at, file)| !picked.contains(at) && !file.is_outdated)
             {
                 let location = self.state.paths.resolve(
                     &self.index.partitions[survey.partition].data[survey.files[at]].entry.path,
@@ -147,15 +194,22 @@ impl Planner {
     }
 
     fn plan(&self, surveys: &[Survey]) -> Result<Plan> {
-        let base =
-            self.state.metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
-        let mut plan = Plan::new(self.state.identity()?, base, self.options.clone().into());
+        let mut plan = self.state.new_plan(self.options.clone())?;
+        let files = self.index.partitions.iter().flat_map(|partition| &partition.data);
+        let foreign = files
+            .filter(|file| file.entry.other_format.is_some() && !self.options.to_parquet)
+            .count();
+        if foreign > 0 {
+            plan.notes.push(format!(
+                "{foreign} ORC or Avro files were left alone; --to-parquet rewrites them as Parquet"
+            ));
+        }
         (plan.allow_partial_commit, plan.task_retries) =
             (self.policy.allow_partial_commit, self.policy.task_retries);
         let mut groups = Vec::new();
         for survey in surveys {
             let partition = &self.index.partitions[survey.partition];
-            for group in self.policy.select(&survey.described, survey.mode) {
+            for group in self.select(survey) {
                 let files: Vec<_> =
                     group.files.iter().map(|at| &partition.data[survey.files[*at]]).collect();
                 plan.mode = plan.mode.max(Some(if survey.mode == OptimizeMode::Full {
@@ -180,8 +234,8 @@ impl Planner {
             .index
             .dangling_deletes()
             .into_iter()
-            .map(|delete| delete.as_ref().into())
-            .collect();
+            .map(|delete| InputFile::new(delete))
+            .collect::<Result<_>>()?;
         let may_tidy =
             self.filters.is_empty() && (!self.options.when_due || !plan.tasks.is_empty());
         if may_tidy && !dangling.deletes.is_empty() {
@@ -205,21 +259,30 @@ impl Planner {
         let settings = if is_rewrite { &self.data_settings } else { &self.delete_settings }.clone();
         let sources =
             spec.spec.fields.iter().filter_map(|field| metadata.column(field.source_id).cloned());
+        let (order, mut folder) =
+            (self.order.clone().filter(|_| is_rewrite), DataFolder::new(&self.state)?);
+        folder.suffix = order.as_ref().map(Arrangement::file_suffix).unwrap_or_default();
+        let name = match &order {
+            Some(Arrangement::Sort(_)) => "sort",
+            Some(Arrangement::Z(_)) => "z-order",
+            None if is_rewrite => "rewrite",
+            None => "deletes-only",
+        };
         let work = Work {
             treatment,
+            is_v3: metadata.has_lineage(),
+            order,
             verify: self.options.verify,
             schema: metadata.schema.json.clone(),
             rules: self.rules.clone(),
             settings,
-            folder: DataFolder::new(&self.state)?,
+            folder,
             spec: spec.spec.clone(),
-            spec_sources: sources
-                .map(|source| struct_json(&[source], &mut None, 0))
-                .collect::<Result<_>>()?,
+            spec_sources: sources.map(|source| struct_json(&[source])).collect::<Result<_>>()?,
             partition: (spec.spec.spec_id == partition.spec.spec.spec_id)
                 .then(|| partition.values.clone()),
         };
-        let name = if is_rewrite { "rewrite" } else { "deletes-only" };
+
         add(
             plan,
             name,
@@ -237,8 +300,8 @@ fn add(
     files: FileSet,
     work: Option<Work>,
 ) -> Result<()> {
-    let mut summary = TaskSummary::default();
-    (summary.work, summary.partition) = (name.into(), partition);
+    let mut summary = TaskSummary::new(name);
+    summary.partition = partition;
     (summary.data_files, summary.delete_files) =
         (files.data.len() as u64, files.deletes.len() as u64);
     summary.data_bytes = files.data.iter().map(|file| file.bytes).sum();

@@ -16,6 +16,7 @@ use crate::commit::{Decision, Operation, Update};
 use crate::index::FileIndex;
 use crate::manifest::{Entry, NewFile};
 use crate::metadata::SnapshotRecord;
+use crate::order::Arrangement;
 use crate::state::State;
 
 const PLAN_KEY: &str = "amoro.plan-id";
@@ -71,7 +72,7 @@ impl Replace {
     fn finished(&self, id: usize) -> Result<Finished> {
         let spec: TaskSpec = self.plan.tasks[id].payload()?;
         Ok(Finished {
-            deletes: spec.files.deletes.iter().map(|delete| delete.path.clone()).collect(),
+            deletes: spec.files.deletes.iter().map(|delete| delete.id().to_owned()).collect(),
             spec,
         })
     }
@@ -106,21 +107,30 @@ impl Replace {
         let is_replaced =
             |data: &Entry| task_of.get(data.path.as_str()).is_some_and(|task| task.is_rewrite());
         let is_folded = |data: &Entry, delete: &Entry| {
-            task_of.get(data.path.as_str()).is_some_and(|task| task.deletes.contains(&delete.path))
+            task_of.get(data.path.as_str()).is_some_and(|task| task.deletes.contains(delete.id()))
         };
         // A delete file goes only when no data file needs it, whether or not the plan saw that file.
         let needed = index.needed_deletes(is_replaced, is_folded);
-        let read: HashSet<_> = tasks().flat_map(|task| &task.deletes).collect();
+        let read: HashSet<_> = tasks().flat_map(|task| &task.deletes).map(String::as_str).collect();
         let goes = |entry: &&Arc<Entry>| match entry.kind {
             FileKind::Data => is_replaced(entry),
-            _ => read.contains(&entry.path) && !needed.contains(entry.path.as_str()),
+            _ => read.contains(entry.id()) && !needed.contains(entry.id()),
         };
 
-        let mut update =
-            Update::new("replace", outputs.iter().flat_map(|(_, files)| files.clone()).collect());
+        let mut update = Update::new("replace", Vec::new());
+        for ((_, files), task) in outputs.iter().zip(&now) {
+            let mut sort_order_id = 0;
+            if let Some(Arrangement::Sort(order)) =
+                task.spec.work.as_ref().and_then(|work| work.order.clone())
+            {
+                let order = order.with_id_among(&state.metadata.sort_orders);
+                (sort_order_id, update.sort_orders) = (order.order_id, vec![order]);
+            }
+            update.added.extend(files.iter().cloned().map(|file| file.in_order(sort_order_id)));
+        }
         update.removed = index.entries().filter(goes).cloned().collect();
         if update.removed.is_empty() && now.iter().all(|task| task.spec.work.is_none()) {
-            return Ok(Decision::AlreadyDone(Change::default()));
+            return Ok(Decision::Unneeded);
         }
         // With the planned sequence number, equality deletes that landed since still apply.
         update.added_sequence = Some(base_sequence);
@@ -130,12 +140,9 @@ impl Replace {
             .chunk_by(|a, b| a + 1 == *b)
             .map(|run| format!("{}-{}", run[0], run[run.len() - 1]))
             .collect();
-        let summary = [
-            ("snapshot.producer", "OPTIMIZE".into()),
-            (PLAN_KEY, self.plan.id.clone()),
-            (TASKS_KEY, runs.join(",")),
-        ];
-        update.summary = summary.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        update.summary =
+            [(PLAN_KEY.into(), self.plan.id.clone()), (TASKS_KEY.into(), runs.join(","))].into();
+        update.producer = Some("OPTIMIZE");
         Ok(Decision::Apply(update))
     }
 }
@@ -143,28 +150,20 @@ impl Replace {
 #[async_trait]
 impl Operation for Replace {
     async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
-        let (metadata, plan) = (&state.metadata, &self.plan);
-        if state.identity()? != plan.table {
-            return Err(Error::invalid(format!(
-                "the plan is for the table {}, not for {}",
-                plan.table,
-                state.identity()?
-            )));
-        }
+        let plan = &self.plan;
+        state.check_plan(plan)?;
         let earlier: BTreeSet<_> =
-            metadata.ancestry().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
+            state.ancestry().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
         if self.outputs.iter().all(|(id, _)| earlier.contains(id)) {
             let holds_one = |snapshot: &&SnapshotRecord| {
                 self.outputs.first().is_some_and(|(id, _)| tasks_in(snapshot, plan).contains(id))
             };
             let mut change = Change::default();
-            change.snapshot = metadata
-                .ancestry()
-                .find(holds_one)
-                .map(|snapshot| snapshot.snapshot_id.to_string());
+            change.snapshot =
+                state.ancestry().find(holds_one).map(|snapshot| snapshot.snapshot_id.to_string());
             return Ok(Decision::AlreadyDone(change));
         }
-        let Some(base) = metadata
+        let Some(base) = state
             .ancestry()
             .find(|snapshot| Some(snapshot.snapshot_id.to_string()) == plan.base_snapshot)
         else {
@@ -191,10 +190,8 @@ impl Operation for Replace {
         };
         stream::iter(new_files).map(check).buffer_unordered(16).try_collect::<()>().await?;
 
-        let (index, base_sequence) = (
-            state.files(metadata.current_snapshot(), context).await?,
-            base.sequence_number.unwrap_or(0),
-        );
+        let (index, base_sequence) =
+            (state.files(state.snapshot(), context).await?, base.sequence_number.unwrap_or(0));
         let state = state.clone();
         context.compute(move || self.judge(&index, &state, &earlier, base_sequence)).await
     }
@@ -214,7 +211,7 @@ fn find_conflict(
     files.for_each(|(partition, entry)| {
         live.entry(entry.path.as_str()).or_default().push((partition, entry))
     });
-    let live_deletes: HashSet<_> = index.deletes.iter().map(|delete| &delete.path).collect();
+    let live_deletes: HashSet<_> = index.deletes.iter().map(|delete| delete.id()).collect();
     let is_global = |delete: &Entry| {
         state.metadata.spec(delete.spec_id).is_ok_and(|spec| spec.spec.is_unpartitioned())
     };
@@ -225,6 +222,9 @@ fn find_conflict(
     });
 
     for (task, work) in tasks.iter().filter_map(|task| Some((task, task.spec.work.as_ref()?))) {
+        if work.is_v3 != state.metadata.has_lineage() {
+            return Some("another writer upgraded the table".into());
+        }
         for input in &task.spec.files.data {
             let Some([(partition, entry)]) = live
                 .get(input.path.as_str())
@@ -233,13 +233,18 @@ fn find_conflict(
             else {
                 return Some(format!("another writer removed or replaced {}", input.path));
             };
+            if task.is_rewrite() && entry.first_row_id != input.first_row_id {
+                return Some(format!("another writer gave ids to the rows of {}", input.path));
+            }
             let mut deletes = index.position_deletes(partition, entry);
-            if task.is_rewrite() && deletes.any(|(delete, _)| !task.deletes.contains(&delete.path))
+            // A data file has one vector at most, so a fold must have seen all position deletes too.
+            if (task.is_rewrite() || work.is_v3)
+                && deletes.any(|(delete, _)| !task.deletes.contains(delete.id()))
             {
                 return Some(format!("another writer deleted rows of {}", input.path));
             }
         }
-        if let Some(gone) = task.deletes.iter().find(|path| !live_deletes.contains(path)) {
+        if let Some(gone) = task.deletes.iter().find(|path| !live_deletes.contains(path.as_str())) {
             return Some(format!("another writer removed the delete file {gone}"));
         }
         // Rows that change partition would escape such a delete, or fall under it.
@@ -262,16 +267,14 @@ pub(crate) async fn uncommitted_files(
 ) -> Result<Vec<Location>> {
     let metadata = &state.metadata;
     // Once history has expired, nothing shows any more that a task was never committed.
-    let history_is_whole = plan
-        .base_snapshot
-        .as_deref()
-        .is_some_and(|base| metadata.find_snapshot(Some(base)).is_ok());
+    let history_is_whole =
+        plan.base_snapshot.as_deref().is_some_and(|base| metadata.find_snapshot(base).is_ok());
     if outputs.is_empty() || state.identity()? != plan.table || !history_is_whole {
         return Ok(Vec::new());
     }
     let committed: HashSet<_> =
         metadata.snapshots.iter().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
-    let index = state.files(metadata.current_snapshot(), context).await?;
+    let index = state.files(state.snapshot(), context).await?;
     let live: HashSet<_> = index.entries().map(|entry| &entry.path).collect();
     let mut unused = Vec::new();
     for output in outputs {

@@ -34,7 +34,7 @@ pub(super) fn survey(
             let share = entry.records as f64
                 / rows_reached.get(&Arc::as_ptr(delete)).map_or(1, |rows| *rows.max(&1)) as f64;
             candidate.position_delete_files += 1;
-            if !pinned.contains(delete.path.as_str()) {
+            if !pinned.contains(delete.id()) {
                 loose_files += 1;
                 candidate.has_foldable_deletes |= is_shared || loose_files > 1;
             }
@@ -48,7 +48,7 @@ pub(super) fn survey(
             .peekable();
         candidate.has_equality_deletes = reaching.peek().is_some();
         candidate.has_foldable_deletes |=
-            reaching.any(|delete| !pinned.contains(delete.entry.path.as_str()));
+            reaching.any(|delete| !pinned.contains(delete.entry.id()));
         candidate.is_outdated = partition.spec.spec.spec_id != metadata.default_spec.spec.spec_id;
         // A file whose snapshot has expired is older than any interval that matters.
         let added = entry

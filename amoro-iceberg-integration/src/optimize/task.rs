@@ -6,8 +6,10 @@ use amoro_optimizer::{Scalar, Treatment, fold_deletes, rewrite};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::vectors::fold_into_vectors;
 use crate::inputs::{FileSet, ReadRules};
 use crate::manifest::NewFile;
+use crate::order::Arrangement;
 use crate::outputs::{DataFolder, Destination};
 use crate::partition::{BoundSpec, Spec};
 use crate::schema::{TableSchema, position_delete_schema};
@@ -27,6 +29,9 @@ pub(super) struct TaskSpec {
 pub(super) struct Work {
     pub treatment: Treatment,
     pub verify: bool,
+    /// From v3 on, rows keep their lineage and deletes become vectors.
+    pub is_v3: bool,
+    pub order: Option<Arrangement>,
     pub schema: Value,
     pub rules: ReadRules,
     pub settings: FileSettings,
@@ -54,10 +59,10 @@ pub(crate) async fn execute(
     let Some(work) = work else {
         return TaskOutput::new(task, Default::default(), &Vec::<NewFile>::new());
     };
-    let schema = TableSchema::parse(work.schema)?.arrow;
+    let schema = TableSchema::parse(work.schema.clone())?.stored(work.is_v3)?;
     let inputs = files.to_inputs(work.rules.projection(schema.clone()), &table.paths)?;
     let sources =
-        work.spec_sources.into_iter().map(TableSchema::parse).collect::<Result<Vec<_>>>()?;
+        work.spec_sources.iter().cloned().map(TableSchema::parse).collect::<Result<Vec<_>>>()?;
     let source = |id| {
         sources
             .iter()
@@ -65,7 +70,13 @@ pub(crate) async fn execute(
             .find(|field| field_id(field) == Some(id))
             .cloned()
     };
-    let spec = Arc::new(BoundSpec::new(work.spec, source));
+    let spec = Arc::new(BoundSpec::new(work.spec.clone(), source));
+    if work.is_v3 && work.treatment == Treatment::DeletesOnly {
+        let (vectors, done) =
+            fold_into_vectors(inputs, &work, &spec, &table.paths, context).await?;
+        return TaskOutput::new(task, done, &vectors);
+    }
+    let order = work.order.as_ref().map(|order| order.bind(schema.fields()));
     let destination = |kind, schema| {
         Destination::new(
             kind,
@@ -81,7 +92,9 @@ pub(crate) async fn execute(
     let (destination, written, targets) = match work.treatment {
         Treatment::Rewrite => {
             let destination = destination(FileKind::Data, schema)?;
-            let written = rewrite(inputs, &destination.output(), work.verify, context).await?;
+            let written =
+                rewrite(inputs, &destination.output(), order.as_ref(), work.verify, context)
+                    .await?;
             (destination, written, Vec::new())
         }
         Treatment::DeletesOnly => {

@@ -1,6 +1,7 @@
 //! Turns delete files into a selection of live rows for each row group.
 
 mod key_set;
+mod vector;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, RwLock};
@@ -10,9 +11,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{Fields, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
 pub(crate) use key_set::{KeyEncoder, KeySet, Probe, one_nan};
+
+pub use vector::DeletionVector;
 
 use crate::fields::path_to;
 use crate::job::Job;
@@ -47,6 +51,7 @@ impl Deletes {
         let mut by_key: Vec<(&SchemaRef, Vec<&DeleteFile>)> = Vec::new();
         for file in &inputs.deletes {
             match &file.kind {
+                DeleteKind::Vector(..) => {}
                 DeleteKind::Position(projection) => by_position.push((projection, file)),
                 DeleteKind::Equality(key) => {
                     match by_key.iter_mut().find(|(known, _)| *known == key) {
@@ -56,6 +61,7 @@ impl Deletes {
                 }
             }
         }
+        deletes.load_vectors(job, inputs).await?;
         if let Some((projection, _)) = by_position.first() {
             let waves =
                 Waves::new(job, as_inputs(by_position.iter().map(|(_, file)| *file)), projection);
@@ -82,6 +88,32 @@ impl Deletes {
             }
         }
         Ok(Arc::new(deletes))
+    }
+
+    async fn load_vectors(&self, job: &Job, inputs: &Inputs) -> Result<()> {
+        let targets: HashMap<_, _> = inputs.files.iter().map(|file| &file.name).zip(0..).collect();
+        let mut loads = Vec::new();
+        for file in &inputs.deletes {
+            let DeleteKind::Vector(name, range) = &file.kind else { continue };
+            let Some(&at) = targets.get(name) else { continue };
+            loads.push(async move {
+                let bytes = job.context.storage().read_range(&file.location, range.clone()).await?;
+                job.count(|work| work.bytes_read += bytes.len() as u64);
+                let positions =
+                    job.context.compute(move || Ok(DeletionVector::decode(&bytes))).await?;
+                let mut positions = positions.ok_or_else(|| {
+                    Error::corrupt(format!(
+                        "the deletion vector of {name} in {} is damaged",
+                        file.location
+                    ))
+                })?;
+                let target: &DataFile = &inputs.files[at];
+                positions.remove_range(target.records..);
+                *lock(&self.positions[at]) |= positions;
+                Ok(())
+            });
+        }
+        stream::iter(loads).buffer_unordered(16).try_collect().await
     }
 
     async fn load_positions(&self, job: &Job, waves: Waves, files: &[DataFile]) -> Result<()> {
@@ -246,6 +278,7 @@ impl EqualityDeletes {
 fn as_inputs<'a>(files: impl IntoIterator<Item = &'a DeleteFile>) -> Vec<(usize, DataFile)> {
     let input = |file: &DeleteFile| DataFile {
         sequence: file.sequence,
+        format: file.format,
         records_are_exact: false,
         ..DataFile::new(file.location.clone(), file.bytes, file.records)
     };

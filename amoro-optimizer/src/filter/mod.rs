@@ -71,7 +71,7 @@ impl Filter {
     }
 
     /// The top-level columns that it reads.
-    pub(crate) fn columns(&self) -> &[FieldRef] {
+    pub fn columns(&self) -> &[FieldRef] {
         &self.columns
     }
 

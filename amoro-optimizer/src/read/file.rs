@@ -10,7 +10,8 @@ use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 
-use super::{DataFile, MappedName, Projection};
+use super::foreign::Transcoded;
+use super::{DataFile, FileFormat, MappedName, Projection};
 use crate::Codec;
 use crate::fields::{children, field_id, with_children, with_field_id};
 use crate::job::{Budget, Job};
@@ -34,6 +35,8 @@ pub(super) struct ParquetFile {
     pub tail: Bytes,
     /// The position of each top-level column, by field id.
     pub roots: HashMap<i32, usize>,
+    /// What is read in place of a file of another format.
+    transcoded: Option<Arc<Transcoded>>,
     pub runtime: tokio::runtime::Handle,
     pub page_index: OnceLock<Option<ParquetMetaData>>,
     arrow: OnceLock<ArrowView>,
@@ -56,8 +59,12 @@ impl ParquetFile {
         whole: bool,
     ) -> Result<Arc<Self>> {
         let location = &source.location;
-        let (metadata, tail, size) =
-            read_footer(job, location, if whole { source.bytes } else { 0 }).await?;
+        let ((metadata, tail, size), transcoded) = if source.format == FileFormat::Parquet {
+            (read_footer(job, location, if whole { source.bytes } else { 0 }).await?, None)
+        } else {
+            let (metadata, transcoded) = Transcoded::new(job, &source).await?;
+            ((metadata, Bytes::new(), transcoded.size), Some(Arc::new(transcoded)))
+        };
         let rows = metadata
             .row_groups()
             .iter()
@@ -93,6 +100,7 @@ impl ParquetFile {
             metadata: Arc::new(metadata),
             tail,
             roots,
+            transcoded,
             runtime: tokio::runtime::Handle::current(),
             page_index: OnceLock::new(),
             arrow: OnceLock::new(),
@@ -105,6 +113,9 @@ impl ParquetFile {
                 "{} is cut short at {} bytes",
                 self.source.location, self.size
             )));
+        }
+        if let Some(transcoded) = &self.transcoded {
+            return transcoded.clone().read(range).await;
         }
         self.job.count(|work| work.bytes_read += range.end - range.start);
         self.job.context.storage().read_range(&self.source.location, range).await

@@ -2,9 +2,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::Location;
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 
 use crate::Scalar;
+use crate::fields::field_id;
 
 /// The columns to read, and how to find them in files of any age.
 #[derive(Debug, Clone)]
@@ -58,7 +59,29 @@ fn null_as_empty<'de, D: serde::Deserializer<'de>>(
     <Option<_> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// A Parquet file of rows.
+/// How a file is encoded. All but Parquet are decoded whole, through the spill folder.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum FileFormat {
+    #[default]
+    Parquet,
+    Orc,
+    Avro,
+}
+
+/// What a null stands for in a top-level column of 64-bit integers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Inherited {
+    /// This value.
+    Constant(i64),
+    /// This value plus the row's position in its file.
+    Counting(i64),
+}
+
+/// A file of rows.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct DataFile {
@@ -74,6 +97,10 @@ pub struct DataFile {
     pub sequence: i64,
     /// The value, by id, of columns that are not in the file but known from its partition.
     pub constants: HashMap<i32, Scalar>,
+    /// By id, the columns whose nulls stand for a value.
+    pub inherited: Vec<(i32, Inherited)>,
+    /// How it is encoded.
+    pub format: FileFormat,
     /// False for a delete file, whose count some writers get wrong and nothing relies on.
     pub(crate) records_are_exact: bool,
 }
@@ -88,12 +115,18 @@ impl DataFile {
             records,
             sequence: 0,
             constants: HashMap::new(),
+            inherited: Vec::new(),
+            format: FileFormat::Parquet,
             records_are_exact: true,
         }
     }
+
+    pub(crate) fn inherited(&self, field: &Field) -> Option<Inherited> {
+        self.inherited.iter().find(|(id, _)| Some(*id) == field_id(field)).map(|(_, value)| *value)
+    }
 }
 
-/// A Parquet file of deletes.
+/// A file of deletes.
 #[derive(Debug, Clone)]
 pub struct DeleteFile {
     /// Where to read it.
@@ -106,6 +139,8 @@ pub struct DeleteFile {
     pub sequence: i64,
     /// How it names rows.
     pub kind: DeleteKind,
+    /// How it is encoded, unless it is a vector.
+    pub format: FileFormat,
 }
 
 /// How a delete file names rows.
@@ -115,6 +150,8 @@ pub enum DeleteKind {
     Position(Projection),
     /// The key's columns, each a [path](crate::fields::path_to) to one field. Null equals null.
     Equality(SchemaRef),
+    /// A [`DataFile::name`], and where in the file its [vector](crate::DeletionVector) lies.
+    Vector(String, std::ops::Range<u64>),
 }
 
 /// Data files, and the deletes whose scope includes them all.
@@ -126,4 +163,16 @@ pub struct Inputs {
     pub files: Vec<DataFile>,
     /// Each applies to the data files that its sequence allows.
     pub deletes: Vec<DeleteFile>,
+}
+
+impl Inputs {
+    pub(crate) fn records(&self) -> u64 {
+        self.files.iter().map(|file| file.records).sum()
+    }
+
+    /// The share of the data files' size that this many rows have.
+    pub(crate) fn bytes_of(&self, rows: usize) -> u64 {
+        let bytes: u64 = self.files.iter().map(|file| file.bytes).sum();
+        (bytes as f64 * rows as f64 / self.records().max(1) as f64) as u64
+    }
 }

@@ -1,11 +1,14 @@
 //! Fetches Parquet files ahead of their use and reads them under the table's schema.
 
 mod file;
+mod foreign;
 mod inputs;
 mod row_group;
 mod waves;
 
 pub use file::is_written_as;
-pub use inputs::{DataFile, DeleteFile, DeleteKind, Inputs, MappedName, Projection};
+pub use inputs::{
+    DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
+};
 pub(crate) use row_group::{Batches, RowGroup, chunk_range};
 pub(crate) use waves::Waves;

@@ -3,8 +3,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use amoro_api::{Error, Location, Result};
-use arrow_array::{BooleanArray, RecordBatch};
-use arrow_schema::{ArrowError, Field, Fields};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
+use arrow_schema::{ArrowError, Field, FieldRef, Fields};
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -17,7 +19,7 @@ use parquet::file::metadata::{
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::file::ParquetFile;
-use super::{DataFile, Projection};
+use super::{DataFile, Inherited, Projection};
 use crate::conform::{Conformer, Matching};
 use crate::fields::field_id;
 use crate::layout::leaves_of;
@@ -163,6 +165,7 @@ impl RowGroup {
         for field in projection.schema.fields() {
             match self.root_of(field) {
                 Some(root) => roots.push(root),
+
                 None => {
                     drop(self.conformer(projection, |c| c.filler(field, &view.fields).cloned())?)
                 }
@@ -202,6 +205,7 @@ impl RowGroup {
             sources: roots.iter().map(|root| view.fields[*root].clone()).collect(),
             group: self.clone(),
             projection: projection.clone(),
+            remaining: selection.clone(),
             expected,
         })
     }
@@ -228,7 +232,37 @@ pub(crate) struct Batches {
     sources: Fields,
     group: RowGroup,
     projection: Projection,
+    remaining: Selection,
     expected: usize,
+}
+
+impl Batches {
+    fn inherit(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let (source, schema) = (self.group.source(), batch.schema());
+        if !schema.fields().iter().any(|field| source.inherited(field).is_some()) {
+            return Ok(batch);
+        }
+        let Selection { rows, live } = &mut self.remaining;
+        let selected = rows.filter(|row| live.as_ref().is_none_or(|live| live.value(*row)));
+        let positions: Vec<_> = selected
+            .take(batch.num_rows())
+            .map(|row| self.group.first_row as i64 + row as i64)
+            .collect();
+        let fill = |(field, column): (&FieldRef, &ArrayRef)| {
+            let (Some(inherited), Some(stored)) =
+                (source.inherited(field), column.as_primitive_opt::<Int64Type>())
+            else {
+                return column.clone();
+            };
+            let value = |(stored, position): (Option<i64>, &i64)| match inherited {
+                Inherited::Constant(value) => stored.unwrap_or(value),
+                Inherited::Counting(first) => stored.unwrap_or(first.wrapping_add(*position)),
+            };
+            Arc::new(Int64Array::from_iter_values(stored.iter().zip(&positions).map(value)))
+        };
+        let columns = schema.fields().iter().zip(batch.columns()).map(fill).collect();
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
 }
 
 impl Iterator for Batches {
@@ -241,9 +275,11 @@ impl Iterator for Batches {
         let result = match self.reader.next() {
             Some(Ok(batch)) if batch.num_rows() <= self.expected => {
                 self.expected -= batch.num_rows();
-                self.group.conformer(&self.projection, |c| {
-                    c.batch(&self.sources, &batch, &self.projection.schema)
-                })
+                self.group
+                    .conformer(&self.projection, |c| {
+                        c.batch(&self.sources, &batch, &self.projection.schema)
+                    })
+                    .and_then(|batch| self.inherit(batch))
             }
             Some(Err(error)) => Err(self.group.unreadable(error)),
             _ => Err(Error::corrupt(format!(

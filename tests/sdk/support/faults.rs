@@ -145,7 +145,14 @@ impl ObjectStore for Faulty {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.inner.list(prefix)
+        let (store, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let rest = self.inner.list(Some(&prefix));
+        // The failure comes after the files, as when a later page fails.
+        let failure =
+            futures::stream::once(
+                async move { store.before("list", &prefix).await.err().map(Err) },
+            );
+        rest.chain(failure.filter_map(std::future::ready)).boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

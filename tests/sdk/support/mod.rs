@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use amoro::arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use amoro::arrow_schema::{Field, Schema, SchemaRef};
 use amoro::{
-    Amoro, Commit, Context, FileKind, NewTable, OpenOptions, Optimize, OptimizeMode, Outcome, Plan,
-    Report, Rows, ScanOptions, TableHandle, TaskOutput, WriteMode,
+    Action, Alteration, Amoro, Commit, Context, FileKind, NewTable, OpenOptions, Optimize,
+    OptimizeMode, Outcome, Plan, Report, Rows, RunOptions, ScanOptions, TableHandle, TaskOutput,
+    WriteMode,
 };
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::ArrowWriter;
@@ -18,6 +20,7 @@ use parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
 pub const TARGET: &str = "self-optimizing.target-size";
+pub const NO_FRAGMENTS: (&str, &str) = ("self-optimizing.fragment-ratio", "100000000");
 
 /// A filesystem table in a temporary folder.
 pub struct Fixture {
@@ -41,7 +44,14 @@ impl Fixture {
 
     /// `files` appends of ten rows to each of `partitions`.
     pub async fn fragmented(partitions: i64, files: i64) -> Self {
-        let fixture = Self::create(Self::keyed().with_partitioning(["part"])).await;
+        Self::fragmented_in("2", partitions, files).await
+    }
+
+    pub async fn fragmented_in(version: &str, partitions: i64, files: i64) -> Self {
+        let fixture = Self::create(
+            Self::keyed().with_partitioning(["part"]).with_property("format-version", version),
+        )
+        .await;
         for file in 0..partitions * files {
             fixture
                 .write(rows(file * 10..file * 10 + 10, file % partitions, "old"), WriteMode::Append)
@@ -112,9 +122,74 @@ impl Fixture {
         });
     }
 
+    pub async fn run(&self, action: impl Into<Action>) -> Report {
+        self.try_run(action).await.unwrap()
+    }
+
+    pub async fn try_run(&self, action: impl Into<Action>) -> amoro::Result<Report> {
+        self.table.run(action, RunOptions::new()).await?.into_result()
+    }
+
+    pub async fn alter(&self, alteration: Alteration) {
+        assert_eq!(
+            self.table.alter(&[alteration], false).await.unwrap().outcome,
+            Outcome::Committed
+        );
+    }
+
+    pub async fn set(&self, key: &str, value: &str) {
+        self.alter(Alteration::SetProperty(key.into(), value.into())).await;
+    }
+
+    pub async fn snapshot_ids(&self) -> Vec<String> {
+        self.table.snapshots().await.unwrap().into_iter().map(|snapshot| snapshot.id).collect()
+    }
+
+    /// Makes all that the table has so far older: its history and its files.
+    pub fn age(&self, by: Duration) {
+        self.edit(|metadata| {
+            let earlier =
+                |time: &mut Value| *time = (time.as_i64().unwrap() - by.as_millis() as i64).into();
+            for list in ["snapshots", "snapshot-log", "metadata-log"] {
+                metadata[list]
+                    .as_array_mut()
+                    .unwrap()
+                    .iter_mut()
+                    .for_each(|entry| earlier(&mut entry["timestamp-ms"]));
+            }
+            earlier(&mut metadata["last-updated-ms"]);
+        });
+        self.on_disk().keys().for_each(|path| set_age(path, by));
+    }
+
+    /// The names of the files in the table's folder that end like this.
+    pub fn stored(&self, ending: &str) -> Vec<String> {
+        self.on_disk()
+            .into_keys()
+            .map(|path| path.display().to_string())
+            .filter(|path| path.ends_with(ending))
+            .collect()
+    }
+
     pub fn on_disk(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         contents(&self.path)
     }
+}
+
+pub const fn days(count: u64) -> Duration {
+    Duration::from_secs(count * 24 * 3600)
+}
+
+pub fn set_age(path: &Path, age: Duration) {
+    fs::File::open(path).unwrap().set_modified(SystemTime::now() - age).unwrap();
+}
+
+/// Makes a file that no metadata names.
+pub fn plant(path: PathBuf, age: Duration) -> PathBuf {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, "stray").unwrap();
+    set_age(&path, age);
+    path
 }
 
 pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -186,7 +261,7 @@ pub async fn optimize(table: &TableHandle, mode: OptimizeMode) -> Report {
         .unwrap()
 }
 
-/// A compaction that has run and is not committed yet.
+/// An action that has run and is not committed yet.
 pub struct Pending {
     table: TableHandle,
     pub plan: Plan,
@@ -195,7 +270,7 @@ pub struct Pending {
 
 impl Pending {
     /// Every message passes through JSON, as it would on its way to another process.
-    pub async fn run(table: &TableHandle, options: Optimize) -> Self {
+    pub async fn run(table: &TableHandle, options: impl Into<Action>) -> Self {
         let plan = table.table().plan(&options.into(), table.context()).await.unwrap();
         let plan: Plan = serde_json::from_value(serde_json::to_value(plan).unwrap()).unwrap();
         let mut outputs = Vec::new();

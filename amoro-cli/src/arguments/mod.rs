@@ -1,7 +1,14 @@
+mod cleanup;
+mod definition;
+
 use std::path::PathBuf;
 
+use amoro::Moment;
 use amoro::units::parse_size;
 use clap::{Args, Parser, Subcommand};
+
+pub use cleanup::*;
+pub use definition::*;
 
 const TABLE_HELP: &str = "A table's folder or URL, its metadata file, or catalog.namespace.table";
 
@@ -27,6 +34,9 @@ pub struct Global {
     /// Open a copied or moved table, and work only on the files where it is now
     #[arg(long, global = true)]
     pub relocate: bool,
+    /// Read, write and compact on this branch
+    #[arg(long, global = true, value_name = "NAME")]
+    pub branch: Option<String>,
     /// Threads for CPU work [default: all cores]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<usize>,
@@ -54,6 +64,7 @@ impl Global {
         let words = [table.to_owned()]
             .into_iter()
             .chain(self.relocate.then(|| "--relocate".into()))
+            .chain(self.branch.iter().flat_map(|name| ["--branch".into(), name.clone()]))
             .chain(config)
             .chain(settings);
         words.map(|word| shell_quoted(&word)).collect::<Vec<_>>().join(" ")
@@ -83,10 +94,16 @@ pub enum Command {
     Files {
         #[arg(help = TABLE_HELP)]
         table: String,
-        /// An older snapshot
-        #[arg(long, value_name = "ID", allow_negative_numbers = true)]
-        snapshot: Option<String>,
+        #[command(flatten)]
+        version: Version,
     },
+    /// List a table's branches and tags
+    Refs {
+        #[arg(help = TABLE_HELP)]
+        table: String,
+    },
+    /// List a catalog's tables
+    Tables { catalog: String },
     /// Read a table's rows
     Scan(Scan),
     /// Create an empty table with the columns of a Parquet file
@@ -95,15 +112,78 @@ pub enum Command {
     Write(Write),
     /// Compact small files and deletes
     Optimize(Optimize),
+    /// Remove old snapshots, and delete the files that only they used
+    ExpireSnapshots(ExpireSnapshots),
+    /// Delete files in a table's folders that no metadata names
+    RemoveOrphans(RemoveOrphans),
+    /// Drop the delete files that reach no data file
+    RemoveDanglingDeletes(Target),
+    /// Merge small manifests
+    RewriteManifests(Target),
+    /// Drop partitions or files whose rows are all old
+    ExpireData(ExpireData),
+    /// Tag the last snapshot of each hour, day or month that has ended
+    CreateTags(Target),
+    /// Do all that the properties of a table, or of a catalog's tables, call for
+    Maintain(Maintain),
+    /// Create or drop a branch
+    #[command(subcommand)]
+    Branch(RefCommand),
+    /// Create or drop a tag
+    #[command(subcommand)]
+    Tag(RefCommand),
+    /// Make an earlier snapshot current again
+    Rollback(Rollback),
+    /// Change a table's properties, columns, partitioning or sort order
+    Alter(Alter),
+    /// Give a table another name in its catalog
+    Rename(Rename),
+    /// Add an existing table to a catalog
+    Register(Register),
+    /// Remove a table from its catalog
+    Drop(DropTable),
+    /// List, show, create, alter or drop namespaces
+    #[command(subcommand)]
+    Namespace(NamespaceCommand),
+}
+
+/// A table that a command changes.
+#[derive(Args)]
+pub struct Target {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+/// One of a table's snapshots.
+#[derive(Args)]
+#[group(id = "snapshot-choice", multiple = false)]
+pub struct Version {
+    /// A snapshot's id, a tag or a branch
+    #[arg(long, visible_alias = "ref", value_name = "ID", allow_negative_numbers = true)]
+    pub snapshot: Option<String>,
+    /// The snapshot that was current then, such as 3h or 2024-05-01T12:00:00Z
+    #[arg(long, value_name = "AGE")]
+    pub as_of: Option<Moment>,
+}
+
+impl Version {
+    pub async fn resolve(self, table: &amoro::TableHandle) -> amoro::Result<Option<String>> {
+        match self.as_of {
+            Some(moment) => table.snapshot_as_of(moment).await.map(Some),
+            None => Ok(self.snapshot),
+        }
+    }
 }
 
 #[derive(Args)]
 pub struct Scan {
     #[arg(help = TABLE_HELP)]
     pub table: String,
-    /// An older snapshot
-    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
-    pub snapshot: Option<String>,
+    #[command(flatten)]
+    pub version: Version,
     /// Only rows that meet a SQL condition
     #[arg(long = "where", value_name = "EXPR")]
     pub condition: Option<String>,
@@ -134,6 +214,9 @@ pub struct Create {
     /// Such as "day(ts), bucket(16, id), region"
     #[arg(long, value_name = "SPEC")]
     pub partition_by: Vec<String>,
+    /// The order of compacted rows, such as "region, ts DESC"
+    #[arg(long, value_name = "COLS")]
+    pub sort: Vec<String>,
     /// A property to store with the table
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     pub property: Vec<(String, String)>,
@@ -176,6 +259,18 @@ pub struct Optimize {
     /// Only files that may hold rows meeting a SQL condition
     #[arg(long = "where", value_name = "EXPR")]
     pub condition: Option<String>,
+    /// Sort each partition, such as by "region, ts DESC" [default: the table's own order]
+    #[arg(long, group = "order", value_name = "COLS")]
+    pub sort: Vec<String>,
+    /// Cluster each partition by all of these columns at once
+    #[arg(long, group = "order", value_name = "COLS", value_delimiter = ',', value_parser = trimmed)]
+    pub zorder: Vec<String>,
+    /// Keep rows as they were written, even if the table has a sort order
+    #[arg(long, group = "order")]
+    pub unsorted: bool,
+    /// Allow ORC and Avro files to be rewritten as Parquet
+    #[arg(long)]
+    pub to_parquet: bool,
     /// Read the output back and compare it with the input before committing
     #[arg(long)]
     pub verify: bool,
@@ -198,4 +293,19 @@ fn key_value(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
     pair.map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
         .ok_or("write it as KEY=VALUE")
+}
+
+/// The items of lists with commas, of which those inside brackets part nothing.
+pub fn split_list<S: AsRef<str>>(lists: &[S]) -> Vec<String> {
+    let mut depth = 0;
+    let mut is_separator = |character| {
+        depth += i32::from("(<".contains(character)) - i32::from(")>".contains(character));
+        character == ',' && depth == 0
+    };
+    let mut items = Vec::new();
+    lists.iter().for_each(|list| {
+        items.extend(list.as_ref().split(&mut is_separator).map(|item| item.trim().to_owned()))
+    });
+    items.retain(|item| !item.is_empty());
+    items
 }

@@ -2,30 +2,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A kind of maintenance, with its options.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Action {
-    /// Compaction.
-    Optimize(Optimize),
-}
-
-impl Action {
-    /// The name that [`Capabilities::actions`](crate::Capabilities::actions) lists.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Optimize(_) => "optimize",
-        }
-    }
-}
-
-impl From<Optimize> for Action {
-    fn from(options: Optimize) -> Self {
-        Self::Optimize(options)
-    }
-}
-
 /// How far a compaction goes. Each mode does all that the one before it does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -63,6 +39,24 @@ pub struct Optimize {
     pub verify: bool,
     /// Leaves out partitions whose trigger counts and intervals have not been reached.
     pub when_due: bool,
+    /// The order of rewritten rows. `None` is the table's own. A sort or a Z-order makes
+    /// [`OptimizeMode::Full`] the default, which rewrites every file that is in another order.
+    pub order: Option<Order>,
+    /// Allows ORC and Avro files to be rewritten as Parquet.
+    pub to_parquet: bool,
+}
+
+/// An order of rows within a partition.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Order {
+    /// As the rows were written, which is the fastest.
+    Unsorted,
+    /// By terms such as `ts DESC NULLS LAST` or `bucket(16, id)`.
+    Sort(Vec<String>),
+    /// Along a curve that keeps rows close in all of these columns.
+    ZOrder(Vec<String>),
 }
 
 impl Optimize {
@@ -92,6 +86,18 @@ impl Optimize {
     /// Sets [`when_due`](Self::when_due).
     pub fn with_when_due(mut self, when_due: bool) -> Self {
         self.when_due = when_due;
+        self
+    }
+
+    /// Sets [`order`](Self::order).
+    pub fn with_order(mut self, order: Order) -> Self {
+        self.order = Some(order);
+        self
+    }
+
+    /// Sets [`to_parquet`](Self::to_parquet).
+    pub fn with_to_parquet(mut self, to_parquet: bool) -> Self {
+        self.to_parquet = to_parquet;
         self
     }
 }

@@ -1,0 +1,103 @@
+//! The fields of the metastore's structs that we use, by their ids in `hive_metastore.thrift`.
+
+use std::time::SystemTime;
+
+use amoro_api::Properties;
+
+use super::thrift::{Struct, Value};
+
+/// A database, with all that the metastore said of it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Database(pub(super) Struct);
+
+impl Database {
+    /// One that the metastore will give a location.
+    pub fn new(name: &str) -> Self {
+        Self(Struct::of(1, name))
+    }
+
+    /// Its parameters, with `comment` and `location`.
+    pub fn properties(&self) -> Properties {
+        let mut properties = self.0.get(4, Value::properties);
+        let own = [("comment", 2), ("location", 3)]
+            .map(|(key, id)| (key.to_owned(), self.0.get(id, Value::text)));
+        properties.extend(own.into_iter().filter(|(_, value)| !value.is_empty()));
+        properties
+    }
+
+    /// Replaces its [properties](Self::properties).
+    pub fn with_properties(self, mut properties: Properties) -> Self {
+        let mut fields = self.0.with(2, properties.remove("comment").unwrap_or_default().as_str());
+        if let Some(location) = properties.remove("location") {
+            fields = fields.with(3, location.as_str());
+        }
+        Self(fields.with(4, &properties))
+    }
+}
+
+/// A table, with all that the metastore said of it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Table(pub(super) Struct);
+
+impl Table {
+    /// A table whose files the metastore never moves or deletes. `classes` are its input format,
+    /// its output format and its serde.
+    pub fn external(database: &str, name: &str, [input, output, serde]: [&str; 3]) -> Self {
+        let (none, now) = (
+            Properties::new(),
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i32,
+        );
+        let storage =
+            Struct::of(3, input).with(4, output).with(7, Struct::of(2, serde).with(3, &none));
+        let fields = Struct::of(3, super::user().as_str())
+            .with(4, now)
+            .with(5, now)
+            .with(6, i32::MAX)
+            .with(7, storage);
+        Self(fields.with(8, Vec::new()).with(12, "EXTERNAL_TABLE"))
+            .with_name(database, name)
+            .with_parameters(&[("EXTERNAL".into(), "TRUE".into())].into())
+    }
+
+    /// Within its database.
+    pub fn name(&self) -> String {
+        self.0.get(1, Value::text)
+    }
+
+    /// Whether its files stay where they are when it is renamed.
+    pub fn is_external(&self) -> bool {
+        self.0.get(12, Value::text) == "EXTERNAL_TABLE"
+    }
+
+    /// Its parameters.
+    pub fn parameters(&self) -> Properties {
+        self.0.get(9, Value::properties)
+    }
+
+    /// Replaces its database and its name.
+    pub fn with_name(self, database: &str, name: &str) -> Self {
+        Self(self.0.with(1, name).with(2, database))
+    }
+
+    /// Replaces its parameters.
+    pub fn with_parameters(self, parameters: &Properties) -> Self {
+        Self(self.0.with(9, parameters))
+    }
+
+    /// Replaces its location, and its columns, each a name, a Hive type and perhaps a comment.
+    pub fn with_storage(
+        self,
+        location: &str,
+        columns: &[(String, String, Option<String>)],
+    ) -> Self {
+        let column = |(name, kind, comment): &(String, String, Option<String>)| {
+            let column = Struct::of(1, name.as_str()).with(2, kind.as_str());
+            comment.iter().fold(column, |column, comment| column.with(3, comment.as_str()))
+        };
+        let storage =
+            self.0.get(7, Value::fields).with(1, columns.iter().map(column).collect::<Vec<_>>());
+        Self(self.0.with(7, storage.with(2, location)))
+    }
+}

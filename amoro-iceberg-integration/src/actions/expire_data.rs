@@ -1,0 +1,213 @@
+//! Drops the partitions or files whose rows are all older than a cut-off.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use amoro_api::units::{format_time, parse_age};
+use amoro_api::{Context, Error, ExpireData, FileKind, Moment, Plan, Result, TaskSummary};
+use amoro_optimizer::Scalar;
+use amoro_optimizer::fields::field_id;
+use arrow_schema::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use super::ownership::check_may_delete;
+use super::pattern::Pattern;
+use super::properties::*;
+use crate::commit::{Decision, Operation, Update, last_write_ms};
+use crate::index::{FileIndex, Partition};
+use crate::manifest::Entry;
+use crate::schema::Columns;
+use crate::state::State;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Rule {
+    column: i32,
+    /// The least value that has not expired.
+    cut_off: Scalar,
+    by_partition: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Removal {
+    rule: Rule,
+    /// The paths of the data files.
+    planned: BTreeSet<String>,
+}
+
+impl Rule {
+    fn new(state: &State, name: &str, cut_off_ms: i64) -> Result<Self> {
+        let settings = &state.settings;
+        let (column, field) =
+            Columns(state.metadata.schema.arrow.fields().clone()).find(name.trim())?;
+        let cut_off = match field.data_type() {
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                Scalar::Integer(cut_off_ms.saturating_mul(1_000_000))
+            }
+            DataType::Timestamp(..) => Scalar::Integer(cut_off_ms.saturating_mul(1000)),
+            // A day has expired only once all of it has.
+            DataType::Date32 => Scalar::Integer(cut_off_ms.div_euclid(86_400_000)),
+            DataType::Int64 => {
+                let unit = settings
+                    .get(&DATA_UNIT)
+                    .parse(|text| one_of(text, &[("TIMESTAMP_MS", 1), ("TIMESTAMP_S", 1000)]))?;
+                Scalar::Integer(cut_off_ms.div_euclid(unit))
+            }
+            DataType::Utf8 => {
+                settings.get(&DATA_PATTERN).parse(|text| match Pattern::parse(text)? {
+                    pattern if pattern.is_ordered() => Ok(Scalar::Text(pattern.format(cut_off_ms))),
+                    _ => Err(Error::invalid(
+                        "bounds say nothing of times unless it goes from the year down",
+                    )),
+                })?
+            }
+            other => {
+                return Err(Error::invalid(format!(
+                    "`{name}` has type {other}; data expires by a timestamp, date, long or string"
+                )));
+            }
+        };
+        let by_partition = settings
+            .get(&DATA_LEVEL)
+            .parse(|text| one_of(text, &[("partition", true), ("file", false)]))?;
+        Ok(Self { column, cut_off, by_partition })
+    }
+
+    fn has_expired(&self, state: &State, partition: &Partition, file: &Entry) -> bool {
+        let Some(field) = state.metadata.column(self.column) else { return false };
+        let ranges = [
+            partition.spec.range(&partition.values, self.column).unwrap_or_default(),
+            file.range(self.column, field.data_type()),
+        ];
+        let is_required = !field.is_nullable()
+            && state
+                .metadata
+                .schema
+                .arrow
+                .fields()
+                .iter()
+                .any(|top| field_id(top) == Some(self.column));
+        let is_time = |bound: &Option<Scalar>| match (bound, &self.cut_off) {
+            (Some(Scalar::Text(text)), Scalar::Text(example)) => has_shape_of(text, example),
+            (bound, _) => bound.is_some(),
+        };
+        (is_required || ranges.iter().any(|range| range.never_null))
+            && ranges.iter().any(|range| {
+                is_time(&range.lower)
+                    && is_time(&range.upper)
+                    && range.upper.as_ref() < Some(&self.cut_off)
+            })
+    }
+
+    /// The expired data files that are `allowed` to go, and the deletes that only they need.
+    fn apply(
+        &self,
+        state: &State,
+        index: &FileIndex,
+        allowed: impl Fn(&Entry) -> bool,
+    ) -> Vec<Arc<Entry>> {
+        let mut files = Vec::new();
+        for partition in &index.partitions {
+            let all = partition.data.iter().map(|file| &file.entry);
+            let expired: Vec<_> = all
+                .filter(|file| allowed(file) && self.has_expired(state, partition, file))
+                .collect();
+            if !self.by_partition || expired.len() == partition.data.len() {
+                files.extend(expired.into_iter().cloned());
+            }
+        }
+        if !files.is_empty() {
+            let gone: HashSet<_> = files.iter().map(|file| file.path.clone()).collect();
+            let needed = index.needed_deletes(|file| gone.contains(&file.path), |_, _| false);
+            files.extend(
+                index.deletes.iter().filter(|delete| !needed.contains(delete.id())).cloned(),
+            );
+        }
+        files
+    }
+}
+
+/// Whether `text` has digits where `example` does. A bound may be cut, and its last place raised.
+fn has_shape_of(text: &str, example: &str) -> bool {
+    let pairs = text.chars().zip(example.chars()).take(15);
+    let fits = |(ours, theirs): (char, char)| {
+        ours == theirs || (ours.is_ascii_digit() && theirs.is_ascii_digit())
+    };
+    text.len() >= example.len().min(15) && pairs.into_iter().all(fits)
+}
+
+fn cut_off_ms(state: &State, options: &ExpireData) -> Result<Option<i64>> {
+    if let Some(moment) = options.older_than {
+        return Ok(Some(moment.timestamp_ms()));
+    }
+    if !state.settings.is_set(&DATA_RETENTION) {
+        return Err(Error::invalid(format!(
+            "set {}, or give an age (--older-than)",
+            DATA_RETENTION.key()
+        )));
+    }
+    let retention = state.settings.get(&DATA_RETENTION).parse(parse_age)?;
+    let bases = [
+        ("LAST_COMMIT_TIME", last_write_ms(state)),
+        ("CURRENT_TIME", Some(Moment::NOW.timestamp_ms())),
+    ];
+    let base = state.settings.get(&DATA_BASE).parse(|text| one_of(text, &bases))?;
+    Ok(base.map(|base| base.saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX))))
+}
+
+pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context) -> Result<Plan> {
+    check_may_delete(state)?;
+    let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
+    let column = options.column.clone().unwrap_or(state.settings.get(&DATA_FIELD).value);
+    if column.is_empty() {
+        return Err(Error::invalid(format!(
+            "set {}, or give a column (--column)",
+            DATA_FIELD.key()
+        )));
+    }
+    let Some(cut_off_ms) = cut_off_ms(state, options)? else {
+        plan.notes.extend(state.snapshot().map(|_| {
+            "the history no longer shows the last write, from which the retention counts".into()
+        }));
+        return Ok(plan);
+    };
+    let (rule, index) =
+        (Rule::new(state, &column, cut_off_ms)?, state.files(state.snapshot(), context).await?);
+    let files = {
+        let (rule, state) = (rule.clone(), state.clone());
+        context.compute(move || Ok(rule.apply(&state, &index, |_| true))).await?
+    };
+    if files.is_empty() {
+        if rule.by_partition && state.metadata.default_spec.spec.is_unpartitioned() {
+            plan.notes.push(format!(
+                "the table is one partition; with {}=file, its files expire singly",
+                DATA_LEVEL.key()
+            ));
+        }
+        return Ok(plan);
+    }
+    let data = || files.iter().filter(|file| file.kind == FileKind::Data);
+    summary.partition = format!("{column} before {} UTC", format_time(cut_off_ms));
+    summary.targets = data().map(|file| file.path.clone()).collect();
+    summary.data_files = summary.targets.len() as u64;
+    (summary.delete_files, plan.expected.files_removed) =
+        (files.len() as u64 - summary.data_files, files.len() as u64);
+    let planned = summary.targets.iter().cloned().collect();
+    super::add_task(&mut plan, summary, Removal { rule, planned })?;
+    Ok(plan)
+}
+
+#[async_trait::async_trait]
+impl Operation for Removal {
+    async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
+        check_may_delete(state)?;
+        let (index, state) = (state.files(state.snapshot(), context).await?, state.clone());
+        let mut update = Update::new("delete", Vec::new());
+        update.producer = Some("DATA_EXPIRATION");
+        update.removed = context
+            .compute(move || {
+                Ok(self.rule.apply(&state, &index, |file| self.planned.contains(&file.path)))
+            })
+            .await?;
+        Ok(if update.removed.is_empty() { Decision::Unneeded } else { Decision::Apply(update) })
+    }
+}

@@ -1,0 +1,81 @@
+//! Iceberg's metadata as the sweeper sees it.
+
+use std::sync::Arc;
+
+use amoro_api::{Context, Properties, Result};
+use amoro_optimizer::sweep::{FileGraph, Links, Reachable};
+use bytes::Bytes;
+
+use crate::manifest::{ManifestFile, ManifestList};
+use crate::metadata::SnapshotId;
+use crate::state::State;
+
+pub(super) struct Graph(pub State);
+
+pub(super) enum Index {
+    /// With its snapshot's summary.
+    List(Properties),
+    Manifest(Box<ManifestFile>),
+}
+
+impl Graph {
+    /// The manifest lists and the statistics of some snapshots.
+    pub fn roots(&self, is_wanted: impl Fn(SnapshotId) -> bool) -> Result<Links<Index>> {
+        let (state, mut roots) = (&self.0, Links::default());
+        for snapshot in
+            state.metadata.snapshots.iter().filter(|snapshot| is_wanted(snapshot.snapshot_id))
+        {
+            match &snapshot.manifest_list {
+                Some(path) => {
+                    roots.index(state.paths.resolve(path)?, Index::List(snapshot.summary.clone()))
+                }
+                None => self.add_manifests(ManifestList::embedded_in(snapshot)?, &mut roots)?,
+            }
+        }
+        for (_, path) in state.metadata.statistics()?.into_iter().filter(|(id, _)| is_wanted(*id)) {
+            roots.file(state.paths.resolve(&path)?, None);
+        }
+        Ok(roots)
+    }
+
+    fn add_manifests(&self, list: ManifestList, links: &mut Links<Index>) -> Result<()> {
+        for listed in list.manifests {
+            let location = self.0.paths.resolve(&listed.path)?;
+            match listed.may_have_live_files() {
+                true => links.index(location, Index::Manifest(listed.into())),
+                false => links.file(location, listed.length.try_into().ok()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds all that the snapshots of `state` need.
+    pub async fn add_all(
+        state: &State,
+        reachable: &mut Reachable,
+        context: &Context,
+    ) -> Result<()> {
+        let graph = Arc::new(Self(state.clone()));
+        reachable.extend(reachable.beyond(&graph, graph.roots(|_| true)?, context).await?);
+        Ok(())
+    }
+}
+
+impl FileGraph for Graph {
+    type Index = Index;
+
+    fn read(&self, index: Index, file: &Bytes) -> Result<Links<Index>> {
+        let (state, mut links) = (&self.0, Links::default());
+        match index {
+            Index::List(summary) => {
+                self.add_manifests(ManifestList::parse(file, &summary)?, &mut links)?
+            }
+            Index::Manifest(listed) => {
+                for entry in &state.cache.parse(file, &listed, &state.metadata)?.entries {
+                    links.file(state.paths.resolve(&entry.path)?, Some(entry.bytes));
+                }
+            }
+        }
+        Ok(links)
+    }
+}

@@ -1,0 +1,141 @@
+//! The pointer by which a catalog or a folder names a table's current metadata file.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use amoro_api::{Action, Context, Error, Location, Result, Settings, StorageAccess};
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::commit::NextMetadata;
+use crate::metadata::Metadata;
+use crate::settings::METADATA_CODEC;
+use crate::state::State;
+
+/// A table's current metadata file.
+#[derive(Clone)]
+pub(crate) struct Head {
+    pub location: Location,
+    /// The location as a catalog spells it.
+    pub pointer: Option<String>,
+    /// The metadata, if the catalog sent it along.
+    pub inline: Option<Bytes>,
+}
+
+impl Head {
+    #[allow(dead_code, reason = "a build may have no catalog that stores pointers")]
+    pub fn at(pointer: String) -> Result<Self> {
+        Ok(Self { location: Location::parse(&pointer)?, pointer: Some(pointer), inline: None })
+    }
+
+    pub async fn read(&self, context: &Context) -> Result<Bytes> {
+        match &self.inline {
+            Some(bytes) => Ok(bytes.clone()),
+            None => context.storage().read(&self.location).await,
+        }
+    }
+}
+
+/// How an attempt to move a pointer ended.
+pub(crate) enum Swap {
+    Done,
+    /// The pointer had moved.
+    Lost,
+    /// The attempt certainly changed nothing.
+    Refused(Error),
+    /// It may have landed, or may still land.
+    Unknown(Error),
+}
+
+impl From<Error> for Swap {
+    /// For an error of the very request that moves the pointer.
+    fn from(error: Error) -> Self {
+        if error.is_retryable() { Self::Unknown(error) } else { Self::Refused(error) }
+    }
+}
+
+#[async_trait]
+pub(crate) trait Pointer: Send + Sync {
+    async fn current(&self, context: &Context) -> Result<Head>;
+
+    /// Makes `next` current, if `base` still is.
+    async fn swap(&self, base: &State, next: &NextMetadata, context: &Context) -> Swap;
+
+    /// The folders of the other tables that can be seen from here.
+    async fn neighbours(&self, context: &Context) -> Result<Vec<Location>>;
+
+    /// Tidies up after a swap that landed. It cannot fail the commit.
+    async fn settle(&self, _context: &Context) {}
+
+    fn check_writable(&self, _state: &State) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if two writers could both win a swap. It may write a file of its own to find out.
+    async fn check_atomic(&self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    fn access(&self) -> StorageAccess {
+        StorageAccess::default()
+    }
+
+    /// False if a server writes the metadata files, and so their log.
+    fn keeps_our_log(&self) -> bool {
+        true
+    }
+
+    /// Whether the table is in S3 Tables, which has maintenance of its own.
+    fn is_managed(&self) -> bool {
+        false
+    }
+
+    /// Why an action must not run on this table.
+    fn forbids(&self, action: &Action) -> Option<String> {
+        let reason = match action {
+            Action::ExpireSnapshots(_) | Action::RemoveOrphans(_) => {
+                "S3 Tables expires snapshots and deletes files itself; set that in its maintenance configuration"
+            }
+            Action::CreateTags(_) => {
+                "S3 Tables stops expiring the snapshots of a table that has tags"
+            }
+            _ => return None,
+        };
+        self.is_managed().then(|| reason.into())
+    }
+}
+
+/// A metadata file that has no name yet.
+pub(crate) struct MetadataFile {
+    pub metadata: Arc<Metadata>,
+    pub(super) bytes: Bytes,
+    pub(super) extension: &'static str,
+    /// The recorded folder that the table wants it in.
+    folder: String,
+}
+
+impl MetadataFile {
+    /// A recorded path as catalogs name them, which no file has.
+    pub(super) fn new_path(&self, version: u64) -> String {
+        format!("{}/{version:05}-{}{}", self.folder, uuid::Uuid::new_v4(), self.extension)
+    }
+
+    pub fn new(metadata: Arc<Metadata>, settings: &Settings, folder: String) -> Result<Self> {
+        let failed =
+            |e: std::io::Error| Error::internal("cannot write table metadata").with_source(e);
+        let json = serde_json::to_vec(&metadata.raw).map_err(|e| failed(e.into()))?;
+        settings.get(&METADATA_CODEC).parse(|codec| match codec.trim().to_lowercase().as_str() {
+            "none" => {
+                Ok(Self { metadata, bytes: json.into(), extension: ".metadata.json", folder })
+            }
+            "gzip" => {
+                let mut encoder =
+                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                let bytes =
+                    encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(failed)?;
+                Ok(Self { metadata, bytes: bytes.into(), extension: ".gz.metadata.json", folder })
+            }
+            _ => Err(Error::unsupported(format!("`{codec}` is neither none nor gzip"))),
+        })
+    }
+}

@@ -1,0 +1,233 @@
+//! A table metadata file: its raw JSON, which commits patch, and a typed view of it.
+
+mod edit;
+mod raw;
+mod records;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use amoro_api::{Error, Properties, Result, did_you_mean};
+use amoro_optimizer::MappedName;
+use amoro_optimizer::fields::field_id;
+use arrow_schema::FieldRef;
+use serde_json::Value;
+
+pub(crate) use edit::Edit;
+pub(crate) use raw::{RawObject, parse_raw};
+use records::LenientProperties;
+pub(crate) use records::{LoggedMetadata, RefRecord, SnapshotId, SnapshotRecord};
+
+use crate::order::SortOrder;
+use crate::partition::{BoundSpec, FIRST_FIELD_ID, Spec, SpecField};
+use crate::schema::{TableSchema, all_fields};
+
+pub(crate) const MAIN: &str = "main";
+/// The lists of statistics files, each of which describes one snapshot.
+const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
+
+pub(crate) fn parse_version(text: &str) -> Result<u8> {
+    text.trim().parse().ok().filter(|version| (1..=3).contains(version)).ok_or_else(|| {
+        Error::unsupported(format!("Iceberg format v{text} is not supported; v1, v2 and v3 are"))
+    })
+}
+
+#[derive(Debug)]
+pub(crate) struct Metadata {
+    pub raw: RawObject,
+    pub format_version: u8,
+    pub uuid: Option<String>,
+    /// As it is recorded, without a final slash.
+    pub location: String,
+    pub properties: Properties,
+    pub schema: Arc<TableSchema>,
+    /// The current one, and then the newest first.
+    pub schemas: Vec<Arc<TableSchema>>,
+    /// Every field that the table ever had, in its latest form.
+    columns: HashMap<i32, FieldRef>,
+    pub specs: BTreeMap<i32, Arc<BoundSpec>>,
+    pub default_spec: Arc<BoundSpec>,
+    pub snapshots: Vec<SnapshotRecord>,
+    snapshot_positions: HashMap<SnapshotId, usize>,
+    /// With `main`, once there is a current snapshot.
+    pub refs: BTreeMap<String, RefRecord>,
+    pub sort_orders: Vec<SortOrder>,
+    /// The default one.
+    pub sort_order: SortOrder,
+    pub last_sequence_number: i64,
+    pub last_updated_ms: i64,
+}
+
+impl Metadata {
+    pub fn parse(raw: RawObject) -> Result<Self> {
+        let format_version = parse_version(&raw.require::<i64>("format-version")?.to_string())?;
+        let properties = raw.get::<LenientProperties>("properties")?.unwrap_or_default().0;
+        refuse_unsupported_features(&properties, &raw)?;
+
+        let schemas = match raw.get::<Vec<Value>>("schemas")? {
+            Some(schemas) => schemas,
+            None => vec![raw.require("schema")?],
+        };
+        let mut schemas = schemas
+            .into_iter()
+            .map(|json| TableSchema::parse(json).map(Arc::new))
+            .collect::<Result<Vec<_>>>()?;
+        let current_id = raw.get("current-schema-id")?.or(schemas.last().map(|schema| schema.id));
+        schemas.sort_by_key(|schema| (Some(schema.id) != current_id, std::cmp::Reverse(schema.id)));
+        let schema = schemas.first().filter(|schema| Some(schema.id) == current_id).cloned();
+        let fields = schemas.iter().rev().flat_map(|schema| all_fields(schema.arrow.fields()));
+        let columns: HashMap<_, _> =
+            fields.filter_map(|(_, field)| Some((field_id(&field)?, field))).collect();
+
+        let specs = match raw.get::<Vec<Spec>>("partition-specs")? {
+            Some(specs) => specs,
+            None => {
+                vec![Spec { spec_id: 0, fields: raw.require::<Vec<SpecField>>("partition-spec")? }]
+            }
+        };
+        let bind = |mut spec: Spec| {
+            (FIRST_FIELD_ID..)
+                .zip(&mut spec.fields)
+                .filter(|(_, field)| field.field_id == 0)
+                .for_each(|(id, field)| field.field_id = id);
+            (spec.spec_id, Arc::new(BoundSpec::new(spec, |id| columns.get(&id).cloned())))
+        };
+        let specs: BTreeMap<_, _> = specs.into_iter().map(bind).collect();
+        let default_spec = specs.get(&raw.get("default-spec-id")?.unwrap_or(0)).cloned();
+
+        let snapshots: Vec<SnapshotRecord> = raw.get("snapshots")?.unwrap_or_default();
+        let snapshot_positions: HashMap<_, _> =
+            snapshots.iter().enumerate().map(|(at, snapshot)| (snapshot.snapshot_id, at)).collect();
+        let current_snapshot_id = raw.get("current-snapshot-id")?.filter(|id| *id != -1);
+        let mut refs: BTreeMap<String, RefRecord> = raw.get("refs")?.unwrap_or_default();
+        if let Some(id) = current_snapshot_id {
+            refs.entry(MAIN.into()).or_insert(RefRecord::new(amoro_api::RefKind::Branch, id));
+        }
+        if refs.get(MAIN).map(|main| main.snapshot_id) != current_snapshot_id {
+            return Err(Error::corrupt("its current snapshot is not the head of main"));
+        }
+        if let Some((name, _)) =
+            refs.iter().find(|(_, at)| !snapshot_positions.contains_key(&at.snapshot_id))
+        {
+            return Err(Error::corrupt(format!("the current snapshot of `{name}` is not listed")));
+        }
+        let ids = snapshots
+            .iter()
+            .flat_map(|snapshot| [Some(snapshot.snapshot_id), snapshot.parent_snapshot_id]);
+        if snapshot_positions.len() < snapshots.len()
+            || ids.flatten().any(|id| id < i64::MIN.into() || id > u64::MAX.into())
+        {
+            return Err(Error::corrupt("a snapshot's id is used twice or has over 64 bits"));
+        }
+        let sort_orders: Vec<SortOrder> = raw.get("sort-orders")?.unwrap_or_default();
+        let order_id = raw.get("default-sort-order-id")?;
+        let sort_order = sort_orders
+            .iter()
+            .find(|order| Some(order.order_id) == order_id)
+            .cloned()
+            .unwrap_or_default();
+        let sequences = snapshots.iter().filter_map(|snapshot| snapshot.sequence_number);
+        Ok(Self {
+            format_version,
+            uuid: raw.get("table-uuid")?,
+            location: raw.require::<String>("location")?.trim_end_matches('/').to_owned(),
+            properties,
+            schema: schema.ok_or_else(|| Error::corrupt("its current schema is not listed"))?,
+            schemas,
+            columns,
+            specs,
+            default_spec: default_spec
+                .ok_or_else(|| Error::corrupt("its default partition spec is not listed"))?,
+            last_sequence_number: sequences
+                .chain(raw.get("last-sequence-number")?)
+                .max()
+                .unwrap_or(0),
+            snapshots,
+            snapshot_positions,
+            refs,
+            sort_orders,
+            sort_order,
+            last_updated_ms: raw.require("last-updated-ms")?,
+            raw,
+        })
+    }
+
+    pub fn column(&self, id: i32) -> Option<&FieldRef> {
+        self.columns.get(&id)
+    }
+
+    pub fn spec(&self, id: i32) -> Result<&Arc<BoundSpec>> {
+        self.specs
+            .get(&id)
+            .ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))
+    }
+
+    pub fn snapshot(&self, id: impl Into<SnapshotId>) -> Option<&SnapshotRecord> {
+        self.snapshot_positions.get(&id.into()).map(|at| &self.snapshots[*at])
+    }
+
+    pub fn head_of(&self, name: &str) -> Option<&SnapshotRecord> {
+        self.snapshot(self.refs.get(name)?.snapshot_id)
+    }
+
+    /// The snapshot that a user named, by its id or by a ref.
+    pub fn find_snapshot(&self, name: &str) -> Result<&SnapshotRecord> {
+        let by_id = name.trim().parse::<SnapshotId>().ok().and_then(|id| self.snapshot(id));
+        by_id.or_else(|| self.head_of(name)).ok_or_else(|| {
+            let hint = Some(did_you_mean(name, self.refs.keys())).filter(|hint| !hint.is_empty());
+            let hint = hint.unwrap_or("; list its snapshots to see those that it keeps".into());
+            Error::not_found(format!("the table has no snapshot, branch or tag `{name}`{hint}"))
+        })
+    }
+
+    /// A ref's snapshot and its retained ancestors, newest first.
+    pub fn ancestry(&self, name: &str) -> impl Iterator<Item = &SnapshotRecord> + use<'_> {
+        std::iter::successors(self.head_of(name), |snapshot| {
+            self.snapshot(snapshot.parent_snapshot_id?)
+        })
+        .take(self.snapshots.len())
+    }
+
+    /// The paths of the statistics files, each with the snapshot that it describes.
+    pub fn statistics(&self) -> Result<Vec<(SnapshotId, String)>> {
+        let mut files = Vec::new();
+        for key in STATISTICS {
+            for file in self.raw.list(key)? {
+                files.push((file.require("snapshot-id")?, file.require("statistics-path")?));
+            }
+        }
+        Ok(files)
+    }
+
+    /// The earlier metadata files, oldest first.
+    pub fn log(&self) -> Result<Vec<LoggedMetadata>> {
+        Ok(self.raw.get("metadata-log")?.unwrap_or_default())
+    }
+
+    pub fn has_lineage(&self) -> bool {
+        self.format_version > 2
+    }
+
+    pub fn name_mapping(&self) -> Result<Vec<MappedName>> {
+        const KEY: &str = "schema.name-mapping.default";
+        let parsed =
+            self.properties.get(KEY).map_or(Ok(Vec::new()), |json| serde_json::from_str(json));
+        parsed.map_err(|e| {
+            Error::corrupt(format!("the table property {KEY} is malformed")).with_source(e)
+        })
+    }
+}
+
+fn refuse_unsupported_features(properties: &Properties, raw: &RawObject) -> Result<()> {
+    let format =
+        properties.get("table-format").map(|format| format.to_uppercase()).unwrap_or_default();
+    if format.starts_with("MIXED") || properties.contains_key("mixed-format.table-store") {
+        return Err(Error::unsupported(
+            "this is a store of an Amoro Mixed table, which is not supported; as plain Iceberg it has the wrong rows",
+        ));
+    }
+    if properties.contains_key("encryption.key-id") || !raw.list("encryption-keys")?.is_empty() {
+        return Err(Error::unsupported("encrypted tables are not supported"));
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Finds the columns that users name in keys, partitioning and sort orders.
+
+use amoro_api::{Error, Result, did_you_mean};
+use amoro_optimizer::fields::{field_id, path_to};
+use arrow_schema::{DataType, FieldRef, Fields};
+
+use super::all_fields;
+use crate::partition::{FIRST_FIELD_ID, SpecField};
+
+pub(crate) struct Columns(pub Fields);
+
+impl Columns {
+    /// A plain column outside lists and maps, by its dotted name.
+    pub fn find(&self, name: &str) -> Result<(i32, FieldRef)> {
+        let all = all_fields(&self.0);
+        let Some((_, field)) = all.iter().find(|(known, _)| known == name) else {
+            return Err(Error::invalid(format!(
+                "there is no column `{name}`{}",
+                did_you_mean(name, all.iter().map(|(known, _)| known))
+            )));
+        };
+        let id = field_id(field).filter(|id| {
+            !field.data_type().is_nested()
+                && !field.data_type().is_null()
+                && path_to(&self.0, *id).is_some()
+        });
+        id.map(|id| (id, field.clone())).ok_or_else(|| {
+            Error::invalid(format!(
+                "`{name}` is nested, so it can be no key, partition or sort term"
+            ))
+        })
+    }
+
+    pub fn key_ids(&self, key: &[String]) -> Result<Vec<i32>> {
+        let mut ids = Vec::new();
+        for name in key {
+            let (id, field) = self.find(name)?;
+            if field.data_type().is_floating() {
+                return Err(Error::invalid(format!("`{name}` is a float, so it can be no key")));
+            }
+            ids.extend((!ids.contains(&id)).then_some(id));
+        }
+        Ok(ids)
+    }
+
+    pub fn spec_fields(&self, expressions: &[String]) -> Result<Vec<SpecField>> {
+        let mut fields: Vec<SpecField> = Vec::new();
+        for (field_id, expression) in (FIRST_FIELD_ID..).zip(expressions) {
+            let field = self.spec_field(expression.trim(), field_id)?;
+            let is_time = |field: &SpecField| {
+                ["year", "month", "day", "hour"].contains(&field.transform.as_str())
+            };
+            let clashes = |other: &SpecField| {
+                other.name == field.name
+                    || (other.source_id == field.source_id && is_time(other) && is_time(&field))
+            };
+            if fields.iter().any(clashes)
+                || (field.transform != "identity" && self.find(&field.name).is_ok())
+            {
+                return Err(Error::invalid(format!(
+                    "the partition `{expression}` repeats another, or its name `{}` is taken",
+                    field.name
+                )));
+            }
+            fields.push(field);
+        }
+        Ok(fields)
+    }
+
+    pub fn spec_field(&self, expression: &str, field_id: i32) -> Result<SpecField> {
+        use DataType::*;
+        let call = expression
+            .strip_suffix(')')
+            .and_then(|call| call.split_once('('))
+            .filter(|_| self.find(expression).is_err());
+        let (function, arguments) = call.unwrap_or(("identity", expression));
+        let (function, mut arguments) = (
+            function.trim().to_lowercase(),
+            arguments.split(',').map(str::trim).collect::<Vec<_>>(),
+        );
+        // Spark writes `bucket(16, id)` and Trino `bucket(id, 16)`.
+        let number = arguments.iter().position(|argument| {
+            arguments.len() == 2 && argument.parse::<i32>().is_ok_and(|number| number > 0)
+        });
+        let number =
+            number.map(|position| arguments.remove(position).trim_start_matches(['+', '0']));
+        let malformed = || {
+            Error::invalid(format!(
+                "`{expression}` is not a column, year(col), month(col), day(col), hour(col), bucket(N, col) or truncate(N, col)"
+            ))
+        };
+        let [column] = arguments[..] else { return Err(malformed()) };
+        let (source_id, source) = self.find(column)?;
+        let data_type = source.data_type();
+        let (transform, suffix, applies) = match (function.trim_end_matches('s'), number) {
+            ("identity", None) => ("identity".into(), String::new(), true),
+            (unit @ ("year" | "month" | "day" | "hour"), None) => (
+                unit.into(),
+                format!("_{unit}"),
+                matches!(data_type, Timestamp(..)) || (*data_type == Date32 && unit != "hour"),
+            ),
+            ("bucket", Some(count)) => (
+                format!("bucket[{count}]"),
+                "_bucket".into(),
+                !matches!(data_type, Boolean | Float32 | Float64),
+            ),
+            ("truncate", Some(width)) => (
+                format!("truncate[{width}]"),
+                "_trunc".into(),
+                matches!(data_type, Int32 | Int64 | Decimal128(..) | Utf8 | Binary),
+            ),
+            _ => return Err(malformed()),
+        };
+        if !applies {
+            return Err(Error::invalid(format!(
+                "`{expression}` does not apply to a column of type {data_type}"
+            )));
+        }
+        Ok(SpecField { name: format!("{column}{suffix}"), transform, source_id, field_id })
+    }
+}

@@ -1,0 +1,164 @@
+//! An external sort: chunks are sorted into runs of small blocks, and the runs are merged.
+
+mod keys;
+mod merge;
+mod runs;
+
+use std::sync::Arc;
+
+use amoro_api::{Context, Progress, Result};
+use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch};
+use arrow_schema::SchemaRef;
+use rayon::prelude::*;
+
+pub use keys::{RowOrder, SortTerms};
+
+use crate::deletes::Deletes;
+use crate::job::Job;
+use crate::scan::LiveRows;
+use crate::{Inputs, batch_bytes};
+use keys::Keys;
+use merge::Merge;
+use runs::{Run, Shelf, Sizes};
+
+/// The live rows of some inputs, in order.
+pub(crate) struct SortedRows {
+    context: Context,
+    schema: SchemaRef,
+    merge: Option<Merge>,
+    /// The [size](batch_bytes) of all rows.
+    pub bytes: u64,
+}
+
+impl SortedRows {
+    /// Reads all input. It reports half of the input's size as progress.
+    pub async fn new(
+        job: &Arc<Job>,
+        inputs: &Inputs,
+        deletes: &Arc<Deletes>,
+        order: &RowOrder,
+    ) -> Result<Self> {
+        let (context, sizes) = (job.context.clone(), Sizes::within(job.budget.sort));
+        let (keys, shelf) =
+            (Arc::new(Keys::new(job, inputs, order).await?), Shelf::new(job, sizes));
+        let mut rows = LiveRows::new(job, inputs, deletes, None);
+        let (mut runs, mut bytes) = (Vec::<Run>::new(), 0);
+        let mut chunk = read_chunk(&mut rows, sizes.chunk).await?;
+        while !chunk.is_empty() {
+            bytes += chunk.iter().map(batch_bytes).sum::<u64>();
+            let progress = inputs.bytes_of(chunk.iter().map(RecordBatch::num_rows).sum()) / 2;
+            let (keys, shelf) = (keys.clone(), shelf.clone());
+            let sort = context.compute(move || shelf.store(sort_chunk(chunk, &keys)?));
+            let run;
+            (run, chunk) = tokio::try_join!(sort, read_chunk(&mut rows, sizes.chunk))?;
+            Run::append_to(&mut runs, run);
+            context.report(Progress::Advanced(progress));
+        }
+        // A merge holds a block of each run, so too many runs are first made fewer.
+        while runs.len() > sizes.runs {
+            let count = sizes.runs.min(runs.len() - sizes.runs + 1);
+            let (mut merge, shelf, context) =
+                (Merge::new(runs.drain(..count), sizes), shelf.clone(), context.clone());
+            let lengthen = move || {
+                let mut longer = Vec::new();
+                while let Some(rows) = merge.next()? {
+                    context.check_cancelled()?;
+                    Run::append_to(&mut longer, shelf.store(rows)?);
+                }
+                Ok(longer)
+            };
+            runs.extend(job.context.compute(lengthen).await?);
+        }
+        let schema = inputs.projection.schema.clone();
+        Ok(Self { context, schema, merge: Some(Merge::new(runs, sizes)), bytes })
+    }
+
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(mut merge) = self.merge.take() else { return Ok(None) };
+        let step = move || Ok(merge.next()?.map(|rows| (merge, rows)));
+        let Some((merge, rows)) = self.context.compute(step).await? else { return Ok(None) };
+        self.merge = Some(merge);
+        Ok(Some(RecordBatch::try_new(self.schema.clone(), rows.columns)?))
+    }
+}
+
+async fn read_chunk(rows: &mut LiveRows, limit: u64) -> Result<Vec<RecordBatch>> {
+    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    while bytes < limit
+        && let Some(batch) = rows.next().await?
+    {
+        bytes += batch_bytes(&batch) + ROW_OVERHEAD * batch.num_rows() as u64;
+        chunk.push(batch);
+    }
+    Ok(chunk)
+}
+
+fn sort_chunk(chunk: Vec<RecordBatch>, keys: &Keys) -> Result<Keyed> {
+    let keyed =
+        |batch: RecordBatch| Ok(Keyed { keys: keys.of(&batch)?, columns: batch.columns().into() });
+    Keyed::in_order(&chunk.into_par_iter().map(keyed).collect::<Result<Vec<_>>>()?)
+}
+
+/// What a row takes, beyond its values, while it is put in order.
+const ROW_OVERHEAD: u64 = 64;
+
+/// Rows, and for each the bytes that compare as it should sort.
+#[derive(Clone)]
+struct Keyed {
+    keys: BinaryArray,
+    columns: Vec<ArrayRef>,
+}
+
+impl Keyed {
+    fn slice(&self, rows: std::ops::Range<usize>) -> Self {
+        let columns = self.columns.iter().map(|column| column.slice(rows.start, rows.len()));
+        Self { keys: self.keys.slice(rows.start, rows.len()), columns: columns.collect() }
+    }
+
+    /// The rows of all `parts`, of which there is at least one.
+    fn in_order(parts: &[Self]) -> Result<Self> {
+        const PREFIX: usize = 16;
+        let mut places = Vec::with_capacity(parts.iter().map(|part| part.keys.len()).sum());
+        let mut longest = 0;
+        for (at, part) in parts.iter().enumerate() {
+            for row in 0..part.keys.len() {
+                let (key, mut prefix) = (part.keys.value(row), [0; PREFIX]);
+                let length = key.len().min(PREFIX);
+                prefix[..length].copy_from_slice(&key[..length]);
+                let prefix = u128::from_be_bytes(prefix);
+                places.push((((prefix >> 64) as u64, prefix as u64), at as u32, row as u32));
+                longest = longest.max(key.len());
+            }
+        }
+        // The stable sort finds stretches that are in order already, and only merges those.
+        if longest <= PREFIX {
+            places.sort_by_key(|(prefix, ..)| *prefix);
+        } else {
+            let key = |at: u32, row: u32| parts[at as usize].keys.value(row as usize);
+            places.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1, a.2).cmp(key(b.1, b.2))));
+        }
+        let places: Vec<_> =
+            places.into_iter().map(|(_, at, row)| (at as usize, row as usize)).collect();
+        let gather = |column: usize| {
+            let arrays: Vec<&dyn Array> = parts
+                .iter()
+                .map(|part| {
+                    part.columns.get(column).map_or(&part.keys as &dyn Array, AsRef::as_ref)
+                })
+                .collect();
+            arrow_select::interleave::interleave(&arrays, &places)
+        };
+        let columns = (0..parts[0].columns.len() + 1).into_par_iter().with_max_len(1).map(gather);
+        Ok(Self::from_columns(columns.collect::<Result<_, _>>()?))
+    }
+
+    /// The last column holds the keys.
+    fn from_columns(mut columns: Vec<ArrayRef>) -> Self {
+        Self { keys: columns.remove(columns.len() - 1).to_data().into(), columns }
+    }
+
+    fn to_batch(&self) -> Result<RecordBatch> {
+        let columns = self.columns.iter().cloned().chain([Arc::new(self.keys.clone()) as ArrayRef]);
+        Ok(RecordBatch::try_from_iter(columns.map(|column| ("", column)))?)
+    }
+}
