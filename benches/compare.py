@@ -1,20 +1,28 @@
-"""Compacts the same tables with amoro and with each peer, and prints how they compare."""
+"""Maintains the same tables with amoro and with each peer, and prints how they compare."""
 
 import argparse
 import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from benches import history
+from benches.measure import (
+    MIB,
+    THREADS,
+    Result,
+    Results,
+    best_of_runs,
+    print_table,
+    run_process,
+    run_statement,
+)
 from benches.python_peer import PEERS as PYTHON_PEERS
 from benches.rest import rest_catalog
 from benches.tables import CASES, Case, build, live_rows
@@ -22,11 +30,9 @@ from harness import ROOT
 from harness.jvm import spark, trino_server
 from harness.lake import CATALOG, Lake, duck, postgres
 
-THREADS = len(os.sched_getaffinity(0))
-RUNS = 3
-MIB = 1 << 20
 NO_COPY = "self-optimizing.rewrite.use-parquet-row-group-merge.enabled=false"
-PEERS = ["amoro-merge", *PYTHON_PEERS, "spark", "trino"]
+PEERS = ["amoro-merge", "duckdb", "pyiceberg", "zamboni", "iceberg-compaction", "spark", "trino"]
+SORT_BY = "l_shipdate, l_partkey"
 
 
 @dataclass
@@ -38,14 +44,6 @@ class Source:
     @property
     def folder(self) -> Path:
         return Path(self.metadata.removeprefix("file://")).parent.parent
-
-
-@dataclass
-class Result:
-    seconds: float
-    peak_bytes: int
-    output_bytes: int = 0
-    output_files: int = 0
 
 
 # Takes the name of a fresh table that shares the source's files.
@@ -70,25 +68,9 @@ def prepare(lake: Lake, key: str, scale: int) -> Source:
     return Source(CASES[key], metadata, tuple(expected))
 
 
-def run_process(command: list[str]) -> tuple[str, int]:
-    """Returns the output and the peak resident memory."""
-    with tempfile.NamedTemporaryFile("r") as report:
-        # A direct child would inherit this process's peak.
-        timed = ["/usr/bin/time", "-f", "%M", "-o", report.name, *command]
-        done = subprocess.run(timed, capture_output=True, text=True, cwd=ROOT, timeout=120)
-        if done.returncode:
-            raise RuntimeError(done.stderr.strip().splitlines()[-1])
-        return done.stdout, int(report.read()) * 1024
-
-
 def amoro(lake: Lake, memory: int, *options: str) -> Runner:
-    def run(name: str, _: Source) -> Result:
-        table = f"{CATALOG}.db.{name}"
-        start = time.perf_counter()
-        peak = run_process([*lake.command, "optimize", table, f"--memory={memory}", *options])[1]
-        return Result(time.perf_counter() - start, peak)
-
-    return run
+    command = [*lake.command, "optimize", f"--memory={memory}", *options]
+    return lambda name, _: run_process([*command, f"{CATALOG}.db.{name}"])[0]
 
 
 @contextmanager
@@ -105,14 +87,15 @@ def start(peer: str, lake: Lake, memory: int) -> Iterator[Runner]:
                     "warehouse": lake.warehouse,
                     "rest": rest,
                     "threads": THREADS,
+                    "order": SORT_BY,
                     "rows": live_rows(source.folder, source.case),
                     "output": f"{source.folder}/copy",
                     "is_partitioned": source.case.partitions > 1,
                 }
-                output, peak = run_process(
+                process, output = run_process(
                     [sys.executable, "-m", "benches.python_peer", peer, json.dumps(job)]
                 )
-                return Result(float(output.split()[-1]), peak)
+                return Result(float(output.split()[-1]), process.peak_bytes)
 
             yield in_python
     else:
@@ -122,10 +105,7 @@ def start(peer: str, lake: Lake, memory: int) -> Iterator[Runner]:
                 statement = f"ALTER TABLE {CATALOG}.db.{name} EXECUTE optimize"
                 if peer == "spark":
                     statement = f"CALL {CATALOG}.system.rewrite_data_files('db.{name}')"
-                begin = time.perf_counter()
-                engine.sql(statement)
-                seconds, status = time.perf_counter() - begin, Path(f"/proc/{engine.pid}/status")
-                return Result(seconds, int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024)
+                return run_statement(engine, statement)[0]
 
             yield in_jvm
 
@@ -158,36 +138,23 @@ def run_once(runner: Runner, lake: Lake, source: Source, check: bool) -> Result:
 
 
 def measure(peer: str, runner: Runner, lake: Lake, source: Source) -> Result | str:
-    """The best of three runs. For a JVM that is in practice the third, when it is warm."""
-    try:
-        runs = [run_once(runner, lake, source, check=run == RUNS - 1) for run in range(RUNS)]
-    except Exception as error:
-        if peer.startswith("amoro"):
-            raise
-        return f"did not run: {str(error).splitlines()[0][:110]}"
-    best = min(runs, key=lambda run: run.seconds)
-    best.peak_bytes = max(run.peak_bytes for run in runs)
-    return best
+    return best_of_runs(peer, lambda is_first: run_once(runner, lake, source, check=is_first))
 
 
-def print_table(title: str, results: dict[str, Result | str]) -> None:
-    ours = results["amoro"]
-    assert isinstance(ours, Result)
-    print(f"\n### {title}\n\n| Tool | Seconds | Times amoro | Files | Output MiB | Peak MiB |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for tool, result in results.items():
-        if isinstance(result, str):
-            print(f"| {tool} | {result} | | | | |")
-        else:
-            print(
-                f"| {tool} | {result.seconds:.2f} | {result.seconds / ours.seconds:.1f} "
-                f"| {result.output_files} | {result.output_bytes / MIB:.0f} | {result.peak_bytes / MIB:.0f} |"
-            )
+def compare_sorts(lake: Lake) -> Results:
+    source, sort = prepare(lake, "a", 1), f"--sort={SORT_BY}"
+    with start("duckdb-sort", lake, 0) as duckdb:
+        runners = {
+            "amoro": amoro(lake, 4096 * MIB, sort),
+            "amoro, --memory 256MiB": amoro(lake, 256 * MIB, sort),
+            "duckdb": duckdb,
+        }
+        return {tool: measure(tool, runner, lake, source) for tool, runner in runners.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", default="abcd")
+    parser.add_argument("--cases", default="abcdsm", help="s is the sort, and m the metadata")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--scale", type=int, default=10, help="of amoro's second run; 1 for none")
     parser.add_argument("--memory", type=int, default=512, help="amoro's budget in MiB")
@@ -201,19 +168,23 @@ def main() -> None:
 
     with postgres() as port:
         lake = Lake(arguments.folder.resolve(), port, profile="release")
-        sources = {key: prepare(lake, key, 1) for key in arguments.cases}
-        results: dict[str, dict[str, Result | str]] = {key: {} for key in sources}
-        for peer in ["amoro", *arguments.peers]:
+        sources = {key: prepare(lake, key, 1) for key in arguments.cases if key in CASES}
+        results: dict[str, Results] = {key: {} for key in sources}
+        for peer in ["amoro", *arguments.peers] if sources else []:
             with start(peer, lake, memory) as runner:
                 for key, source in sources.items():
                     if peer != "amoro-merge" or key == "d":
                         results[key][peer] = measure(peer, runner, lake, source)
-                        print(key, peer, results[key][peer], file=sys.stderr)
         for key in sources if arguments.scale > 1 else []:
             large = prepare(lake, key, arguments.scale)
             results[key][f"amoro, {arguments.scale} times the size"] = measure(
                 "amoro", amoro(lake, memory), lake, large
             )
+        others = (
+            {f"(s) Sorting (a) by {SORT_BY}": compare_sorts(lake)} if "s" in arguments.cases else {}
+        )
+        if "m" in arguments.cases:
+            others |= history.compare(lake, arguments.peers)
 
     print(
         f"{THREADS} cores, zstd level 3, 128 MiB files, amoro with --memory {arguments.memory}MiB"
@@ -225,6 +196,8 @@ def main() -> None:
             f"({key}) {case.title}: {case.files * case.rows_per_file:,} rows, {size:.0f} MiB",
             results[key],
         )
+    for title, compared in others.items():
+        print_table(title, compared)
 
 
 if __name__ == "__main__":

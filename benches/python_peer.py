@@ -7,6 +7,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import harness  # noqa: F401 (it keeps cloud clients on loopback)
@@ -26,6 +27,19 @@ def duckdb_copy(job: Job) -> Callable[[], object]:
     return lambda: connection.execute(f"COPY (FROM {job['rows']}) TO '{job['output']}' ({options})")
 
 
+def duckdb_sort(job: Job) -> Callable[[], object]:
+    from harness.lake import duck
+
+    connection = duck()
+    connection.execute(f"SET threads = {job['threads']}")
+    Path(job["output"]).mkdir()
+    rows, options = (
+        f"FROM {job['rows']} ORDER BY {job['order']}",
+        "COMPRESSION zstd, COMPRESSION_LEVEL 3",
+    )
+    return lambda: connection.execute(f"COPY ({rows}) TO '{job['output']}/all.parquet' ({options})")
+
+
 def sql_catalog(job: Job) -> Any:
     from pyiceberg.catalog.sql import SqlCatalog
 
@@ -37,6 +51,13 @@ def pyiceberg_overwrite(job: Job) -> Callable[[], object]:
 
     table = sql_catalog(job).load_table(job["table"])
     return lambda: table.overwrite(table.scan().to_arrow())
+
+
+def pyiceberg_plan(job: Job) -> Callable[[], object]:
+    import pyiceberg.io.pyarrow  # noqa: F401 (it would load inside the timed part)
+
+    catalog = sql_catalog(job)
+    return lambda: print(len(list(catalog.load_table(job["table"]).scan().plan_files())))
 
 
 def zamboni(job: Job) -> Callable[[], object]:
@@ -57,6 +78,8 @@ def iceberg_compaction(job: Job) -> Callable[[], object]:
 
 PEERS = {
     "duckdb": duckdb_copy,
+    "duckdb-sort": duckdb_sort,
+    "pyiceberg-plan": pyiceberg_plan,
     "pyiceberg": pyiceberg_overwrite,
     "zamboni": zamboni,
     "iceberg-compaction": iceberg_compaction,

@@ -112,7 +112,7 @@ def trino_server(lake: Lake) -> Iterator[Engine]:
     (home / "etc" / "config.properties").write_text(
         "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
         f"node.external-address=127.0.0.1\nhttp-server.http.port={port}\n"
-        "query.max-run-time=5m\n"
+        "query.max-run-time=2m\n"
         f"discovery.uri=http://127.0.0.1:{port}\nplugin.dir={home}/plugin\n"
     )
     (home / "etc" / "catalog" / f"{CATALOG}.properties").write_text(

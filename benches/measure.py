@@ -1,0 +1,83 @@
+"""Times runs, and prints their results side by side."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import ROOT
+from harness.jvm import Engine
+
+THREADS = len(os.sched_getaffinity(0))
+MIB = 1 << 20
+RUNS = 3
+LONG_SECONDS = 60
+
+
+@dataclass
+class Result:
+    seconds: float
+    peak_bytes: int
+    output_bytes: int = 0
+    output_files: int = 0
+
+
+# For each tool its result, or why it has none.
+Results = dict[str, Result | str]
+
+
+def run_process(command: list[str]) -> tuple[Result, str]:
+    """Times a whole process, and returns its output too."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        # A direct child would inherit this process's peak.
+        timed, start = (
+            ["/usr/bin/time", "-f", "%M", "-o", report.name, *command],
+            time.perf_counter(),
+        )
+        done = subprocess.run(timed, capture_output=True, text=True, cwd=ROOT, timeout=180)
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip().splitlines()[-1].strip())
+        return Result(time.perf_counter() - start, int(report.read()) * 1024), done.stdout
+
+
+def run_statement(engine: Engine, statement: str) -> tuple[Result, list[tuple[object, ...]]]:
+    """The peak is that of the JVM during this statement, with what it holds from earlier ones."""
+    Path(f"/proc/{engine.pid}/clear_refs").write_text("5")
+    start, rows = time.perf_counter(), engine.sql(statement)
+    seconds, status = time.perf_counter() - start, Path(f"/proc/{engine.pid}/status").read_text()
+    return Result(seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024), rows
+
+
+def best_of_runs(tool: str, run: Callable[[bool], Result]) -> Result | str:
+    """The best of three, which for a JVM is a warm one. `run` is told whether it is the first."""
+    runs: list[Result] = []
+    try:
+        while len(runs) < RUNS and all(run.seconds < LONG_SECONDS for run in runs):
+            runs.append(run(not runs))
+    except Exception as error:
+        if tool.startswith("amoro"):
+            raise
+        return f"did not run: {str(error).splitlines()[0][:110]}"
+    best = min(runs, key=lambda run: run.seconds)
+    best.peak_bytes = max(run.peak_bytes for run in runs)
+    print(tool, best, file=sys.stderr)
+    return best
+
+
+def print_table(title: str, results: Results) -> None:
+    ours = results["amoro"]
+    assert isinstance(ours, Result)
+    print(f"\n### {title}\n\n| Tool | Seconds | Times amoro | Files | Output MiB | Peak MiB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for tool, result in results.items():
+        if isinstance(result, str):
+            print(f"| {tool} | {result} | | | | |")
+        else:
+            print(
+                f"| {tool} | {result.seconds:.2f} | {result.seconds / ours.seconds:.1f} "
+                f"| {result.output_files} | {result.output_bytes / MIB:.0f} | {result.peak_bytes / MIB:.0f} |"
+            )
