@@ -54,6 +54,7 @@ def compare(lake: Lake, peers: list[str]) -> dict[str, Results]:
             try:
                 result, count = runner(name)
             finally:
+                lake.catalog.drop_table(name)
                 left = files_in(folder)
                 for file in left - all_files:
                     os.unlink(f"{folder}{file}")

@@ -101,15 +101,23 @@ impl Amoro {
             return Ok(done);
         }
         let catalog = self.catalog(target).await?;
+        let mut matched = options.include.is_empty();
         for name in catalog.tables(context).await? {
             let full_name = format!("{target}.{name}");
             if is_wanted(&[&full_name, &name.to_string(), name.name()]) {
+                matched = true;
                 if let Err(cancelled) = context.check_cancelled() {
                     take_on(&full_name, Err(cancelled)).await;
                     break;
                 }
                 take_on(&full_name, catalog.open_table(&name, &options.open, context).await).await;
             }
+        }
+        if !matched {
+            return Err(Error::not_found(format!(
+                "no table of `{target}` matches {}",
+                options.include.join(" or ")
+            )));
         }
         Ok(done)
     }

@@ -93,6 +93,12 @@ impl Amoro {
                 Some(catalog) => {
                     format!("`{table}` is no table's folder, and {}", self.no_catalog(catalog))
                 }
+                None if self.has_catalog(table) => format!(
+                    "`{table}` is a catalog; give one of its tables, as {table}.namespace.table"
+                ),
+                None if !did_you_mean(table, self.catalogs.keys()).is_empty() => {
+                    format!("there is no table at {location}, and {}", self.no_catalog(table))
+                }
                 None => {
                     format!("there is no table at {location}{}", self.nearby_table(&location).await)
                 }

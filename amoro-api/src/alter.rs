@@ -31,7 +31,8 @@ pub enum Alteration {
     CreateRef(Ref),
     /// Drops the branch or the tag with this name. Its snapshots stay until they expire.
     DropRef(RefKind, String),
-    /// Makes an ancestor of the current snapshot current again, by its id or a ref's name.
+    /// Makes an ancestor of the current snapshot current again, by its id or a ref's name. A
+    /// descendant undoes that.
     RollBack(String),
 }
 

@@ -49,7 +49,7 @@ impl FromStr for Moment {
         let age = parse_age(text).ok().map(Self::Ago);
         age.or_else(|| parse_timestamp(text).map(Self::At)).ok_or_else(|| {
             Error::invalid(format!(
-                "`{text}` is neither an age nor a time; write it like 3d, 12h or 2024-05-01T12:00:00Z"
+                "`{text}` is neither an age nor a time; write it like 3d, 12h, 30min or 2024-05-01T12:00:00Z"
             ))
         })
     }

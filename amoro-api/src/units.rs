@@ -40,6 +40,11 @@ pub fn parse_age(text: &str) -> Result<Duration> {
         let (number, after) = leading_number(rest).ok_or_else(invalid)?;
         let after = after.trim_start();
         let end = after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len());
+        if &after[..end] == "M" {
+            return Err(Error::invalid(format!(
+                "`{text}` could be months or minutes; write it like 180d or 6min"
+            )));
+        }
         seconds += number
             * match after[..end].to_lowercase().as_str() {
                 "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => 0.001,
@@ -108,7 +113,7 @@ mod tests {
         for text in ["90m", "1h30m", "1.5 hours", "1 H 30 min", "5400s"] {
             assert_eq!(parse_age(text).unwrap().as_secs(), 5400, "{text}");
         }
-        for text in ["", "3", "d", "-1d", "1 month", "1h30"] {
+        for text in ["", "3", "d", "-1d", "1 month", "6M", "1h30"] {
             assert!(parse_age(text).is_err(), "{text}");
         }
     }

@@ -75,7 +75,18 @@ impl Paths {
             Some((from, _)) => Location::parse(custom)?.relative_to(from).is_some(),
             None => true,
         };
-        Ok(if is_allowed { custom.to_owned() } else { format!("{}/{default}", metadata.location) })
+        let folder =
+            if is_allowed { custom.to_owned() } else { format!("{}/{default}", metadata.location) };
+        // We would write to the tidied key, and other engines would look for the literal one.
+        let (scheme, key) = folder.split_once("://").unwrap_or_default();
+        if !["", "file", "hdfs", "viewfs"].contains(&scheme)
+            && key.split('/').any(|part| ["", ".", ".."].contains(&part))
+        {
+            return Err(Error::unsupported(format!(
+                "{folder} has an empty or a dotted part, which is not supported on an object store"
+            )));
+        }
+        Ok(folder)
     }
 }
 

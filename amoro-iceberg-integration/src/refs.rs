@@ -82,31 +82,41 @@ pub(crate) fn create(edit: &mut Edit, state: &State, new: &Ref) -> Result<()> {
 }
 
 pub(crate) fn remove(edit: &mut Edit, state: &State, kind: RefKind, name: &str) -> Result<()> {
-    let mut known =
-        state.metadata.refs.iter().filter(|(_, at)| at.kind == kind).map(|(name, _)| name);
-    let hint = did_you_mean(name, known.clone());
-    match known.any(|known| known == name) {
+    match state.metadata.refs.get(name).is_some_and(|at| at.kind == kind) {
         true if name == MAIN || name == state.branch => {
             Err(Error::invalid(format!("the branch `{name}` is in use, and cannot be dropped")))
         }
         true => edit.remove_ref(name),
-        false => Err(Error::not_found(format!("the table has no {kind} `{name}`{hint}"))),
+        false => Err(missing(&state.metadata, kind, name)),
     }
 }
 
 pub(crate) fn roll_back(edit: &mut Edit, state: &State, to: &str) -> Result<()> {
-    let snapshot_id = state.metadata.find_snapshot(to)?.snapshot_id;
-    match (
-        state.ancestry().position(|ancestor| ancestor.snapshot_id == snapshot_id),
-        state.metadata.refs.get(&state.branch),
-    ) {
-        (Some(0), _) => Ok(()),
-        (Some(_), Some(branch)) => {
-            edit.set_ref(&state.branch, RefRecord { snapshot_id, ..branch.clone() })
-        }
-        _ => Err(Error::invalid(format!(
-            "`{to}` is not an earlier state of the branch `{}`",
+    let (metadata, target) = (&state.metadata, state.metadata.find_snapshot(to)?);
+    let Some(branch) =
+        metadata.refs.get(&state.branch).filter(|branch| branch.snapshot_id != target.snapshot_id)
+    else {
+        return Ok(());
+    };
+    let goes_back = state.ancestry().any(|ancestor| ancestor.snapshot_id == target.snapshot_id);
+    let undoes_rollback = metadata
+        .ancestry_of(Some(target))
+        .any(|ancestor| ancestor.snapshot_id == branch.snapshot_id);
+    if !goes_back && !undoes_rollback {
+        return Err(Error::invalid(format!(
+            "`{to}` is neither an earlier nor a later state of the branch `{}`",
             state.branch
-        ))),
+        )));
     }
+    edit.set_ref(&state.branch, RefRecord { snapshot_id: target.snapshot_id, ..branch.clone() })
+}
+
+/// The error for a ref that is missing, or of the other kind.
+pub(crate) fn missing(metadata: &Metadata, kind: RefKind, name: &str) -> Error {
+    let known = metadata.refs.iter().filter(|(_, at)| at.kind == kind).map(|(name, _)| name);
+    let hint = metadata
+        .refs
+        .get(name)
+        .map_or_else(|| did_you_mean(name, known), |other| format!("; that is a {}", other.kind));
+    Error::not_found(format!("the table has no {kind} `{name}`{hint}"))
 }

@@ -108,6 +108,10 @@ fn known() -> Vec<Property> {
     .concat()
 }
 
+fn cleanup_keys() -> impl Iterator<Item = &'static str> {
+    crate::actions::PROPERTIES.iter().chain(OrphanRules::PROPERTIES).map(Property::key)
+}
+
 /// Checks settings for one call, where an unknown key can only be a mistake.
 pub(crate) fn check_overrides(overrides: &Properties) -> Result<()> {
     overrides
@@ -124,6 +128,8 @@ pub(crate) fn normalize_stored(properties: &Properties) -> Result<Properties> {
     let normalize = |(key, value): (&String, &String)| match Property::find(&known, key) {
         Ok(property) => Ok((key.clone(), property.normalize(value)?)),
         Err(error) if key.starts_with("self") && key.contains("optimi") => Err(error),
+        // A slip in a retention would go unnoticed until the default took its place.
+        Err(error) if !did_you_mean(key, cleanup_keys()).is_empty() => Err(error),
         Err(_) => Ok((key.clone(), value.clone())),
     };
     properties.iter().map(normalize).collect()
@@ -134,6 +140,7 @@ pub(crate) fn check_usable(metadata: &Metadata, catalog_defaults: &Properties) -
     let settings =
         Settings::new(Properties::new(), metadata.properties.clone(), catalog_defaults.clone());
     FileSettings::for_data(&settings, &metadata.schema.arrow)?;
+    metadata.check_names()?;
     if let Some(condition) = policy(&settings)?.filter {
         Filter::parse(&condition, &metadata.schema.arrow)
             .map_err(|e| e.context("self-optimizing.filter"))?;

@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{
-    Action, Alteration, Commit, Context, Error, ErrorKind, FileInfo, Moment, OpenOptions, Plan,
+    Action, Alteration, Commit, Context, ErrorKind, FileInfo, Moment, OpenOptions, Plan,
     Properties, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
-    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions, did_you_mean,
+    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
 };
 use amoro_optimizer::fields::field_id;
 use async_trait::async_trait;
@@ -72,9 +72,7 @@ impl IcebergTable {
         if branch != MAIN
             && metadata.refs.get(&branch).is_none_or(|found| found.kind != RefKind::Branch)
         {
-            let branches = metadata.refs.iter().filter(|(_, found)| found.kind == RefKind::Branch);
-            let hint = did_you_mean(&branch, branches.map(|(name, _)| name));
-            return Err(Error::not_found(format!("the table has no branch `{branch}`{hint}")));
+            return Err(refs::missing(&metadata, RefKind::Branch, &branch));
         }
         let paths = Paths::new(&metadata, &head, self.options.relocate)?;
         let settings = self.settings(metadata.properties.clone());

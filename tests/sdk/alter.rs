@@ -7,12 +7,14 @@ use amoro::{
     WriteMode,
 };
 
+use crate::support::faults::{Fault, Faulty};
 use crate::support::{Fixture, Pending, days, rows, scan};
 
 #[tokio::test]
 async fn several_changes_are_one_commit_and_old_rows_follow() {
     let fixture = Fixture::fragmented(1, 1).await;
     fixture.set("write.metadata.metrics.column.value", "full").await;
+    fixture.set("schema.name-mapping.default", r#"[{"field-id": 3, "names": ["value"]}]"#).await;
     let changes = [
         RenameColumn("value".into(), "text".into()),
         AddColumn(Field::new_struct("s", vec![Field::new("a", DataType::Int32, true)], true)),
@@ -37,6 +39,7 @@ async fn several_changes_are_one_commit_and_old_rows_follow() {
         (vec!["bucket(2, id)".into()], "1048576")
     );
     assert_eq!(info.properties["write.metadata.metrics.column.text"], "full");
+    assert!(info.properties["schema.name-mapping.default"].contains(r#"["value","text"]"#));
     assert_eq!(
         scan(&fixture.table, ScanOptions::new().with_columns(["text", "s"])).await,
         vec!["old|null"; 10]
@@ -62,6 +65,11 @@ async fn changes_that_would_break_the_table_are_refused() {
         (WidenColumn("id".into(), DataType::Int32), "cannot widen"),
         (SetProperty("format-version".into(), "1".into()), "earlier format"),
         (SetProperty("write.parquet.compression-codec".into(), "zip".into()), "zip"),
+        (SetProperty("snapshot.keep.duraton".into(), "3d".into()), "did you mean"),
+        (SetProperty("snapshot.keep.duration".into(), "3M".into()), "months"),
+        (SetProperty("tag.auto-create.tag-format".into(), "banana".into()), "yyyy"),
+        (SetProperty("data-expire.field".into(), "nope".into()), "no column"),
+        (SetProperty("clean-orphan-file.min-existing-time-minutes".into(), "60".into()), "a day"),
         (DropRef(RefKind::Branch, "main".into()), "in use"),
         (CreateRef(Ref::new(RefKind::Tag, "main")), "exists"),
     ] {
@@ -129,5 +137,43 @@ async fn time_travel_follows_rollbacks() {
         fixture.table.snapshot_as_of(days(5)).await.unwrap_err().kind(),
         ErrorKind::NotFound
     );
-    assert!(fixture.table.alter(&[RollBack(ids[1].clone())], false).await.is_err());
+    fixture.alter(RollBack(ids[1].clone())).await;
+    assert_eq!(fixture.rows().await.len(), 11);
+}
+
+#[tokio::test]
+async fn names_that_java_could_not_load_are_refused() {
+    let fixture = Fixture::fragmented(1, 1).await;
+    for partitioning in [vec!["bucket(2, id)".into()], Vec::new()] {
+        fixture.alter(SetPartitioning(partitioning)).await;
+    }
+    fixture
+        .alter(AddColumn(Field::new_struct(
+            "s",
+            vec![Field::new("b", DataType::Int32, true)],
+            true,
+        )))
+        .await;
+    for name in ["id_bucket", "part", "s.b"] {
+        let changes = [
+            RenameColumn("part".into(), "other".into()),
+            RenameColumn("value".into(), name.into()),
+        ];
+        assert!(fixture.table.alter(&changes, false).await.unwrap_err().to_string().contains(name));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_return_to_an_earlier_schema_does_not_pass_for_done() {
+    let fixture = Fixture::fragmented(1, 1).await;
+    fixture.alter(AddColumn(Field::new("z", DataType::Int32, true))).await;
+    let store = Faulty::at_commit(Fault::Fail(std::io::ErrorKind::PermissionDenied));
+    assert!(
+        fixture
+            .open(store.context(), &[])
+            .await
+            .alter(&[DropColumn("z".into())], false)
+            .await
+            .is_err()
+    );
 }

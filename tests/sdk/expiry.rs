@@ -58,7 +58,7 @@ async fn by_age_count_and_id_with_a_dry_run_that_tells_the_same() {
     let old_metadata =
         gone.iter().filter(|file| file.extension().unwrap() == "json").count() as u64;
     assert_eq!((done.cleanup.files_deleted, old_metadata), (gone.len() as u64, 2));
-    assert_eq!(planned.cleanup.files_deleted + old_metadata, done.cleanup.files_deleted);
+    assert_eq!(planned.cleanup, done.cleanup);
     assert_eq!((fixture.stored(".parquet").len(), fixture.rows().await), (2, expected));
     assert_eq!(fixture.run(ExpireSnapshots::new()).await.outcome, Outcome::NothingToDo);
 
@@ -281,6 +281,10 @@ async fn deletes_stay_for_the_files_that_do() {
     for deleted in [&[1, 3][..], &[2]] {
         fixture.write(rows(deleted.iter().copied(), 0, ""), WriteMode::Delete).await;
     }
+    // Zero is too small for a time in the unit that is assumed.
+    let unsure = fixture.run(ExpireData::new().with_column("part").with_older_than(days(1))).await;
+    assert!(unsure.outcome == Outcome::NothingToDo && unsure.notes[0].contains("number-format"));
+    fixture.set("data-expire.datetime-number-format", "TIMESTAMP_S").await;
     assert_eq!(
         fixture
             .run(ExpireData::new().with_column("part").with_older_than(days(1)))

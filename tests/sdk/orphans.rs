@@ -188,14 +188,17 @@ async fn h20_a_table_in_the_same_place_loses_nothing() {
         }
         let register =
             CatalogAlteration::RegisterTable("db.b".parse().unwrap(), file.display().to_string());
-        let _ = amoro
+        // Only the files show a twin that is in another catalog.
+        let elsewhere = tempfile::tempdir().unwrap();
+        let other = with_catalog(elsewhere.path(), elsewhere.path());
+        let _ = other
             .catalog("c")
             .await
             .unwrap()
             .alter(&register, false, amoro.context())
             .await
             .unwrap();
-        let theirs = amoro.open("c.db.b").await.unwrap();
+        let theirs = other.open("c.db.b").await.unwrap();
         for table in [&theirs, &theirs, &ours] {
             append(table, "y").await;
         }
@@ -258,7 +261,49 @@ async fn custom_folders_are_swept_unless_another_table_uses_them() {
     append(&neighbour, "y").await;
     assert!(
         table.run(of_any_age(), RunOptions::new()).await.unwrap().notes[0]
-            .contains("other tables' files")
+            .contains("not this table's")
     );
     assert_eq!(scan(&neighbour, ScanOptions::new()).await, ["1|0|y"]);
+
+    let inside = folder.path().join("warehouse/db/a/data/guest").display().to_string();
+    amoro
+        .create("c.other.guest", &Fixture::keyed().with_property("write.data.path", inside))
+        .await
+        .unwrap();
+    let guest = amoro.open("c.other.guest").await.unwrap();
+    append(&guest, "z").await;
+    assert_eq!(
+        table.run(of_any_age(), RunOptions::new()).await.unwrap().outcome,
+        Outcome::NothingToDo
+    );
+    assert_eq!(scan(&guest, ScanOptions::new()).await, ["1|0|z"]);
+}
+
+#[tokio::test]
+async fn a_twin_in_the_same_database_is_seen_before_it_has_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let uri = format!("sqlite:///{}/catalog.db", folder.path().display());
+    let amoro = with_catalog(folder.path(), folder.path())
+        .with_catalog(CatalogConfig::new("d", "iceberg", "sql").with_option("uri", uri));
+    amoro.create("c.db.a", &Fixture::keyed()).await.unwrap();
+    for value in ["x", "y"] {
+        append(&amoro.open("c.db.a").await.unwrap(), value).await;
+    }
+    let before = contents(&folder.path().join("db"));
+    let file = before.keys().rfind(|file| file.extension().unwrap() == "json").unwrap();
+    let change = async |catalog, change| {
+        amoro.catalog(catalog).await?.alter(&change, false, amoro.context()).await
+    };
+    let register =
+        CatalogAlteration::RegisterTable("db.b".parse().unwrap(), file.display().to_string());
+    let in_one_catalog = change("c", register.clone()).await;
+    let _ = change("d", register).await.unwrap();
+
+    let twin = amoro.open("d.db.b").await.unwrap();
+    let expiry = twin.run(ExpireSnapshots::new().with_retain_last(1), RunOptions::new()).await;
+    let purge = change("d", CatalogAlteration::PurgeTable("db.b".parse().unwrap())).await;
+    for refusal in [in_one_catalog, expiry, purge] {
+        assert!(refusal.unwrap_err().to_string().contains("another table"));
+    }
+    assert!(contents(&folder.path().join("db")) == before);
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use amoro::arrow_array::{ArrayRef, Date32Array, NullArray, RecordBatch, TimestampNanosecondArray};
-use amoro::arrow_schema::{DataType, TimeUnit};
+
 use amoro::{
     Alteration, Commit, ErrorKind, ExpireSnapshots, FileKind, NewTable, Optimize, OptimizeMode,
     Order, Outcome, RewriteManifests, ScanOptions, WriteMode,
@@ -123,14 +123,9 @@ async fn nanoseconds_unknowns_promotions_and_defaults_survive() {
     for nanos in [-1, -2, 86_400_000_000_001] {
         fixture.write(batch(nanos), WriteMode::Append).await;
     }
-    fixture
-        .alter(Alteration::WidenColumn(
-            "day".into(),
-            DataType::Timestamp(TimeUnit::Microsecond, None),
-        ))
-        .await;
     fixture.evolve(|schema| {
-        let member = json!({"id": 11, "name": "n", "required": false, "type": "int", "initial-default": 7});
+schema["fields"][1]["type"] = "timestamp".into();
+let member = json!({"id": 11, "name": "n", "required": false, "type": "int", "initial-default": 7});
         let added = json!({"id": 10, "name": "s", "required": false, "initial-default": {}, "type": {"type": "struct", "fields": [member]}});
         schema["fields"].as_array_mut().unwrap().push(added);
     });
@@ -170,5 +165,26 @@ async fn types_that_we_cannot_carry_stop_only_the_work_on_rows() {
             1
         );
         assert_eq!(scan(&fixture.table, ScanOptions::new().with_columns(["id"])).await.len(), 20);
+    }
+}
+
+#[tokio::test]
+async fn the_names_of_row_lineage_are_reserved() {
+    let (upgrade, rename) = (
+        Alteration::SetProperty("format-version".into(), "3".into()),
+        Alteration::RenameColumn("value".into(), "_row_id".into()),
+    );
+    for (first, second) in [(upgrade.clone(), rename.clone()), (rename, upgrade)] {
+        let fixture = Fixture::fragmented(1, 1).await;
+        fixture.alter(first).await;
+        assert!(
+            fixture
+                .table
+                .alter(&[second], false)
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("reserves")
+        );
     }
 }

@@ -19,10 +19,10 @@ pub enum RefCommand {
         /// It expires once its snapshot is this old
         #[arg(long, value_name = "AGE", value_parser = parse_age)]
         max_age: Option<Duration>,
-        /// A branch keeps this many of its latest snapshots
+        /// For a branch: keep this many of its latest snapshots
         #[arg(long, value_name = "N")]
         retain_last: Option<u64>,
-        /// A branch keeps its snapshots for this long
+        /// For a branch: keep its snapshots for this long
         #[arg(long, value_name = "AGE", value_parser = parse_age)]
         max_snapshot_age: Option<Duration>,
     },

@@ -56,7 +56,16 @@ pub async fn change_ref(
 
 pub async fn rollback(table: &TableHandle, arguments: Rollback, printer: &Printer) -> Result<bool> {
     let to = arguments.version.resolve(table).await?.unwrap_or_default();
-    let effect = format!("rolled back to {to}; later snapshots stay until they expire");
+    let from = table
+        .describe()
+        .await
+        .ok()
+        .and_then(|info| info.current_snapshot)
+        .map(|id| format!(" from {id}"))
+        .unwrap_or_default();
+    let effect = format!(
+        "rolled back{from} to {to}; until snapshots expire, a rollback the other way undoes it"
+    );
     apply(table, &[Alteration::RollBack(to)], &arguments.target, effect, printer).await
 }
 

@@ -50,7 +50,13 @@ pub async fn clean_up(
         if targets.len() > TARGETS_SHOWN {
             lines.push(format!("({} more; --json lists all)", targets.len() - TARGETS_SHOWN));
         }
-        lines.push(conclusion(&report, &effects(&report)));
+        let scope: String = report
+            .tasks
+            .iter()
+            .filter(|task| !task.partition.is_empty())
+            .map(|task| format!("; these are {}", task.partition))
+            .collect();
+        lines.push(conclusion(&report, &(effects(&report) + &scope)));
         lines.join("\n")
     })
 }
@@ -79,10 +85,10 @@ pub fn effects(report: &Report) -> String {
             "data file",
             "to compact".into(),
         ),
-        (Some(_), _) => {
+        (Some(_), _) if report.files_added > 0 => {
             tell(report.files_removed, "file", format!("compacted into {}", report.files_added))
         }
-        (None, _) => tell(report.files_removed, "file", "taken out of the table".into()),
+        _ => tell(report.files_removed, "file", "taken out of the table".into()),
     }
     tell(cleanup.manifests_removed, "manifest", format!("merged into {}", cleanup.manifests_added));
     tell(cleanup.snapshots_expired, "snapshot", "expired".into());

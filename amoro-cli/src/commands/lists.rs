@@ -24,16 +24,22 @@ pub fn formats(amoro: &Amoro, printer: &Printer) -> Result<()> {
 
 pub async fn snapshots(table: &TableHandle, printer: &Printer) -> Result<()> {
     let snapshots = table.snapshots().await?;
+    let refs = if printer.json { Vec::new() } else { table.refs().await? };
     let row = |snapshot: &Snapshot| {
+        let here = refs.iter().filter(|at| at.snapshot.as_ref() == Some(&snapshot.id));
         vec![
             snapshot.id.clone(),
             format_time(snapshot.timestamp_ms),
             snapshot.operation.clone(),
             snapshot.parent.clone().unwrap_or_default(),
+            here.map(|at| at.name.as_str()).collect::<Vec<_>>().join(", "),
         ]
     };
     printer.result(&snapshots, || {
-        columns(&["Snapshot", "Time (UTC)", "Operation", "Parent"], snapshots.iter().map(row))
+        columns(
+            &["Snapshot", "Time (UTC)", "Operation", "Parent", "Refs"],
+            snapshots.iter().map(row),
+        )
     })
 }
 

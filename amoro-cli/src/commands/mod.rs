@@ -33,6 +33,18 @@ pub async fn run(
     };
     let shown = |result: Result<()>| result.map(|()| true);
     match command {
+        Command::Create(_)
+        | Command::Alter(_)
+        | Command::Rename(_)
+        | Command::Register(_)
+        | Command::Drop(_)
+        | Command::Namespace(_)
+        | Command::Snapshots { .. }
+        | Command::Tables { .. }
+            if global.branch.is_some() =>
+        {
+            Err(Error::invalid("this command is about whole tables, so it takes no --branch"))
+        }
         Command::Create(_) | Command::Alter(_) | Command::Namespace(_)
             if !global.set.is_empty() =>
         {

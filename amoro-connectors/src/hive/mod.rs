@@ -38,6 +38,12 @@ fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
     result.map(Some).or_else(|error| if error.kind() == NotFound { Ok(None) } else { Err(error) })
 }
 
+/// Without this claim, one insert-only table fails the request for all that are asked for with it.
+fn capabilities() -> Struct {
+    const INSERT_ONLY_TABLES: i32 = 2;
+    Struct::of(1, [INSERT_ONLY_TABLES])
+}
+
 fn user() -> String {
     ["HADOOP_USER_NAME", "USER"]
         .into_iter()
@@ -84,7 +90,8 @@ impl Metastore {
         for lot in names(self.call("get_all_tables", Struct::of(1, database), &[]).await?)
             .chunks(TABLES_PER_CALL)
         {
-            let request = Struct::of(1, Struct::of(1, database).with(2, lot));
+            let request =
+                Struct::of(1, Struct::of(1, database).with(2, lot).with(3, capabilities()));
             let reply = fields(self.call("get_table_objects_by_name_req", request, &[]).await?);
             tables.extend(reply.get(1, Value::items).iter().filter_map(Value::fields).map(Table));
         }
@@ -95,7 +102,7 @@ impl Metastore {
         let reply = self
             .call(
                 "get_table_req",
-                Struct::of(1, Struct::of(1, database).with(2, name)),
+                Struct::of(1, Struct::of(1, database).with(2, name).with(3, capabilities())),
                 &[Storage, NotFound],
             )
             .await;
@@ -150,12 +157,23 @@ impl Metastore {
         const ACQUIRED: i64 = 1;
         const WAITING: i64 = 2;
         let component = Struct::of(1, EXCLUSIVE).with(2, TABLE).with(3, database).with(4, name);
+        let agent = format!("amoro-rs-{:032x}", fastrand::u128(..));
         let host = std::env::var("HOSTNAME").unwrap_or("unknown".into());
         let request = Struct::of(1, vec![component])
             .with(3, user().as_str())
             .with(4, host.as_str())
-            .with(5, "amoro-rs");
-        let answer = fields(self.call("lock", Struct::of(1, request), &[]).await?);
+            .with(5, agent.as_str());
+        let answer = match self.call("lock", Struct::of(1, request), &[]).await {
+            Ok(answer) => fields(answer),
+            Err(error) => {
+                if let Err(error) = self.release_unanswered(database, name, &agent).await {
+                    tracing::warn!(
+                        "a lock on {database}.{name} may stay until it times out: {error}"
+                    );
+                }
+                return Err(error);
+            }
+        };
         let (lock, mut state) =
             (Lock(answer.get(1, Value::integer)), Ok(answer.get(2, Value::integer)));
         let (start, mut wait) = (Instant::now(), Duration::from_millis(20));
@@ -178,6 +196,22 @@ impl Metastore {
                 format!("another writer holds the metastore's lock on {database}.{name}"),
             )
         }))
+    }
+
+    /// A request whose answer was lost may still have been granted.
+    async fn release_unanswered(&self, database: &str, name: &str, agent: &str) -> Result<()> {
+        let mut fresh = self.reconnect().await?;
+        let locks = fields(
+            fresh
+                .call("show_locks", Struct::of(1, Struct::of(1, database).with(2, name)), &[])
+                .await?,
+        );
+        for lock in locks.get(1, Value::items).iter().filter_map(Value::fields) {
+            if lock.get(13, Value::text) == agent {
+                fresh.unlock(Lock(lock.get(1, Value::integer))).await;
+            }
+        }
+        Ok(())
     }
 
     /// Fails if the lock was lost.

@@ -156,6 +156,12 @@ impl From<Vec<Struct>> for Value {
     }
 }
 
+impl<const N: usize> From<[i32; N]> for Value {
+    fn from(items: [i32; N]) -> Self {
+        Self::container(LIST, &[I32], N, items.map(Self::from))
+    }
+}
+
 impl From<&[String]> for Value {
     fn from(items: &[String]) -> Self {
         Self::container(LIST, &[STRING], items.len(), items.iter().map(|item| item.as_str().into()))

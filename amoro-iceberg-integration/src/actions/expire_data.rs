@@ -25,6 +25,8 @@ struct Rule {
     /// The least value that has not expired.
     cut_off: Scalar,
     by_partition: bool,
+    /// The column holds numbers, and nobody has said in which unit.
+    unit_is_assumed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,11 +71,13 @@ impl Rule {
         let by_partition = settings
             .get(&DATA_LEVEL)
             .parse(|text| one_of(text, &[("partition", true), ("file", false)]))?;
-        Ok(Self { column, cut_off, by_partition })
+        let unit_is_assumed = *field.data_type() == DataType::Int64 && !settings.is_set(&DATA_UNIT);
+        Ok(Self { column, cut_off, by_partition, unit_is_assumed })
     }
 
-    fn has_expired(&self, state: &State, partition: &Partition, file: &Entry) -> bool {
-        let Some(field) = state.metadata.column(self.column) else { return false };
+    /// `None` if neither the file's bounds nor its partition read as times.
+    fn has_expired(&self, state: &State, partition: &Partition, file: &Entry) -> Option<bool> {
+        let field = state.metadata.column(self.column)?;
         let ranges = [
             partition.spec.range(&partition.values, self.column).unwrap_or_default(),
             file.range(self.column, field.data_type()),
@@ -88,14 +92,18 @@ impl Rule {
                 .any(|top| field_id(top) == Some(self.column));
         let is_time = |bound: &Option<Scalar>| match (bound, &self.cut_off) {
             (Some(Scalar::Text(text)), Scalar::Text(example)) => has_shape_of(text, example),
+            // As milliseconds, today's seconds or a date such as 20240501 would be in 1970.
+            (Some(Scalar::Integer(number)), _) if self.unit_is_assumed => {
+                *number >= 100_000_000_000
+            }
             (bound, _) => bound.is_some(),
         };
-        (is_required || ranges.iter().any(|range| range.never_null))
-            && ranges.iter().any(|range| {
-                is_time(&range.lower)
-                    && is_time(&range.upper)
-                    && range.upper.as_ref() < Some(&self.cut_off)
-            })
+        let known = ranges.iter().filter(|range| is_time(&range.lower) && is_time(&range.upper));
+        let may_hold_null = !is_required && !ranges.iter().any(|range| range.never_null);
+        match known.filter_map(|range| range.upper.as_ref()).min() {
+            Some(latest) => Some(!may_hold_null && *latest < self.cut_off),
+            None => ranges.iter().any(|range| range.always_null).then_some(false),
+        }
     }
 
     /// The expired data files that are `allowed` to go, and the deletes that only they need.
@@ -109,7 +117,9 @@ impl Rule {
         for partition in &index.partitions {
             let all = partition.data.iter().map(|file| &file.entry);
             let expired: Vec<_> = all
-                .filter(|file| allowed(file) && self.has_expired(state, partition, file))
+                .filter(|file| {
+                    allowed(file) && self.has_expired(state, partition, file) == Some(true)
+                })
                 .collect();
             if !self.by_partition || expired.len() == partition.data.len() {
                 files.extend(expired.into_iter().cloned());
@@ -154,6 +164,18 @@ fn cut_off_ms(state: &State, options: &ExpireData) -> Result<Option<i64>> {
     Ok(base.map(|base| base.saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX))))
 }
 
+/// Fails on settings under which no run could work.
+pub(super) fn check_settings(state: &State) -> Result<()> {
+    let field = state.settings.get(&DATA_FIELD);
+    if !field.value.is_empty() {
+        field.parse(|name| Rule::new(state, name, 0))?;
+    }
+    if state.settings.is_set(&DATA_RETENTION) {
+        cut_off_ms(state, &ExpireData::new())?;
+    }
+    Ok(())
+}
+
 pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context) -> Result<Plan> {
     check_may_delete(state)?;
     let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
@@ -172,21 +194,44 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
     };
     let (rule, index) =
         (Rule::new(state, &column, cut_off_ms)?, state.files(state.snapshot(), context).await?);
-    let files = {
+    let (files, unknown) = {
         let (rule, state) = (rule.clone(), state.clone());
-        context.compute(move || Ok(rule.apply(&state, &index, |_| true))).await?
+        let judge = move || {
+            let unknown = |partition: &Partition| {
+                partition
+                    .data
+                    .iter()
+                    .filter(|file| rule.has_expired(&state, partition, &file.entry).is_none())
+                    .count()
+            };
+            Ok((
+                rule.apply(&state, &index, |_| true),
+                index.partitions.iter().map(unknown).sum::<usize>(),
+            ))
+        };
+        context.compute(judge).await?
     };
+    if unknown > 0 {
+        plan.notes.push(format!(
+            "{unknown} files stay, since their bounds of `{column}` are missing or do not read as times; see {} and {}",
+            DATA_UNIT.key(),
+            DATA_PATTERN.key()
+        ));
+    } else if files.is_empty()
+        && rule.by_partition
+        && state.metadata.default_spec.spec.is_unpartitioned()
+    {
+        plan.notes.push(format!(
+            "the table is one partition; with {}=file, its files expire singly",
+            DATA_LEVEL.key()
+        ));
+    }
     if files.is_empty() {
-        if rule.by_partition && state.metadata.default_spec.spec.is_unpartitioned() {
-            plan.notes.push(format!(
-                "the table is one partition; with {}=file, its files expire singly",
-                DATA_LEVEL.key()
-            ));
-        }
         return Ok(plan);
     }
     let data = || files.iter().filter(|file| file.kind == FileKind::Data);
-    summary.partition = format!("{column} before {} UTC", format_time(cut_off_ms));
+    let rows: u64 = data().map(|file| file.records).sum();
+    summary.partition = format!("{rows} rows with {column} before {} UTC", format_time(cut_off_ms));
     summary.targets = data().map(|file| file.path.clone()).collect();
     summary.data_files = summary.targets.len() as u64;
     (summary.delete_files, plan.expected.files_removed) =

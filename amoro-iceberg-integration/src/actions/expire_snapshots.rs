@@ -60,6 +60,18 @@ impl Proof {
     }
 }
 
+/// The metadata files up to the last expired snapshot's name files that are about to go.
+fn log_from_ms(state: &State, expired: &Expired) -> i64 {
+    let times =
+        expired.snapshots.iter().filter_map(|id| Some(state.metadata.snapshot(*id)?.timestamp_ms));
+    let limit = if state.head.pointer.is_none() {
+        Moment::NOW.timestamp_ms() - NUMBERED_FILES_STAY_MS
+    } else {
+        i64::MAX
+    };
+    times.max().map_or(i64::MIN, |time| time.saturating_add(1)).min(limit)
+}
+
 fn change_of(expired: &Expired) -> Change {
     let mut change = Change::default();
     change.cleanup.snapshots_expired = expired.snapshots.len() as u64;
@@ -91,8 +103,12 @@ pub(super) async fn plan(
     plan.expected = change_of(&expired);
     if !options.keep_files {
         check_not_shared(table, None, context).await?;
-        let (garbage, foreign) =
+        let (mut garbage, foreign) =
             Proof::new(state, &expired.snapshots, context).await?.garbage(state)?;
+        if table.pointer.keeps_our_log() {
+            garbage.extend(commit::superseded(state, log_from_ms(state, &expired))?.1);
+        }
+        let garbage = sweep::measure(garbage, context).await?;
         plan.expected.cleanup += sweep::count(&garbage).cleanup;
         if foreign > 0 {
             plan.notes.push(format!(
@@ -100,7 +116,17 @@ pub(super) async fn plan(
             ));
         }
     }
-    summary.targets = expired.snapshots.iter().map(ToString::to_string).collect();
+    let going: Vec<_> = state
+        .metadata
+        .snapshots
+        .iter()
+        .filter(|snapshot| expired.snapshots.contains(&snapshot.snapshot_id))
+        .collect();
+    summary.targets = going.iter().map(|snapshot| snapshot.snapshot_id.to_string()).collect();
+    if let Some(latest) = going.iter().map(|snapshot| snapshot.timestamp_ms).max() {
+        summary.partition =
+            format!("snapshots up to {} UTC", amoro_api::units::format_time(latest));
+    }
     super::add_task(
         &mut plan,
         summary,
@@ -141,18 +167,7 @@ impl Operation for Expiry {
             if proof.as_ref().is_none_or(|proof| proof.expired != expired.snapshots) {
                 *proof = Some(Proof::new(state, &expired.snapshots, context).await?);
             }
-            // Metadata files up to the last expired snapshot's name files that are about to go.
-            let times = expired
-                .snapshots
-                .iter()
-                .filter_map(|id| Some(state.metadata.snapshot(*id)?.timestamp_ms));
-            let limit = if state.head.pointer.is_none() {
-                Moment::NOW.timestamp_ms() - NUMBERED_FILES_STAY_MS
-            } else {
-                i64::MAX
-            };
-            edit.log_from_ms =
-                times.max().map_or(i64::MIN, |time| time.saturating_add(1)).min(limit);
+            edit.log_from_ms = log_from_ms(state, &expired);
         }
         Ok(Decision::Edit(edit.into(), change_of(&expired)))
     }

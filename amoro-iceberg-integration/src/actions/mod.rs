@@ -16,16 +16,22 @@ mod tags;
 
 use std::sync::Arc;
 
-use amoro_api::{Action, Commit, Context, Error, Plan, Result, Task, TaskOutput, TaskSummary};
+use amoro_api::{
+    Action, Commit, Context, CreateTags, Error, ExpireSnapshots, Plan, RemoveOrphans, Result, Task,
+    TaskOutput, TaskSummary,
+};
+use amoro_optimizer::sweep::OrphanRules;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use orphans::all_files;
-pub(crate) use ownership::claimed_folders;
-pub(crate) use properties::PROPERTIES;
+
+pub(crate) use properties::{DATA_FIELD, PROPERTIES};
 pub(crate) use schedule::schedule;
 
 use crate::commit::{self, Operation};
+use crate::metadata::MAIN;
 use crate::optimize;
+use crate::state::State;
 use crate::table::IcebergTable;
 
 pub(crate) const NAMES: [&str; 7] = [
@@ -49,10 +55,26 @@ fn add_task(plan: &mut Plan, mut summary: TaskSummary, at_commit: impl Serialize
     plan.add_task(summary, &AtCommit { at_commit })
 }
 
+/// Fails on stored settings that would fail every run of an action.
+pub(crate) fn check_settings(state: &State) -> Result<()> {
+    OrphanRules::new(&RemoveOrphans::new(), &state.settings)?;
+    retention::Retention::new(state, &ExpireSnapshots::new())?;
+    tags::plan(state, &CreateTags::new())?;
+    expire_data::check_settings(state)
+}
+
 pub(crate) async fn plan(table: &IcebergTable, action: &Action, context: &Context) -> Result<Plan> {
     let state = table.load_for_writing(context).await?;
     if let Some(reason) = table.pointer.forbids(action) {
         return Err(Error::unsupported(reason));
+    }
+    if state.branch != MAIN
+        && matches!(action, Action::ExpireSnapshots(_) | Action::RemoveOrphans(_))
+    {
+        return Err(Error::invalid(format!(
+            "{} works on the whole table, not on one branch",
+            action.name()
+        )));
     }
     match action {
         Action::Optimize(options) => optimize::plan(state, options, context).await,

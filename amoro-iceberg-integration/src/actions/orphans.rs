@@ -8,7 +8,7 @@ use amoro_optimizer::sweep::{self, Garbage, OrphanRules, Reachable, Territory};
 
 use super::graph::{Graph, Index};
 use super::ownership::{check_may_delete, check_not_shared, territory};
-use crate::catalog::HINT;
+use crate::catalog::{HINT, Neighbours};
 use crate::manifest::ManifestFile;
 use crate::state::State;
 use crate::table::IcebergTable;
@@ -32,7 +32,11 @@ async fn needed(state: &State, listed: &[Location], context: &Context) -> Result
         .filter_map(|snapshot| snapshot.summary.get("flink.job-id"))
         .collect();
     let is_pending = |name: &str| {
-        name.ends_with(".avro") && jobs.iter().any(|job| name.starts_with(&format!("{job}-")))
+        let job = name.split('-').next().unwrap_or_default();
+        // A job that has committed nothing yet shows only by the shape of its id.
+        let is_job = job.len() == 32 && job.bytes().all(|byte| byte.is_ascii_hexdigit());
+        name.ends_with(".avro")
+            && (is_job || jobs.iter().any(|job| name.starts_with(&format!("{job}-"))))
     };
     for file in listed.iter().filter(|file| is_pending(file.name())) {
         roots.index(
@@ -46,33 +50,31 @@ async fn needed(state: &State, listed: &[Location], context: &Context) -> Result
     })
 }
 
-/// Leaves out the custom folders that another table uses too.
-async fn without_shared(
-    table: &IcebergTable,
-    mut ours: Territory,
+/// The folders within ours that may hold other tables' files.
+fn shared_folders(
+    ours: &Territory,
+    neighbours: &Neighbours,
     notes: &mut Vec<String>,
-    context: &Context,
-) -> Result<Territory> {
-    let home = ours.home.clone();
-    let is_outside = |folder: &Location| folder.relative_to(&home).is_none();
-    if ours.folders.iter().any(is_outside) {
-        let theirs = table.pointer.neighbours(context).await;
-        let theirs = theirs.map_err(|e| {
-            e.context("cannot tell whether another table shares this one's custom folders")
-        })?;
-        let is_shared = |folder: &Location| {
-            home.relative_to(folder).is_some()
-                || theirs
-                    .iter()
-                    .any(|other| other.relative_to(folder).or(folder.relative_to(other)).is_some())
-        };
-        let shared = ours.folders.extract_if(.., |folder| is_outside(folder) && is_shared(folder));
-        notes
-            .extend(shared.map(|folder| {
-                format!("{folder} may hold other tables' files, and was left alone")
-            }));
+) -> Vec<Location> {
+    let holds = |outer: &Location, inner: &Location| inner.relative_to(outer).is_some();
+    let mut shared: Vec<_> =
+        neighbours.folders().filter(|theirs| ours.contains(theirs)).cloned().collect();
+    // Several tables often write below one custom folder.
+    for custom in ours.folders.iter().filter(|folder| !holds(&ours.home, folder)) {
+        notes.extend(
+            neighbours
+                .gap
+                .iter()
+                .map(|why| format!("it is not known who else uses {custom}: {why}")),
+        );
+        if neighbours.gap.is_some()
+            || holds(custom, &ours.home)
+            || neighbours.folders().any(|theirs| holds(theirs, custom))
+        {
+            shared.push(custom.clone());
+        }
     }
-    Ok(ours)
+    shared
 }
 
 pub(super) async fn plan(
@@ -83,15 +85,24 @@ pub(super) async fn plan(
 ) -> Result<Plan> {
     let (rules, mut notes) = (OrphanRules::new(options, &state.settings)?, Vec::new());
     check_may_delete(state)?;
-    let listing =
-        without_shared(table, territory(state)?, &mut notes, context).await?.list(context).await?;
+    let ours = territory(state)?;
+    let listing = ours.clone().list(context).await?;
     let is_metadata =
         |file: &&Location| file.name().ends_with(".avro") || file.name().contains(".metadata.json");
     let listed: Vec<_> =
         listing.files().iter().map(|file| &file.location).filter(is_metadata).cloned().collect();
     let state = check_not_shared(table, Some(listed.clone()), context).await?;
     let needed = needed(&state, &listed, context).await?;
-    let (orphans, more_notes) = context.compute(move || listing.orphans(&needed, &rules)).await?;
+    let sweep = Arc::new(move |shared: &[Location]| listing.orphans(&needed, &rules, shared));
+    let first = sweep.clone();
+    let (mut orphans, mut more_notes) = context.compute(move || first(&[])).await?;
+    // Asking costs a read for each other table, so it waits until there is something to delete.
+    if !orphans.is_empty() {
+        let shared = shared_folders(&ours, &table.pointer.neighbours(context).await, &mut notes);
+        if !shared.is_empty() {
+            (orphans, more_notes) = context.compute(move || sweep(&shared)).await?;
+        }
+    }
 
     let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
     (plan.notes, plan.expected) = ([notes, more_notes].concat(), sweep::count(&orphans));

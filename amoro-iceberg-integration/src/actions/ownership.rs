@@ -28,19 +28,6 @@ pub(super) fn territory(state: &State) -> Result<Territory> {
     Ok(Territory { home, folders })
 }
 
-/// All the folders that a table's metadata says that it writes into.
-pub(crate) fn claimed_folders(raw: &RawObject) -> Result<Vec<Location>> {
-    let properties: RawObject = raw.get("properties")?.unwrap_or_default();
-    let keys = [
-        "write.data.path",
-        "write.folder-storage.path",
-        "write.object-storage.path",
-        "write.metadata.path",
-    ];
-    let custom = keys.into_iter().filter_map(|key| properties.get::<String>(key).ok()?);
-    custom.chain([raw.require("location")?]).map(|folder| Location::parse(&folder)).collect()
-}
-
 /// Fails if the metadata folder shows a second table: a twin that was registered from this one and
 /// has gone its own way, or, if the folder's files are `listed` for orphans, any table at all.
 ///
@@ -56,6 +43,11 @@ pub(super) async fn check_not_shared(
         files.extend(context.storage().list(&folder).await?.0.iter().map(|name| folder.join(name)));
     }
     let state = table.load_for_writing(context).await?;
+    if let Some(twin) = table.pointer.twin(&state.head.location.parent()).await? {
+        return Err(Error::unsupported(format!(
+            "another table, `{twin}`, has its metadata in the same folder, so nothing was deleted; drop one of them, without purging"
+        )));
+    }
     let folders = territory(&state)?.folders;
     files.retain(|file| is_metadata_file(file.name()) && folders.contains(&file.parent()));
     let mut unknown: BTreeMap<_, _> =
@@ -98,7 +90,7 @@ pub(super) async fn check_not_shared(
             && raw.require::<i64>("last-updated-ms")? > oldest_ms;
         if is_twin || (is_other && any_table) {
             return Err(Error::unsupported(format!(
-                "{file} is the metadata of another table in the same folder, so nothing was deleted; if that table is gone for good, remove its metadata files"
+                "{file} is the metadata of another table in the same folder, so nothing was deleted; if that table is gone for good, remove that file and those in its `metadata-log`"
             )));
         }
         explained.extend(logged);

@@ -5,7 +5,7 @@ use amoro_api::PropertyKind::{Flag, Integer, Interval, Minutes, Text};
 
 macro_rules! properties {
     ($($name:ident = $property:expr;)*) => {
-        $(pub(super) const $name: Property = $property;)*
+        $(pub(crate) const $name: Property = $property;)*
         pub(crate) const PROPERTIES: &[Property] = &[$($name),*];
     };
 }
@@ -34,6 +34,8 @@ properties! {
     TAGS_ENABLED = Property::new("tag.auto-create.enabled", Flag, "false");
     TAG_PERIOD = Property::new("tag.auto-create.trigger.period", Text, "daily");
     TAG_OFFSET = Property::new("tag.auto-create.trigger.offset.minutes", Integer, "0");
+    // Amoro tags the first snapshot after a period, within this delay. We need none.
+    _TAG_MAX_DELAY = Property::new("tag.auto-create.trigger.max-delay.minutes", Integer, "60");
     TAG_MAX_AGE = Property::new("tag.auto-create.max-age-ms", Interval, "-1");
     TAG_FORMAT = Property::new("tag.auto-create.tag-format", Text, "");
 }

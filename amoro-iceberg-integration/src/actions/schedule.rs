@@ -36,8 +36,11 @@ pub(crate) fn schedule(state: &State, pointer: &dyn Pointer) -> Result<Schedule>
             compacts && settings.flag(&MERGE_ENABLED)?,
             RewriteManifests::new().with_when_due(true).into(),
         ),
-        (expires, ExpireSnapshots::new().into()),
-        (OrphanRules::are_scheduled(settings)?, RemoveOrphans::new().into()),
+        (expires && state.branch == MAIN, ExpireSnapshots::new().into()),
+        (
+            OrphanRules::are_scheduled(settings)? && state.branch == MAIN,
+            RemoveOrphans::new().into(),
+        ),
     ];
     let mut schedule = Schedule::default();
     for (_, action) in called_for.into_iter().filter(|(is_on, _)| *is_on) {

@@ -1,11 +1,13 @@
 //! Schema evolution. It changes the JSON in place, so that docs and defaults stay.
 
 use amoro_api::{Error, Result, did_you_mean};
+use amoro_optimizer::MappedName;
 use amoro_optimizer::fields::{children, field_id};
-use arrow_schema::{DataType, Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use serde_json::{Value, json};
 
-use crate::metadata::{Edit, Metadata};
+use crate::actions::DATA_FIELD;
+use crate::metadata::{Edit, Metadata, NAME_MAPPING};
 use crate::schema::{SchemaWriter, all_fields};
 use crate::settings::PER_COLUMN;
 
@@ -83,26 +85,46 @@ fn siblings<'a>(
         .ok_or_else(|| not_a_member(name))
 }
 
-fn check_free(
-    metadata: &Metadata,
-    siblings: &[Value],
-    name: &str,
-    except: Option<i32>,
-) -> Result<()> {
+fn check_free(siblings: &[Value], name: &str, except: Option<i32>) -> Result<()> {
     let clashes = |field: &Value| {
         field["name"].as_str().is_some_and(|known| known.eq_ignore_ascii_case(name))
             && field["id"] != json!(except)
     };
-    let names_partition = metadata
-        .default_spec
-        .spec
-        .fields
-        .iter()
-        .any(|field| field.name == name && Some(field.source_id) != except);
-    if name.trim().is_empty() || names_partition || siblings.iter().any(clashes) {
-        return Err(Error::invalid(format!("the name `{name}` is empty or taken")));
+    if name.trim().is_empty() || siblings.iter().any(clashes) {
+        return Err(Error::invalid(format!(
+            "a column cannot be named `{name}`: it is taken, in some case, or empty"
+        )));
     }
     Ok(())
+}
+
+/// Lets files without field ids use the present names too. A name that is mapped keeps its field.
+fn extend_name_mapping(edit: &mut Edit) -> Result<()> {
+    fn extend(mapping: &mut Vec<MappedName>, fields: &[FieldRef]) {
+        for field in fields {
+            let is_free = !mapping.iter().any(|mapped| mapped.names.contains(field.name()));
+            if is_free && !mapping.iter().any(|mapped| mapped.field_id == field_id(field)) {
+                mapping.push(MappedName {
+                    field_id: field_id(field),
+                    names: Vec::new(),
+                    fields: Vec::new(),
+                });
+            }
+            if let Some(mapped) =
+                mapping.iter_mut().find(|mapped| mapped.field_id == field_id(field))
+            {
+                mapped.names.extend(is_free.then(|| field.name().clone()));
+                extend(&mut mapped.fields, &children(field));
+            }
+        }
+    }
+    let metadata = edit.result()?;
+    let mut mapping = metadata.name_mapping()?;
+    if mapping.is_empty() {
+        return Ok(());
+    }
+    extend(&mut mapping, metadata.schema.arrow.fields());
+    edit.set_property(NAME_MAPPING, Some(json!(mapping).to_string()))
 }
 
 /// Java refuses to change the properties of a table that has some for a missing column.
@@ -112,6 +134,15 @@ fn move_properties(
     name: &str,
     to: Option<&str>,
 ) -> Result<()> {
+    if metadata.properties.get(DATA_FIELD.key()).is_some_and(|column| column.trim() == name) {
+        let to = to.ok_or_else(|| {
+            Error::invalid(format!(
+                "`{name}` cannot be dropped, since {} names it",
+                DATA_FIELD.key()
+            ))
+        })?;
+        edit.set_property(DATA_FIELD.key(), Some(to.into()))?;
+    }
     for (prefix, (key, value)) in PER_COLUMN
         .iter()
         .flat_map(|property| std::iter::repeat(property.key()).zip(&metadata.properties))
@@ -134,14 +165,21 @@ pub(super) fn add(edit: &mut Edit, metadata: &Metadata, field: &Field) -> Result
             "`{name}` must allow nulls, since older rows have no value for it"
         )));
     }
+    let has_nanos = |(_, part): &(String, FieldRef)| {
+        matches!(part.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _))
+    };
+    if !metadata.has_lineage() && all_fields(&[field.clone().into()]).iter().any(has_nanos) {
+        return Err(Error::invalid(format!("`{name}` has nanoseconds, which need format v3")));
+    }
     evolve(edit, metadata, |schema, writer| {
         let siblings = siblings(schema, metadata, name, last)?;
-        check_free(metadata, siblings, last, None)?;
+        check_free(siblings, last, None)?;
         siblings.push(
             writer.struct_json(&[field.clone().with_name(last).into()], 0)?["fields"][0].take(),
         );
         Ok(())
-    })
+    })?;
+    extend_name_mapping(edit)
 }
 
 pub(super) fn remove(edit: &mut Edit, metadata: &Metadata, name: &str) -> Result<()> {
@@ -183,13 +221,14 @@ pub(super) fn rename(edit: &mut Edit, metadata: &Metadata, name: &str, to: &str)
     let (id, field) = find(metadata, name)?;
     evolve(edit, metadata, |schema, _| {
         let siblings = siblings(schema, metadata, name, field.name())?;
-        check_free(metadata, siblings, to, Some(id))?;
+        check_free(siblings, to, Some(id))?;
         siblings
             .iter_mut()
             .filter(|sibling| sibling["id"] == id)
             .for_each(|column| column["name"] = to.into());
         Ok(())
     })?;
+    extend_name_mapping(edit)?;
     move_properties(
         edit,
         metadata,
@@ -201,22 +240,11 @@ pub(super) fn rename(edit: &mut Edit, metadata: &Metadata, name: &str, to: &str)
 pub(super) fn widen(edit: &mut Edit, metadata: &Metadata, name: &str, to: &DataType) -> Result<()> {
     use DataType::*;
     let (id, field) = find(metadata, name)?;
+    // Format v3 lets a date become a timestamp too, but Java would misread its bounds.
     let is_wider = match (field.data_type(), to) {
         (Int32, Int64) | (Float32, Float64) | (Null, _) => true,
         (Decimal128(precision, scale), Decimal128(wider, same)) => {
             wider >= precision && scale == same
-        }
-        // The buckets and values of such partitions would change.
-        (Date32, Timestamp(_, None)) => {
-            let mut partitions = metadata
-                .specs
-                .values()
-                .flat_map(|bound| &bound.spec.fields)
-                .filter(|field| field.source_id == id);
-            metadata.has_lineage()
-                && partitions.all(|field| {
-                    ["year", "month", "day", "void"].contains(&field.transform.as_str())
-                })
         }
         (same, to) if same == to => return Ok(()),
         _ => false,
@@ -224,21 +252,13 @@ pub(super) fn widen(edit: &mut Edit, metadata: &Metadata, name: &str, to: &DataT
     let wider = Field::new(name, to.clone(), true);
     if !is_wider || !children(&wider).is_empty() {
         return Err(Error::invalid(format!(
-            "`{name}` has type {}, which this table cannot widen to {to}",
-            field.data_type()
+            "this table cannot widen `{name}` so; int becomes long, float becomes double, and a decimal more precise"
         )));
     }
     evolve(edit, metadata, |schema, writer| {
         let (holder, slot) = holder(schema, id)
             .filter(|(_, slot)| *slot != "key")
             .ok_or_else(|| not_a_member(name))?;
-        if *field.data_type() == Date32
-            && ["initial-default", "write-default"].iter().any(|key| !holder[key].is_null())
-        {
-            return Err(Error::unsupported(format!(
-                "`{name}` has a default, which cannot be widened"
-            )));
-        }
         holder[slot] = writer.type_json(&wider, 0)?;
         Ok(())
     })

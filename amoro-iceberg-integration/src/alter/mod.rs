@@ -53,6 +53,7 @@ impl Operation for Alterations {
         }
         let mut state = state.clone();
         let decide = move || {
+            let before = (state.metadata.schema.id, state.metadata.specs.len());
             let (mut edit, mut change) = (Edit::new(&state.metadata), Change::default());
             for alteration in &self.list {
                 apply(alteration, &mut edit, &state, &mut change)?;
@@ -60,7 +61,11 @@ impl Operation for Alterations {
             }
             if self.list.iter().any(|alteration| matches!(alteration, Alteration::SetProperty(..)))
             {
-                check_usable(&state.metadata, &self.catalog_defaults)?;
+                state.settings = check_usable(&state.metadata, &self.catalog_defaults)?;
+                crate::actions::check_settings(&state)?;
+            }
+            if (state.metadata.schema.id, state.metadata.specs.len()) != before {
+                state.metadata.check_names()?;
             }
             Ok(if edit.is_empty() {
                 Decision::Unneeded

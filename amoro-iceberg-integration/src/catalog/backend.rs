@@ -56,7 +56,7 @@ pub(super) trait Backend: Send + Sync {
         name: &TableName,
         from: &str,
         to: &str,
-        metadata: &Metadata,
+        [base, next]: [&Metadata; 2],
     ) -> Result<Swap> {
         Err(lacks("commits"))
     }
@@ -74,6 +74,15 @@ pub(super) trait Backend: Send + Sync {
     /// Who deletes the files of a table that is dropped.
     fn deleter(&self) -> Deleter {
         Deleter::Client
+    }
+
+    /// Other tables whose pointers may lie in a folder of this name, as far as few calls tell.
+    async fn other_pointers(
+        &self,
+        name: &TableName,
+        folder: &str,
+    ) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
     }
 
     /// More for the message that a table does not exist.

@@ -11,13 +11,13 @@ use tokio::sync::OnceCell;
 use super::discover::{
     EXTENSIONS, HINT, discover, filesystem_version, is_metadata_file, is_table, version,
 };
-use super::filesystem::Warehouse;
-use super::{Backend, Head, IcebergCatalog, Pointer, Swap};
-use crate::actions::claimed_folders;
+
+use super::{Head, IcebergCatalog, Neighbours, Pointer, Swap};
+
 use crate::commit::NextMetadata;
 use crate::create::first_metadata;
 use crate::lock;
-use crate::metadata::parse_raw;
+
 use crate::settings::METADATA_PATH;
 use crate::state::State;
 
@@ -153,20 +153,11 @@ impl Pointer for FolderPointer {
             .copied()
     }
 
-    async fn neighbours(&self, context: &Context) -> Result<Vec<Location>> {
-        if let Some((catalog, name)) = &self.catalog {
-            return catalog.neighbours(name, context).await;
+    async fn neighbours(&self, context: &Context) -> Neighbours {
+        match &self.catalog {
+            Some((catalog, name)) => Neighbours::in_catalog(catalog, name, true, context).await,
+            None => Neighbours::beside(&self.folder.parent(), context).await,
         }
-        let (table, mut folders) = (self.folder.parent(), Vec::new());
-        let siblings = Warehouse(table.parent()).tables(&[], context).await?;
-        for sibling in siblings.iter().filter(|name| *name != table.name()) {
-            let folder = table.parent().join(sibling).join("metadata");
-            if let Some(name) = discover(&folder, context).await?.names.last() {
-                let file = context.storage().read(&folder.join(name)).await?;
-                folders.extend(context.compute(move || claimed_folders(&parse_raw(&file)?)).await?);
-            }
-        }
-        Ok(folders)
     }
 
     async fn swap(&self, base: &State, next: &NextMetadata, context: &Context) -> Swap {

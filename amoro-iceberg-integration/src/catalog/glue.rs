@@ -214,6 +214,15 @@ impl Backend for Glue {
             .transpose()
     }
 
+    async fn other_pointers(&self, name: &TableName, _: &str) -> Result<Vec<(String, String)>> {
+        let pair = |table: &Value| {
+            let other =
+                table["Name"].as_str().filter(|other| !other.eq_ignore_ascii_case(name.name()))?;
+            Some((other.to_owned(), pointer_in(&parameters(table))?.clone()))
+        };
+        Ok(self.all_tables(name.namespace()).await?.iter().filter_map(pair).collect())
+    }
+
     async fn register(&self, name: &TableName, pointer: &str, metadata: &Metadata) -> Result<()> {
         self.create_table(
             name,
@@ -251,7 +260,7 @@ impl Backend for Glue {
         name: &TableName,
         from: &str,
         to: &str,
-        metadata: &Metadata,
+        [_, metadata]: [&Metadata; 2],
     ) -> Result<Swap> {
         let table = self.table(name).await?;
         if require_pointer(&parameters(&table), name)? != from {

@@ -131,6 +131,14 @@ impl Backend for Hive {
         table.map(|table| Head::at(require_pointer(&table.parameters(), name)?)).transpose()
     }
 
+    async fn other_pointers(&self, name: &TableName, _: &str) -> Result<Vec<(String, String)>> {
+        let tables = self.connect().await?.tables(one_level(name.namespace())?).await?;
+        let others = tables.iter().filter(|table| !table.name().eq_ignore_ascii_case(name.name()));
+        Ok(others
+            .filter_map(|table| Some((table.name(), pointer_in(&table.parameters())?.clone())))
+            .collect())
+    }
+
     async fn register(&self, name: &TableName, pointer: &str, metadata: &Metadata) -> Result<()> {
         let table = Table::external(one_level(name.namespace())?, name.name(), CLASSES);
         let parameters = with_pointer(table.parameters(), pointer, metadata);
@@ -185,10 +193,10 @@ impl Backend for Hive {
         name: &TableName,
         from: &str,
         to: &str,
-        metadata: &Metadata,
+        [base, metadata]: [&Metadata; 2],
     ) -> Result<Swap> {
         let mut metastore = self.connect().await?;
-        let locks = metadata.properties.get(LOCK_ENABLED).or(self.locks.as_ref());
+        let locks = base.properties.get(LOCK_ENABLED).or(self.locks.as_ref());
         if locks.is_some_and(|flag| flag.eq_ignore_ascii_case("false")) {
             return Self::swap(&mut metastore, None, name, from, to, metadata).await;
         }

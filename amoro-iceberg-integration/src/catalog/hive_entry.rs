@@ -30,6 +30,11 @@ pub(super) fn with_pointer(
     if let Some(previous) = parameters.insert(POINTER.into(), pointer.into()) {
         parameters.insert("previous_metadata_location".into(), previous);
     }
+    // Otherwise Hive's own DROP could still delete the files.
+    if metadata.properties.get("gc.enabled").is_some_and(|flag| !flag.eq_ignore_ascii_case("true"))
+    {
+        parameters.insert("external.table.purge".into(), "false".into());
+    }
     let snapshot = metadata.head_of(MAIN);
     let total = |key: &str| snapshot?.summary.get(key).cloned();
     for (key, value) in [

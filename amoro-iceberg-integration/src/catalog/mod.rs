@@ -13,6 +13,7 @@ mod hive;
 #[cfg(any(feature = "glue", feature = "hive"))]
 mod hive_entry;
 mod names;
+mod neighbours;
 mod pointer;
 #[cfg(feature = "rest")]
 mod rest;
@@ -32,6 +33,7 @@ use backend::Backend;
 pub(crate) use discover::{HINT, is_metadata_file, is_table, version};
 pub(crate) use folder::{FolderPointer, create_in_folder};
 use names::IcebergCatalog;
+pub(crate) use neighbours::Neighbours;
 pub(crate) use pointer::{Head, MetadataFile, Pointer, Swap};
 
 use crate::settings::normalize_stored;
@@ -78,6 +80,7 @@ pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
         access: StorageAccess::new(&config.options),
         config: Arc::new(config),
         backend,
+        neighbours: Arc::default(),
     }))
 }
 

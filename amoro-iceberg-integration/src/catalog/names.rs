@@ -12,8 +12,9 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::backend::Deleter;
-use super::{Backend, Head};
-use crate::actions::{all_files, claimed_folders};
+use super::neighbours::Remembered;
+use super::{Backend, Head, Neighbours};
+use crate::actions::all_files;
 use crate::create::first_metadata;
 use crate::metadata::{Metadata, parse_raw};
 use crate::paths::Paths;
@@ -27,6 +28,7 @@ pub(super) struct IcebergCatalog {
     pub config: Arc<CatalogConfig>,
     pub backend: Arc<dyn Backend>,
     pub access: StorageAccess,
+    pub neighbours: Arc<Remembered>,
 }
 
 impl std::fmt::Debug for IcebergCatalog {
@@ -69,21 +71,23 @@ impl IcebergCatalog {
         Error::not_found(format!("the catalog `{}` has no table `{name}`{hint}", self.config.name))
     }
 
-    /// The folders of all tables but this one.
-    pub async fn neighbours(&self, name: &TableName, context: &Context) -> Result<Vec<Location>> {
-        let folders = |other: TableName| async move {
-            let Some(head) = self.backend.head(&other, context).await? else {
-                return Ok(Vec::new());
-            };
-            let file = head.read(context).await?;
-            context
-                .compute(move || claimed_folders(&parse_raw(&file)?))
-                .await
-                .map_err(|e| e.context(other))
-        };
-        let mut others = self.tables(context).await?;
-        others.retain(|other| other != name);
-        stream::iter(others).map(folders).buffer_unordered(REQUESTS).try_concat().await
+    /// Fails if a table other than `name` is at `location`.
+    async fn check_alone(
+        &self,
+        name: &TableName,
+        location: &Location,
+        context: &Context,
+    ) -> Result<()> {
+        match Neighbours::in_catalog(self, name, false, context)
+            .await
+            .folders()
+            .any(|other| other.is_same_as(location))
+        {
+            true => Err(Error::unsupported(format!(
+                "another table of the catalog is at {location}, and each would delete the other's files"
+            ))),
+            false => Ok(()),
+        }
     }
 
     async fn open(
@@ -156,6 +160,7 @@ impl IcebergCatalog {
             ))
         })?;
         let pointer = pointer.record(&metadata, &head.location)?;
+        self.check_alone(name, &Location::parse(&metadata.location)?, context).await?;
         self.make_room(name, dry_run, context).await?;
         if dry_run { Ok(()) } else { self.backend.register(name, &pointer, &metadata).await }
     }
@@ -177,6 +182,14 @@ impl IcebergCatalog {
             }
             (true, _) => {
                 let table = self.open(name, &OpenOptions::new(), context).await?;
+                if self.backend.deleter() == Deleter::Client {
+                    self.check_alone(
+                        name,
+                        &table.load(&table.within(context)).await?.location()?,
+                        context,
+                    )
+                    .await?;
+                }
                 let context = table.within(context);
                 (all_files(&table, &context).await?, context)
             }

@@ -7,6 +7,7 @@ use amoro_api::{Action, Context, Error, Location, Result, Settings, StorageAcces
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use super::Neighbours;
 use crate::commit::NextMetadata;
 use crate::metadata::Metadata;
 use crate::settings::METADATA_CODEC;
@@ -61,8 +62,13 @@ pub(crate) trait Pointer: Send + Sync {
     /// Makes `next` current, if `base` still is.
     async fn swap(&self, base: &State, next: &NextMetadata, context: &Context) -> Swap;
 
-    /// The folders of the other tables that can be seen from here.
-    async fn neighbours(&self, context: &Context) -> Result<Vec<Location>>;
+    /// The other tables that can be seen from here.
+    async fn neighbours(&self, context: &Context) -> Neighbours;
+
+    /// The name of another table whose current metadata is in this `folder` too, if that is quick to tell.
+    async fn twin(&self, _folder: &Location) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Tidies up after a swap that landed. It cannot fail the commit.
     async fn settle(&self, _context: &Context) {}

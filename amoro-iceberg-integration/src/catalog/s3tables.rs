@@ -140,7 +140,7 @@ impl Backend for S3Tables {
         name: &TableName,
         from: &str,
         to: &str,
-        _: &Metadata,
+        _: [&Metadata; 2],
     ) -> Result<Swap> {
         let entry = self.entry(name).await?;
         if entry["metadataLocation"] == from {

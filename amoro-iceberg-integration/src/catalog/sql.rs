@@ -247,7 +247,7 @@ impl Backend for Sql {
         name: &TableName,
         from: &str,
         to: &str,
-        _: &Metadata,
+        _: [&Metadata; 2],
     ) -> Result<Swap> {
         let sql = format!(
             "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5 WHERE {ROW} AND metadata_location = $5"
@@ -268,6 +268,26 @@ impl Backend for Sql {
             }
         }
         Ok(())
+    }
+
+    async fn other_pointers(
+        &self,
+        name: &TableName,
+        folder: &str,
+    ) -> Result<Vec<(String, String)>> {
+        let sql = format!(
+            "SELECT * FROM iceberg_tables WHERE NOT ({ROW}) AND REPLACE(metadata_location, $4, '') <> metadata_location"
+        );
+        let rows = self.fetch(self.about(&sql, name).bind(folder.to_owned())).await?;
+        let name = |row| {
+            ["catalog_name", "table_namespace", "table_name"]
+                .map(|part| text(row, part).unwrap_or_default())
+                .join(".")
+        };
+        Ok(rows
+            .iter()
+            .filter_map(|row| Some((name(row), text(row, "metadata_location")?)))
+            .collect())
     }
 
     async fn explain_missing(&self, name: &TableName) -> Option<String> {

@@ -4,7 +4,7 @@ use amoro_api::{Context, Location, NewTable, Result, StorageAccess, TableName};
 use async_trait::async_trait;
 
 use super::backend::Deleter;
-use super::{Head, IcebergCatalog, Pointer, Swap, is_table, option, version};
+use super::{Head, IcebergCatalog, Neighbours, Pointer, Swap, is_table, option, version};
 use crate::commit::NextMetadata;
 use crate::create::first_metadata;
 use crate::metadata::parse_raw;
@@ -63,7 +63,10 @@ impl Pointer for StoredPointer {
         let moved = async {
             context.storage().write(&location, next.file.bytes.clone()).await?;
             let from = base.head.pointer.as_deref().unwrap_or_default();
-            self.catalog.backend.move_pointer(&self.name, from, &to, &next.file.metadata).await
+            self.catalog
+                .backend
+                .move_pointer(&self.name, from, &to, [&base.metadata, &next.file.metadata])
+                .await
         };
         let swap = moved.await.unwrap_or_else(Swap::Refused);
         // A file that the catalog never names would make the table ambiguous by path.
@@ -75,8 +78,17 @@ impl Pointer for StoredPointer {
         swap
     }
 
-    async fn neighbours(&self, context: &Context) -> Result<Vec<Location>> {
-        self.catalog.neighbours(&self.name, context).await
+    async fn neighbours(&self, context: &Context) -> Neighbours {
+        Neighbours::in_catalog(&self.catalog, &self.name, true, context).await
+    }
+
+    async fn twin(&self, folder: &Location) -> Result<Option<String>> {
+        let ending = format!("{}/{}", folder.parent().name(), folder.name());
+        let others = self.catalog.backend.other_pointers(&self.name, &ending).await?;
+        let is_beside = |pointer: &str| {
+            Location::parse(pointer).is_ok_and(|file| file.parent().is_same_as(folder))
+        };
+        Ok(others.into_iter().find(|(_, pointer)| is_beside(pointer)).map(|(name, _)| name))
     }
 
     fn access(&self) -> StorageAccess {

@@ -18,7 +18,7 @@ use crate::partition::BoundSpec;
 use crate::settings::{COMMIT_MAX_WAIT, COMMIT_MIN_WAIT, COMMIT_RETRIES};
 use crate::state::State;
 use crate::table::IcebergTable;
-pub(crate) use next::NextMetadata;
+pub(crate) use next::{NextMetadata, superseded};
 pub(crate) use summary::{is_maintenance, last_write_ms};
 
 /// How often the table is read to learn whether a commit with no answer landed.

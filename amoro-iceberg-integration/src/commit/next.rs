@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use amoro_api::{Cleanup, Context, Location, Result};
-use amoro_optimizer::sweep;
+use amoro_optimizer::sweep::{self, Garbage};
 
 use crate::catalog::{MetadataFile, is_metadata_file};
 use crate::metadata::{Edit, LoggedMetadata};
@@ -14,7 +14,7 @@ pub(crate) struct NextMetadata {
     pub edit: Edit,
     pub file: MetadataFile,
     /// The files that leave the log, and are to be deleted once this has landed.
-    superseded: Vec<Location>,
+    superseded: Vec<Garbage>,
 }
 
 impl NextMetadata {
@@ -30,8 +30,7 @@ impl NextMetadata {
     }
 
     pub(super) async fn delete_superseded(self, context: &Context) -> Cleanup {
-        let garbage = self.superseded.into_iter().map(sweep::Garbage::from).collect();
-        let deleted = match sweep::measure(garbage, context).await {
+        let deleted = match sweep::measure(self.superseded, context).await {
             Ok(garbage) => sweep::delete(garbage, context).await,
             Err(error) => {
                 tracing::warn!("old metadata files stay behind: {error}");
@@ -43,38 +42,36 @@ impl NextMetadata {
     }
 }
 
-fn log_previous_metadata(base: &State, edit: &mut Edit) -> Result<Vec<Location>> {
-    let (settings, head) = (&base.settings, &base.head.location);
+fn log_previous_metadata(base: &State, edit: &mut Edit) -> Result<Vec<Garbage>> {
     let metadata_file = match &base.head.pointer {
         Some(pointer) => pointer.clone(),
-        None => base.paths.record(&base.metadata, head)?,
+        None => base.paths.record(&base.metadata, &base.head.location)?,
     };
-    let mut log = edit.raw.list("metadata-log")?;
-    let kept = settings.count(&PREVIOUS_VERSIONS)?.max(1) as usize - 1;
-    let expired = base
-        .metadata
-        .log()?
-        .iter()
-        .take_while(|entry| entry.timestamp_ms < edit.log_from_ms)
-        .count();
-    let dropped = expired.max(log.len().saturating_sub(kept));
-    edit.raw.set("metadata-log", &log.split_off(dropped))?;
+    let (dropped, files) = superseded(base, edit.log_from_ms)?;
+    edit.raw.set("metadata-log", &edit.raw.list("metadata-log")?.split_off(dropped))?;
     edit.raw.push(
         "metadata-log",
         &LoggedMetadata { metadata_file, timestamp_ms: base.metadata.last_updated_ms },
     )?;
+    Ok(files)
+}
 
+/// How many entries the next commit takes from the log, and the files of those that it deletes.
+pub(crate) fn superseded(base: &State, log_from_ms: i64) -> Result<(usize, Vec<Garbage>)> {
+    let (settings, head, log) = (&base.settings, &base.head.location, base.metadata.log()?);
+    let kept = settings.count(&PREVIOUS_VERSIONS)?.max(1) as usize - 1;
+    let expired = log.iter().take_while(|entry| entry.timestamp_ms < log_from_ms).count();
+    let dropped = expired.max(log.len().saturating_sub(kept));
     let deleted = match base.may_delete()? {
         true if settings.flag(&DELETE_OLD_METADATA)? => dropped,
         true => expired,
         false => 0,
     };
-    let log = base.metadata.log()?.into_iter().take(deleted);
-    let files = log.filter_map(|entry| base.paths.resolve(&entry.metadata_file).ok());
+    let files =
+        log[..deleted].iter().filter_map(|entry| base.paths.resolve(&entry.metadata_file).ok());
     // A registered table's log can name the files of the table that it came from.
-    Ok(files
-        .filter(|file| {
-            file.parent() == head.parent() && is_metadata_file(file.name()) && file != head
-        })
-        .collect())
+    let is_ours = |file: &Location| {
+        file.parent() == head.parent() && is_metadata_file(file.name()) && file != head
+    };
+    Ok((dropped, files.filter(is_ours).map(Garbage::from).collect()))
 }

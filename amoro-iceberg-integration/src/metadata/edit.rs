@@ -224,9 +224,11 @@ impl Edit {
         self.updates.push(
             json!({"action": "add-schema", "schema": schema, "last-column-id": last_column_id}),
         );
-        let fields = crate::schema::TableSchema::parse(schema)?.arrow;
+        let crate::schema::TableSchema { id, arrow: fields, .. } =
+            crate::schema::TableSchema::parse(schema)?;
         let update = json!({"action": "set-current-schema", "schema-id": -1});
-        self.note(update, move |later| later.schemas.iter().any(|schema| schema.arrow == fields));
+        self.note(update, move |later| // A server may take an earlier schema back rather than add an equal one.
+later.schemas.iter().any(|schema| schema.arrow == fields && (schema.id >= id || schema.id == later.schema.id)));
         Ok(())
     }
 

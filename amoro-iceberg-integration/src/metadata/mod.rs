@@ -23,6 +23,7 @@ use crate::partition::{BoundSpec, FIRST_FIELD_ID, Spec, SpecField};
 use crate::schema::{TableSchema, all_fields};
 
 pub(crate) const MAIN: &str = "main";
+pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 /// The lists of statistics files, each of which describes one snapshot.
 const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
@@ -182,10 +183,15 @@ impl Metadata {
 
     /// A ref's snapshot and its retained ancestors, newest first.
     pub fn ancestry(&self, name: &str) -> impl Iterator<Item = &SnapshotRecord> + use<'_> {
-        std::iter::successors(self.head_of(name), |snapshot| {
-            self.snapshot(snapshot.parent_snapshot_id?)
-        })
-        .take(self.snapshots.len())
+        self.ancestry_of(self.head_of(name))
+    }
+
+    pub fn ancestry_of<'a>(
+        &'a self,
+        start: Option<&'a SnapshotRecord>,
+    ) -> impl Iterator<Item = &'a SnapshotRecord> {
+        std::iter::successors(start, |snapshot| self.snapshot(snapshot.parent_snapshot_id?))
+            .take(self.snapshots.len())
     }
 
     /// The paths of the statistics files, each with the snapshot that it describes.
@@ -204,16 +210,39 @@ impl Metadata {
         Ok(self.raw.get("metadata-log")?.unwrap_or_default())
     }
 
+    /// Fails on names under which Java could not load the table, or no file be written.
+    pub fn check_names(&self) -> Result<()> {
+        let mut ids = HashMap::new();
+        for (name, field) in all_fields(self.schema.arrow.fields()) {
+            if ids.insert(name.clone(), field_id(&field)).is_some() {
+                return Err(Error::invalid(format!(
+                    "two columns would have the full name `{name}`"
+                )));
+            }
+        }
+        let mut partitions = self.specs.values().flat_map(|bound| &bound.spec.fields);
+        match partitions
+            .find(|field| ids.get(&field.name).is_some_and(|id| *id != Some(field.source_id)))
+        {
+            Some(field) => Err(Error::invalid(format!(
+                "the name `{}` is taken by a present or earlier partition field",
+                field.name
+            ))),
+            None => self.schema.check_names(self.has_lineage()),
+        }
+    }
+
     pub fn has_lineage(&self) -> bool {
         self.format_version > 2
     }
 
     pub fn name_mapping(&self) -> Result<Vec<MappedName>> {
-        const KEY: &str = "schema.name-mapping.default";
-        let parsed =
-            self.properties.get(KEY).map_or(Ok(Vec::new()), |json| serde_json::from_str(json));
+        let parsed = self
+            .properties
+            .get(NAME_MAPPING)
+            .map_or(Ok(Vec::new()), |json| serde_json::from_str(json));
         parsed.map_err(|e| {
-            Error::corrupt(format!("the table property {KEY} is malformed")).with_source(e)
+            Error::corrupt(format!("the table property {NAME_MAPPING} is malformed")).with_source(e)
         })
     }
 }

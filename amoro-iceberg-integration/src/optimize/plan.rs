@@ -25,7 +25,7 @@ pub(crate) async fn plan(state: State, options: &Optimize, context: &Context) ->
     }
     metadata.default_spec.check_writable()?;
     index.partitions.iter().try_for_each(|partition| partition.spec.check_writable())?;
-    metadata.schema.stored(false)?;
+    metadata.schema.stored(metadata.has_lineage())?;
     let schema = &metadata.schema.arrow;
     let own_filter = policy.filter.iter().map(|condition| {
         Filter::parse(condition, schema).map_err(|e| e.context("self-optimizing.filter"))

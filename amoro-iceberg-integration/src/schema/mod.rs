@@ -75,6 +75,23 @@ impl TableSchema {
         all_fields(fields).into_iter().find_map(refusal).map_or(Ok(()), Err)
     }
 
+    /// Fails if a column has a name that row lineage needs.
+    pub fn check_names(&self, has_lineage: bool) -> Result<()> {
+        let is_taken = |reserved: &FieldRef| {
+            self.arrow
+                .fields()
+                .iter()
+                .any(|field| field.name().eq_ignore_ascii_case(reserved.name()))
+        };
+        match lineage_fields().into_iter().find(is_taken).filter(|_| has_lineage) {
+            Some(reserved) => Err(Error::invalid(format!(
+                "format v3 reserves the name `{}`; give the column another",
+                reserved.name()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The columns that data files hold, which leaves out those of the type `unknown`.
     pub fn stored(&self, with_lineage: bool) -> Result<SchemaRef> {
         fn known(fields: &Fields) -> Vec<FieldRef> {
@@ -88,6 +105,7 @@ impl TableSchema {
             fields.iter().filter_map(strip).collect()
         }
         self.check_supported(self.arrow.fields())?;
+        self.check_names(with_lineage)?;
         let mut fields = known(self.arrow.fields());
         fields.extend(lineage_fields().into_iter().filter(|_| with_lineage));
         Ok(Arc::new(Schema::new(fields)))

@@ -43,13 +43,13 @@ impl Projection {
 #[serde(rename_all = "kebab-case")]
 pub struct MappedName {
     /// `None` marks a column that the table does not use.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field_id: Option<i32>,
     /// A list's child is named `element`, and a map's are `key` and `value`.
     #[serde(default)]
     pub names: Vec<String>,
     /// The same for its children.
-    #[serde(default, deserialize_with = "null_as_empty")]
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<MappedName>,
 }
 

@@ -50,6 +50,12 @@ impl OrphanRules {
         let before_ms =
             options.older_than.unwrap_or(settings.minutes(&MIN_AGE)?.into()).timestamp_ms();
         if !options.force && before_ms > Moment::from(SAFE_AGE).timestamp_ms() {
+            if options.older_than.is_none() {
+                return Err(Error::invalid(format!(
+                    "{} must be a day or more, since younger files may be a running job's",
+                    MIN_AGE.key()
+                )));
+            }
             return Err(Error::invalid(format!(
                 "files from as late as {} UTC may be a running job's; give an age of a day or more, or force (--force) if nothing writes to the table",
                 format_time(before_ms)
@@ -110,10 +116,12 @@ impl Listing {
     }
 
     /// The files to delete, oldest first, and notes on those that stay although nothing names them.
+    /// Other tables use the `shared` folders too.
     pub fn orphans(
         &self,
         reachable: &Reachable,
         rules: &OrphanRules,
+        shared: &[Location],
     ) -> Result<(Vec<Garbage>, Vec<String>)> {
         let (listed, unnamed): (Vec<_>, Vec<_>) =
             self.files.iter().partition(|file| reachable.contains(&file.location));
@@ -125,12 +133,22 @@ impl Listing {
         let used: HashSet<_> = listed.iter().filter_map(|file| self.top_folder(file)).collect();
         let (nested, mut foreign, mut orphans) =
             (self.nested_tables(), BTreeSet::new(), Vec::new());
-        for file in unnamed.into_iter().filter(|file| !self.is_hidden(&file.location)) {
+        // An object store's marker of a folder is listed without its slash.
+        let is_marker = |StoredFile { location, bytes, .. }: &StoredFile| {
+            let is_named_as_folder =
+                location.name().contains('=') || !location.name().contains('.');
+            *bytes == 0 && is_named_as_folder && location.local_path().is_none()
+        };
+        for file in
+            unnamed.into_iter().filter(|file| !is_marker(file) && !self.is_hidden(&file.location))
+        {
             let (location, namesakes) = (&file.location, elsewhere.get(file.location.name()));
             if namesakes.into_iter().flatten().any(|other| location.is_same_as(other)) {
                 continue;
             }
-            if let Some(table) = nested.iter().find(|table| location.relative_to(table).is_some()) {
+            if let Some(table) =
+                nested.iter().chain(shared).find(|table| location.relative_to(table).is_some())
+            {
                 foreign.insert(table.clone());
             } else if let Some(place) = self.stranger(location, &used) {
                 foreign.insert(place);
@@ -145,7 +163,9 @@ impl Listing {
         let mut notes: Vec<_> = foreign
             .iter()
             .take(20)
-            .map(|place| format!("{place} is not this table's, and was left alone"))
+            .map(|place| {
+                format!("{place} may hold files that are not this table's, and was left alone")
+            })
             .collect();
 
         orphans.sort_by_key(|file| (file.modified_ms, &file.location));

@@ -125,6 +125,11 @@ impl Session {
 
     /// As [`Client::send`]. A request whose token had expired was not carried out, so it goes again.
     pub async fn send(&self, request: Request) -> Result<Response> {
+        self.send_with(request, None).await
+    }
+
+    /// Tries a table's `own` token first.
+    pub async fn send_with(&self, request: Request, mut own: Option<String>) -> Result<Response> {
         let request = self
             .headers
             .iter()
@@ -132,8 +137,12 @@ impl Session {
         let mut refused = None;
         loop {
             // Without a token, the request itself was never sent.
-            let token =
-                self.token(refused.as_deref()).await.map_err(|e| e.with_retryable(false))?;
+            let token = match own.take() {
+                None => {
+                    self.token(refused.as_deref()).await.map_err(|e| e.with_retryable(false))?
+                }
+                own => own,
+            };
             let with_token = token.iter().fold(request.clone(), |request, token| {
                 request.with_header("authorization", format!("Bearer {token}"))
             });

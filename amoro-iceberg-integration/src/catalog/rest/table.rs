@@ -13,7 +13,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::Rest;
-use crate::catalog::{Head, IcebergCatalog, Pointer, Swap};
+use crate::catalog::{Head, IcebergCatalog, Neighbours, Pointer, Swap};
 use crate::commit::NextMetadata;
 use crate::lock;
 use crate::state::State;
@@ -132,9 +132,10 @@ impl Pointer for RestPointer {
         let (RestTable { rest, name, .. }, mut body) =
             (self.table.as_ref(), next.edit.to_request());
         body["identifier"] = json!({"namespace": name.namespace(), "name": name.name()});
+        let token = lock(&self.table.vended).config.get("token").cloned();
         let response = match rest
             .session
-            .send(Request::new("POST", rest.table_path(name)).with_json(&body))
+            .send_with(Request::new("POST", rest.table_path(name)).with_json(&body), token)
             .await
         {
             Ok(response) => response,
@@ -155,8 +156,8 @@ impl Pointer for RestPointer {
         }
     }
 
-    async fn neighbours(&self, context: &Context) -> Result<Vec<Location>> {
-        self.catalog.neighbours(&self.table.name, context).await
+    async fn neighbours(&self, context: &Context) -> Neighbours {
+        Neighbours::in_catalog(&self.catalog, &self.table.name, true, context).await
     }
 
     fn access(&self) -> StorageAccess {
