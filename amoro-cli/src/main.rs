@@ -16,11 +16,6 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
-// The pipeline frees on one thread what it allocated on another, which the system's allocator
-// answers by holding on to memory.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const DEFAULT_CONFIG: &str = "amoro.toml";
 const USAGE_ERROR: u8 = 2;
 const SIGXFSZ: i32 = 25;

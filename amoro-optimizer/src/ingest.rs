@@ -41,7 +41,7 @@ pub async fn ingest(
             None => rows,
         };
         let sinks =
-            outputs.iter().map(|output| FanOut::new(&job, output, outputs.len() as u64 + 1, None));
+            outputs.iter().map(|output| FanOut::new(&job, output, outputs.len() as u64 + 1));
         let mut sinks = sinks.collect::<Result<Vec<_>>>()?;
         let mut rows_written = 0;
         let pushed = async {

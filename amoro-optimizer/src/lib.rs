@@ -66,6 +66,9 @@ fn batch_bytes(batch: &arrow_array::RecordBatch) -> u64 {
             size_of_val(offsets) + bytes(&values.slice(start, end - start))
         };
         match array.data_type() {
+            DataType::Dictionary(..) => {
+                bytes(&arrow_array::make_array(array.as_any_dictionary().keys().to_data()))
+            }
             DataType::Struct(_) => array.as_struct().columns().iter().map(bytes).sum(),
             DataType::List(_) => {
                 elements(array.as_list::<i32>().values(), array.as_list::<i32>().value_offsets())

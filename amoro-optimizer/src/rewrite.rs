@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
 use crate::checksum::checksum;
+use crate::conform::{Conformer, Matching};
 use crate::deletes::Deletes;
 use crate::encode::Piece;
 use crate::job::{Budget, Job};
@@ -64,7 +65,11 @@ pub async fn rewrite(
         let files = match order {
             Some(order) => {
                 let rows = SortedRows::new(&job, &inputs, &deletes, order).await?;
-                write_sorted(&job, &inputs, rows, output, splits).await?
+                if splits {
+                    split_sorted(&job, &inputs, rows, output).await?
+                } else {
+                    write_sorted(&job, &inputs, rows, &layout, output).await?
+                }
             }
             None if splits => split(&job, &inputs, &deletes, output).await?,
             None => merge(&job, &inputs, &deletes, &layout, output).await?,
@@ -136,7 +141,7 @@ async fn split(
     output: &Output,
 ) -> Result<Vec<WrittenFile>> {
     let (mut rows, mut fan_out) =
-        (LiveRows::new(job, inputs, deletes, None), FanOut::new(job, output, 1, None)?);
+        (LiveRows::new(job, inputs, deletes, None), FanOut::new(job, output, 1)?);
     let pushed = async {
         while let Some(batch) = rows.next().await? {
             fan_out.push(batch).await?;
@@ -152,18 +157,48 @@ async fn write_sorted(
     job: &Arc<Job>,
     inputs: &Inputs,
     mut rows: SortedRows,
+    layout: &Arc<Layout>,
     output: &Output,
-    splits: bool,
 ) -> Result<Vec<WrittenFile>> {
-    let mut fan_out = FanOut::new(job, output, 1, (!splits).then_some(rows.bytes))?;
-    let pushed = async {
+    let pages = Spill::new(job, job.budget.row_group);
+    let mut writer =
+        RollingWriter::new(job, layout, &output.placement, Vec::new(), Some(rows.bytes), &pages);
+    let written = async {
         let mut next = rows.next().await?;
         while let Some(batch) = next {
             let progress = inputs.bytes_of(batch.num_rows()) / 2;
             // Not `try_join`: a dropped write could land after the clean-up.
-            let (pushed, merged) = tokio::join!(fan_out.push(batch), rows.next());
-            next = pushed.and(merged)?;
+            let (written, merged) =
+                tokio::join!(writer.write(vec![Piece::Batch(batch)]), rows.next());
+            next = written.and(merged)?;
             job.context.report(Progress::Advanced(progress));
+        }
+        Ok(())
+    };
+    let written = written.await;
+    writer.finish(written).await
+}
+
+/// Each partition's rows keep the order in which they come.
+async fn split_sorted(
+    job: &Arc<Job>,
+    inputs: &Inputs,
+    mut rows: SortedRows,
+    output: &Output,
+) -> Result<Vec<WrittenFile>> {
+    let mut fan_out = FanOut::new(job, output, 1)?;
+    let pushed = async {
+        while let Some(batch) = rows.next().await? {
+            job.context.report(Progress::Advanced(inputs.bytes_of(batch.num_rows()) / 2));
+            let schema = output.schema.clone();
+            let unpack = move || {
+                Conformer { matching: Matching::Id, fillers: &[] }.batch(
+                    batch.schema().fields(),
+                    &batch,
+                    &schema,
+                )
+            };
+            fan_out.push(job.context.compute(unpack).await?).await?;
         }
         Ok(())
     };

@@ -172,6 +172,14 @@ async fn every_type_survives_every_encoding_and_size() {
             Outcome::Committed
         );
         assert!(fixture.rows().await == expected);
+
+        let plain: Vec<_> =
+            schema.fields().iter().filter(|field| !field.data_type().is_nested()).collect();
+        let by = vec![plain[seed as usize % plain.len()].name().clone(), "id".into()];
+        let order = if seed % 2 == 0 { amoro::Order::Sort(by) } else { amoro::Order::ZOrder(by) };
+        let report =
+            fixture.with(&settings).await.optimize(amoro::Optimize::new().with_order(order)).await;
+        assert!(report.unwrap().outcome == Outcome::Committed && fixture.rows().await == expected);
     }
 }
 

@@ -3,9 +3,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use object_store::ObjectStore;
 
-use super::{Location, remote};
+use super::{Location, Store, remote};
 use crate::{Properties, Result};
 
 /// Hands out short-lived storage options, as a catalog does for each of its tables.
@@ -24,7 +23,7 @@ pub struct StorageAccess {
     pub(super) options: Arc<Properties>,
     vendor: Option<Arc<dyn CredentialVendor>>,
     /// By root and by the vendor's name for its options.
-    stores: Arc<Mutex<HashMap<[String; 2], Arc<dyn ObjectStore>>>>,
+    stores: Arc<Mutex<HashMap<[String; 2], Store>>>,
 }
 
 impl StorageAccess {
@@ -56,11 +55,7 @@ impl StorageAccess {
         self.options.is_empty() && self.vendor.is_none()
     }
 
-    pub(super) fn store(
-        &self,
-        location: &Location,
-        base: &Properties,
-    ) -> Result<Arc<dyn ObjectStore>> {
+    pub(super) fn store(&self, location: &Location, base: &Properties) -> Result<Store> {
         let (scope, vended) =
             self.vendor.as_ref().map(|vendor| vendor.options(location)).unwrap_or_default();
         let key = [location.root().to_owned(), scope];

@@ -21,6 +21,8 @@ pub use remote::aws;
 
 use crate::{Error, ErrorKind, Properties, Result};
 
+type Store = Arc<dyn ObjectStore>;
+
 /// A remote range is fetched in parts of this size, since one connection is slow.
 const PART_BYTES: u64 = 8 << 20;
 
@@ -196,7 +198,7 @@ impl Storage {
     /// the first error.
     pub async fn delete_all(&self, locations: &[Location]) -> (Vec<Location>, Option<Error>) {
         let (mut left, mut first_error) = (Vec::new(), None);
-        let mut lots: Vec<(Arc<dyn ObjectStore>, HashMap<Path, &Location>)> = Vec::new();
+        let mut lots: Vec<(Store, HashMap<Path, &Location>)> = Vec::new();
         for location in locations {
             match self.resolve(location) {
                 Ok((store, path)) => {

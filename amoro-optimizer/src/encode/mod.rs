@@ -10,4 +10,4 @@ mod values;
 
 pub(crate) use chunk::{Chunk, ChunkBody, ChunkStats};
 pub(crate) use row_group::{Piece, RowGroupBuilder};
-pub(crate) use shred::fixed_width_decimal;
+pub(crate) use shred::{copy_short, fixed_width_decimal};

@@ -1,8 +1,10 @@
 //! Turns Arrow arrays into levels and plain values, so that one encoder writes every file.
 
+use std::ops::Range;
+
 use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
-use arrow_array::types::Decimal128Type;
+use arrow_array::types::{Decimal64Type, Decimal128Type, UInt16Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
 
@@ -32,10 +34,50 @@ struct Slot {
 
 /// Appends a top-level column to the encoders of its leaves.
 pub(super) fn shred(array: &ArrayRef, field: &Field, encoders: &mut [ChunkEncoder]) -> Result<()> {
+    if let ([encoder], false) = (&mut *encoders, field.data_type().is_nested()) {
+        return put_flat(array, field.is_nullable(), encoder);
+    }
     let slots: Vec<_> = (0..array.len())
         .map(|index| Slot { index: Some(index), definition: 0, repetition: 0 })
         .collect();
     descend(array, field, slots, 0, &mut encoders.iter_mut())
+}
+
+/// A column that is not nested needs no slots, and may be a dictionary or hold 64-bit decimals.
+fn put_flat(array: &ArrayRef, is_nullable: bool, encoder: &mut ChunkEncoder) -> Result<()> {
+    let nulls = array.nulls().filter(|nulls| is_nullable && nulls.null_count() > 0);
+    let definition: Vec<_> = nulls.into_iter().flatten().map(u8::from).collect();
+    let levels = array.len();
+    if let Some(coded) = array.as_dictionary_opt::<UInt16Type>() {
+        let entries = plain_values(coded.values(), 0..coded.values().len())?;
+        let indices: Vec<_> = coded.keys().iter().flatten().map(u32::from).collect();
+        encoder.new_dictionary(coded.values().len());
+        let values = Values::Indexed(entries.view(), &indices);
+        return encoder.page(&Page { levels, repetition: &[], definition: &definition, values });
+    }
+    let values = match nulls {
+        Some(nulls) => plain_values(array, nulls.valid_indices())?,
+        None => plain_values(array, 0..levels)?,
+    };
+    encoder.page(&Page {
+        levels,
+        repetition: &[],
+        definition: &definition,
+        values: Values::Plain(values.view()),
+    })
+}
+
+/// Appends `source[range]`. Copying a fixed length and cutting back needs no call of `memcpy`.
+#[inline]
+pub(crate) fn copy_short(source: &[u8], range: Range<usize>, out: &mut Vec<u8>) {
+    match source[range.start..].first_chunk::<48>() {
+        Some(more) if range.len() <= more.len() => {
+            let end = out.len() + range.len();
+            out.extend_from_slice(more);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&source[range]),
+    }
 }
 
 fn descend(
@@ -117,19 +159,22 @@ fn expand(slots: &[Slot], offsets: &[i32], depth: u8) -> Vec<Slot> {
 
 fn plain_values(array: &dyn Array, indices: impl Iterator<Item = usize>) -> Result<PlainBuffer> {
     let mut out = PlainBuffer::new();
-    let mut push_prefixed = |value: &[u8]| {
-        out.data.extend_from_slice(&(value.len() as u32).to_le_bytes());
-        out.data.extend_from_slice(value);
-        out.offsets.push(out.data.len());
-    };
+    out.data.reserve(array.len() * array.data_type().primitive_width().unwrap_or(0).min(8));
     match (array.data_type(), array.data_type().primitive_width()) {
-        (DataType::Utf8, _) => {
-            let array = array.as_string::<i32>();
-            indices.for_each(|index| push_prefixed(array.value(index).as_bytes()));
+        (DataType::Utf8 | DataType::Binary, _) => {
+            let data = array.to_data();
+            let (offsets, source) = (data.buffer::<i32>(0), data.buffers()[1].as_slice());
+            out.data.reserve((offsets[array.len()] - offsets[0]) as usize + 4 * array.len() + 64);
+            out.offsets.extend(indices.map(|index| {
+                let range = offsets[index] as usize..offsets[index + 1] as usize;
+                out.data.extend_from_slice(&(range.len() as u32).to_le_bytes());
+                copy_short(source, range, &mut out.data);
+                out.data.len()
+            }));
         }
-        (DataType::Binary, _) => {
-            let array = array.as_binary::<i32>();
-            indices.for_each(|index| push_prefixed(array.value(index)));
+        (DataType::Decimal64(..=9, _), _) => {
+            let values = array.as_primitive::<Decimal64Type>().values();
+            out.data.extend(indices.flat_map(|index| (values[index] as i32).to_le_bytes()));
         }
         (DataType::Boolean, _) => {
             let array = array.as_boolean();
@@ -155,12 +200,12 @@ fn plain_values(array: &dyn Array, indices: impl Iterator<Item = usize>) -> Resu
         (_, Some(4)) => {
             let data = array.to_data();
             let values = data.buffer::<u32>(0);
-            indices.for_each(|index| out.data.extend(values[index].to_le_bytes()));
+            out.data.extend(indices.flat_map(|index| values[index].to_le_bytes()));
         }
         (_, Some(8)) => {
             let data = array.to_data();
             let values = data.buffer::<u64>(0);
-            indices.for_each(|index| out.data.extend(values[index].to_le_bytes()));
+            out.data.extend(indices.flat_map(|index| values[index].to_le_bytes()));
         }
         (other, _) => {
             return Err(Error::unsupported(format!("cannot write values of type {other}")));

@@ -1,11 +1,12 @@
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use amoro_api::Result;
 use arrow_array::Array;
 use rayon::prelude::*;
 
-use super::Keyed;
 use super::runs::{Block, Run, Sizes};
+use super::{Keyed, Packing};
 
 /// Loads blocks in the order of their first keys. No row still to come sorts before the next
 /// block's, so all rows up to it can go, and at most one block of each run stays in hand.
@@ -13,13 +14,19 @@ pub(super) struct Merge {
     waiting: VecDeque<Block>,
     in_hand: Vec<Keyed>,
     step_bytes: u64,
+    packing: Arc<Packing>,
 }
 
 impl Merge {
-    pub fn new(runs: impl IntoIterator<Item = Run>, sizes: Sizes) -> Self {
+    pub fn new(runs: impl IntoIterator<Item = Run>, sizes: Sizes, packing: &Arc<Packing>) -> Self {
         let mut blocks: Vec<_> = runs.into_iter().flat_map(|run| run.blocks).collect();
         blocks.sort_by(|a, b| a.first_key.cmp(&b.first_key));
-        Self { waiting: blocks.into(), in_hand: Vec::new(), step_bytes: sizes.chunk / 2 }
+        Self {
+            waiting: blocks.into(),
+            in_hand: Vec::new(),
+            step_bytes: sizes.chunk / 2,
+            packing: packing.clone(),
+        }
     }
 
     /// May block on the disk.
@@ -40,7 +47,7 @@ impl Merge {
             ready.extend((end > 0).then(|| rows.slice(0..end)));
             self.in_hand.extend((end < count).then(|| rows.slice(end..count)));
         }
-        if ready.is_empty() { Ok(None) } else { Keyed::in_order(&ready).map(Some) }
+        if ready.is_empty() { Ok(None) } else { Keyed::in_order(&ready, &self.packing).map(Some) }
     }
 }
 

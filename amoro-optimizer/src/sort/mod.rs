@@ -1,14 +1,16 @@
 //! An external sort: chunks are sorted into runs of small blocks, and the runs are merged.
 
+mod gather;
 mod keys;
 mod merge;
+mod packing;
 mod runs;
 
 use std::sync::Arc;
 
 use amoro_api::{Context, Progress, Result};
 use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch};
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use rayon::prelude::*;
 
 pub use keys::{RowOrder, SortTerms};
@@ -19,12 +21,14 @@ use crate::scan::LiveRows;
 use crate::{Inputs, batch_bytes};
 use keys::Keys;
 use merge::Merge;
+use packing::Packing;
 use runs::{Run, Shelf, Sizes};
 
-/// The live rows of some inputs, in order.
+/// The live rows of some inputs, in order. Their columns may be [packed](packing).
 pub(crate) struct SortedRows {
     context: Context,
     schema: SchemaRef,
+    packing: Arc<Packing>,
     merge: Option<Merge>,
     /// The [size](batch_bytes) of all rows.
     pub bytes: u64,
@@ -41,16 +45,25 @@ impl SortedRows {
         let (context, sizes) = (job.context.clone(), Sizes::within(job.budget.sort));
         let (keys, shelf) =
             (Arc::new(Keys::new(job, inputs, order).await?), Shelf::new(job, sizes));
+        let packing = Arc::new(Packing::new(inputs.projection.schema.fields().len()));
         let mut rows = LiveRows::new(job, inputs, deletes, None);
         let (mut runs, mut bytes) = (Vec::<Run>::new(), 0);
         let mut chunk = read_chunk(&mut rows, sizes.chunk).await?;
         while !chunk.is_empty() {
-            bytes += chunk.iter().map(batch_bytes).sum::<u64>();
             let progress = inputs.bytes_of(chunk.iter().map(RecordBatch::num_rows).sum()) / 2;
-            let (keys, shelf) = (keys.clone(), shelf.clone());
-            let sort = context.compute(move || shelf.store(sort_chunk(chunk, &keys)?));
-            let run;
-            (run, chunk) = tokio::try_join!(sort, read_chunk(&mut rows, sizes.chunk))?;
+            let (keys, shelf, packing) = (keys.clone(), shelf.clone(), packing.clone());
+            let sort = context.compute(move || {
+                let sorted = sort_chunk(chunk, &keys, &packing)?;
+                Ok((
+                    batch_bytes(
+                        &sorted.to_batch()?.project(&Vec::from_iter(0..sorted.columns.len()))?,
+                    ),
+                    shelf.store(sorted)?,
+                ))
+            });
+            let (size, run);
+            ((size, run), chunk) = tokio::try_join!(sort, read_chunk(&mut rows, sizes.chunk))?;
+            bytes += size;
             Run::append_to(&mut runs, run);
             context.report(Progress::Advanced(progress));
         }
@@ -58,7 +71,7 @@ impl SortedRows {
         while runs.len() > sizes.runs {
             let count = sizes.runs.min(runs.len() - sizes.runs + 1);
             let (mut merge, shelf, context) =
-                (Merge::new(runs.drain(..count), sizes), shelf.clone(), context.clone());
+                (Merge::new(runs.drain(..count), sizes, &packing), shelf.clone(), context.clone());
             let lengthen = move || {
                 let mut longer = Vec::new();
                 while let Some(rows) = merge.next()? {
@@ -70,7 +83,7 @@ impl SortedRows {
             runs.extend(job.context.compute(lengthen).await?);
         }
         let schema = inputs.projection.schema.clone();
-        Ok(Self { context, schema, merge: Some(Merge::new(runs, sizes)), bytes })
+        Ok(Self { context, schema, merge: Some(Merge::new(runs, sizes, &packing)), packing, bytes })
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
@@ -78,7 +91,15 @@ impl SortedRows {
         let step = move || Ok(merge.next()?.map(|rows| (merge, rows)));
         let Some((merge, rows)) = self.context.compute(step).await? else { return Ok(None) };
         self.merge = Some(merge);
-        Ok(Some(RecordBatch::try_new(self.schema.clone(), rows.columns)?))
+        let columns =
+            rows.columns.iter().enumerate().map(|(at, column)| self.packing.label(at, column));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let retyped = |(field, column): (&FieldRef, &ArrayRef)| {
+            field.as_ref().clone().with_data_type(column.data_type().clone())
+        };
+        let schema =
+            Schema::new(self.schema.fields().iter().zip(&columns).map(retyped).collect::<Vec<_>>());
+        Ok(Some(RecordBatch::try_new(Arc::new(schema), columns)?))
     }
 }
 
@@ -93,10 +114,13 @@ async fn read_chunk(rows: &mut LiveRows, limit: u64) -> Result<Vec<RecordBatch>>
     Ok(chunk)
 }
 
-fn sort_chunk(chunk: Vec<RecordBatch>, keys: &Keys) -> Result<Keyed> {
-    let keyed =
-        |batch: RecordBatch| Ok(Keyed { keys: keys.of(&batch)?, columns: batch.columns().into() });
-    Keyed::in_order(&chunk.into_par_iter().map(keyed).collect::<Result<Vec<_>>>()?)
+fn sort_chunk(chunk: Vec<RecordBatch>, keys: &Keys, packing: &Packing) -> Result<Keyed> {
+    let keyed = |batch: RecordBatch| {
+        let columns =
+            batch.columns().iter().enumerate().map(|(at, column)| packing.pack(at, column));
+        Ok(Keyed { keys: keys.of(&batch)?, columns: columns.collect::<Result<_>>()? })
+    };
+    Keyed::in_order(&chunk.into_par_iter().map(keyed).collect::<Result<Vec<_>>>()?, packing)
 }
 
 /// What a row takes, beyond its values, while it is put in order.
@@ -116,23 +140,31 @@ impl Keyed {
     }
 
     /// The rows of all `parts`, of which there is at least one.
-    fn in_order(parts: &[Self]) -> Result<Self> {
+    fn in_order(parts: &[Self], packing: &Packing) -> Result<Self> {
         const PREFIX: usize = 16;
         let mut places = Vec::with_capacity(parts.iter().map(|part| part.keys.len()).sum());
         let mut longest = 0;
         for (at, part) in parts.iter().enumerate() {
             for row in 0..part.keys.len() {
-                let (key, mut prefix) = (part.keys.value(row), [0; PREFIX]);
-                let length = key.len().min(PREFIX);
-                prefix[..length].copy_from_slice(&key[..length]);
-                let prefix = u128::from_be_bytes(prefix);
-                places.push((((prefix >> 64) as u64, prefix as u64), at as u32, row as u32));
+                let key = part.keys.value(row);
+                // Reading on into the next key, and masking that off, is quicker than a copy of its length.
+                let prefix = match part.keys.value_data()[part.keys.value_offsets()[row] as usize..]
+                    .first_chunk()
+                {
+                    Some(bytes) if key.len() < PREFIX => {
+                        u128::from_be_bytes(*bytes) & !(u128::MAX >> (8 * key.len()))
+                    }
+                    Some(bytes) => u128::from_be_bytes(*bytes),
+                    None => (0..PREFIX)
+                        .fold(0, |prefix, at| prefix << 8 | u128::from(*key.get(at).unwrap_or(&0))),
+                };
+                places.push(([(prefix >> 64) as u64, prefix as u64], at as u32, row as u32));
                 longest = longest.max(key.len());
             }
         }
         // The stable sort finds stretches that are in order already, and only merges those.
         if longest <= PREFIX {
-            places.sort_by_key(|(prefix, ..)| *prefix);
+            places.sort_by_key(|([high, low], ..)| u128::from(*high) << 64 | u128::from(*low));
         } else {
             let key = |at: u32, row: u32| parts[at as usize].keys.value(row as usize);
             places.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1, a.2).cmp(key(b.1, b.2))));
@@ -140,16 +172,15 @@ impl Keyed {
         let places: Vec<_> =
             places.into_iter().map(|(_, at, row)| (at as usize, row as usize)).collect();
         let gather = |column: usize| {
-            let arrays: Vec<&dyn Array> = parts
-                .iter()
-                .map(|part| {
-                    part.columns.get(column).map_or(&part.keys as &dyn Array, AsRef::as_ref)
-                })
-                .collect();
-            arrow_select::interleave::interleave(&arrays, &places)
+            let of = |part: &Self| {
+                part.columns.get(column).cloned().unwrap_or_else(|| Arc::new(part.keys.clone()))
+            };
+            let mut arrays: Vec<_> = parts.iter().map(of).collect();
+            packing.unify(column, &mut arrays)?;
+            gather::gather(&arrays, &places)
         };
         let columns = (0..parts[0].columns.len() + 1).into_par_iter().with_max_len(1).map(gather);
-        Ok(Self::from_columns(columns.collect::<Result<_, _>>()?))
+        Ok(Self::from_columns(columns.collect::<Result<_>>()?))
     }
 
     /// The last column holds the keys.

@@ -54,14 +54,13 @@ struct Partition {
 
 impl FanOut {
     /// `shares` is the number of fan-outs that divide the job's budget.
-    /// `bytes` is the size of all rows, if it is known and they share one partition.
-    pub fn new(job: &Arc<Job>, output: &Output, shares: u64, bytes: Option<u64>) -> Result<Self> {
+    pub fn new(job: &Arc<Job>, output: &Output, shares: u64) -> Result<Self> {
         let layout = Layout::new(output.schema.clone(), output.options.clone())?;
         let (pages, limit) =
             (Spill::new(job, job.budget.row_group / shares), job.budget.fan_out / shares / 2);
         let spill = Spill::new(job, limit);
         Ok(Self {
-            direct: RollingWriter::new(job, &layout, &output.placement, Vec::new(), bytes, &pages),
+            direct: RollingWriter::new(job, &layout, &output.placement, Vec::new(), None, &pages),
             direct_rows: (Vec::new(), 0),
             sorter: Some(Sorter {
                 spill,
