@@ -68,7 +68,7 @@ fn put_flat(array: &ArrayRef, is_nullable: bool, encoder: &mut ChunkEncoder) -> 
 }
 
 /// Appends `source[range]`. Copying a fixed length and cutting back needs no call of `memcpy`.
-#[inline]
+#[inline(always)]
 pub(crate) fn copy_short(source: &[u8], range: Range<usize>, out: &mut Vec<u8>) {
     match source[range.start..].first_chunk::<48>() {
         Some(more) if range.len() <= more.len() => {

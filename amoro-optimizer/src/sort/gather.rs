@@ -3,43 +3,66 @@ use std::sync::Arc;
 use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryType, ByteArrayType, Utf8Type};
-use arrow_array::{Array, ArrayRef, GenericByteArray};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{Array, ArrayRef, GenericByteArray, make_array};
+use arrow_buffer::{ArrowNativeType, Buffer, OffsetBuffer};
 use arrow_schema::DataType;
 
 use crate::encode::copy_short;
 
-/// The rows at `places`, each the index of a part and a row in it.
-pub(super) fn gather(parts: &[ArrayRef], places: &[(usize, usize)]) -> Result<ArrayRef> {
-    let has_nulls = parts.iter().any(|part| part.null_count() > 0);
-    match parts[0].data_type() {
-        DataType::Utf8 if !has_nulls => gather_bytes::<Utf8Type>(parts, places),
-        DataType::Binary if !has_nulls => gather_bytes::<BinaryType>(parts, places),
-        _ => Ok(arrow_select::interleave::interleave(
-            &parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            places,
-        )?),
+/// The index of a part, and a row in it.
+pub(super) type Place = (u32, u32);
+
+/// The rows at `places`. Arrow's kernel takes wider places, and calls `memcpy` for each string.
+pub(super) fn gather(parts: &[ArrayRef], places: &[Place]) -> Result<ArrayRef> {
+    let (data_type, is_dense) =
+        (parts[0].data_type(), parts.iter().all(|part| part.null_count() == 0));
+    match (data_type, data_type.primitive_width()) {
+        (DataType::Utf8, _) if is_dense => gather_bytes::<Utf8Type>(parts, places),
+        (DataType::Binary, _) if is_dense => gather_bytes::<BinaryType>(parts, places),
+        (_, Some(2)) if is_dense => gather_fixed::<u16>(parts, places),
+        (_, Some(4)) if is_dense => gather_fixed::<u32>(parts, places),
+        (_, Some(8)) if is_dense => gather_fixed::<u64>(parts, places),
+        _ => {
+            let places: Vec<_> =
+                places.iter().map(|(part, row)| (*part as usize, *row as usize)).collect();
+            Ok(arrow_select::interleave::interleave(
+                &parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+                &places,
+            )?)
+        }
     }
 }
 
-/// Arrow's kernel calls `memcpy` for each value, which costs more than a short one's bytes.
+fn gather_fixed<T: ArrowNativeType>(parts: &[ArrayRef], places: &[Place]) -> Result<ArrayRef> {
+    let parts: Vec<_> = parts.iter().map(|part| part.to_data()).collect();
+    let sources: Vec<_> = parts.iter().map(|part| part.buffer::<T>(0)).collect();
+    let values: Vec<T> =
+        places.iter().map(|(part, row)| sources[*part as usize][*row as usize]).collect();
+    let gathered = parts[0].clone().into_builder().offset(0).len(places.len()).nulls(None);
+    Ok(make_array(gathered.buffers(vec![Buffer::from_vec(values)]).build()?))
+}
+
 fn gather_bytes<T: ByteArrayType<Offset = i32>>(
     parts: &[ArrayRef],
-    places: &[(usize, usize)],
+    places: &[Place],
 ) -> Result<ArrayRef> {
     let parts: Vec<_> = parts
         .iter()
         .map(|part| (part.as_bytes::<T>().value_offsets(), part.as_bytes::<T>().value_data()))
         .collect();
-    let all: usize =
-        parts.iter().map(|(offsets, _)| (offsets[offsets.len() - 1] - offsets[0]) as usize).sum();
+    // In a loop of their own, the reads of the offsets overlap.
+    let span = |(part, row): &Place| {
+        let offsets = parts[*part as usize].0;
+        (*part, offsets[*row as usize] as u32, offsets[*row as usize + 1] as u32)
+    };
+    let spans: Vec<_> = places.iter().map(span).collect();
+    let all: usize = spans.iter().map(|(_, start, end)| (end - start) as usize).sum();
     i32::try_from(all)
         .map_err(|_| Error::unsupported("rows that sort together hold over 2 GiB in one column"))?;
     let (mut data, mut ends) = (Vec::with_capacity(all + 64), Vec::with_capacity(places.len() + 1));
     ends.push(0);
-    ends.extend(places.iter().map(|(part, row)| {
-        let (offsets, source) = parts[*part];
-        copy_short(source, offsets[*row] as usize..offsets[row + 1] as usize, &mut data);
+    ends.extend(spans.into_iter().map(|(part, start, end)| {
+        copy_short(parts[part as usize].1, start as usize..end as usize, &mut data);
         data.len() as i32
     }));
     Ok(Arc::new(GenericByteArray::<T>::try_new(OffsetBuffer::new(ends.into()), data.into(), None)?))

@@ -24,7 +24,7 @@ impl Merge {
         Self {
             waiting: blocks.into(),
             in_hand: Vec::new(),
-            step_bytes: sizes.chunk / 2,
+            step_bytes: sizes.chunk,
             packing: packing.clone(),
         }
     }

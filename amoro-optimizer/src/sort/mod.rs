@@ -169,8 +169,7 @@ impl Keyed {
             let key = |at: u32, row: u32| parts[at as usize].keys.value(row as usize);
             places.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1, a.2).cmp(key(b.1, b.2))));
         }
-        let places: Vec<_> =
-            places.into_iter().map(|(_, at, row)| (at as usize, row as usize)).collect();
+        let places: Vec<_> = places.into_iter().map(|(_, at, row)| (at, row)).collect();
         let gather = |column: usize| {
             let of = |part: &Self| {
                 part.columns.get(column).cloned().unwrap_or_else(|| Arc::new(part.keys.clone()))

@@ -27,8 +27,8 @@ pub(super) struct Sizes {
 impl Sizes {
     pub fn within(budget: u64) -> Self {
         // Larger chunks would fall out of the processor's cache.
-        let chunk = (budget / 8).clamp(256 << 10, 24 << 20);
-        let block = (chunk / 64).max(32 << 10);
+        let chunk = (budget / 8).clamp(256 << 10, 12 << 20);
+        let block = (chunk / 48).max(32 << 10);
         let merging = (budget / 4).min(1 << 30);
         let runs = (merging / block).max(4) as usize;
         Self { chunk, block, runs, resident: budget.saturating_sub(4 * chunk + merging) }
