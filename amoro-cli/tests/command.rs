@@ -217,3 +217,50 @@ fn killed_at_any_instant_it_leaves_a_whole_table_and_a_rerun_finishes() {
         }
     }
 }
+
+#[test]
+fn the_other_actions_keep_the_contract() {
+    let folder = Folder::with_table(100);
+    folder.json("tag create t early --max-age 1s --dry-run");
+    folder.json("rewrite-manifests t");
+    folder.json("optimize t --sort start,id");
+    assert!(
+        folder.text("expire-snapshots t --retain-last 1 --dry-run").contains("5 snapshots expired")
+    );
+    let expired = folder.json("expire-snapshots t --older-than 0s");
+    assert!(expired["snapshots_expired"] == 5 && expired["files_deleted"].as_u64().unwrap() > 12);
+    std::fs::write(folder.0.path().join("t/data/stray.parquet"), "").unwrap();
+    assert_eq!(folder.json("remove-orphans t --older-than 2100-01-01 --force")["files_deleted"], 1);
+    let first = &folder.json("maintain t")[0];
+    assert_eq!(
+        json!([first["table"], first["action"], first["outcome"], first["error"]]),
+        json!(["t", "optimize", "nothing-to-do", null])
+    );
+
+    folder.json("branch create t audit");
+    for mistake in [
+        "remove-orphans t --older-than 1h",
+        "expire-snapshots t --older-than 6M",
+        "expire-snapshots t --branch audit",
+        "alter t --drop-column start --branch audit",
+        "alter t --add-column n=timestamp_ns",
+        "optimize t --sort id --zorder id",
+        "rollback t",
+    ] {
+        assert_eq!(folder.run(mistake).status.code(), Some(2), "{mistake}");
+    }
+}
+
+#[test]
+fn h17_the_zone_of_the_process_moves_no_cut_off() {
+    let folder = Folder(tempfile::tempdir().unwrap());
+    let new_year = 1_577_836_800;
+    folder.rows_file(new_year - 2..new_year + 3);
+    folder.json("create t --format iceberg --like in.parquet --partition-by id");
+    folder.json("write t in.parquet");
+    let line = "expire-data t --column id --older-than 2020-01-01 --set data-expire.datetime-number-format=TIMESTAMP_S --dry-run --json";
+    for zone in ["UTC", "EAST-14", "WEST+11"] {
+        let output = folder.command(line).env("TZ", zone).output().unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["files_removed"], 2);
+    }
+}

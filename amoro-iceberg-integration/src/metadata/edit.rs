@@ -52,6 +52,7 @@ impl Edit {
     }
 
     /// The body of a REST catalog's commit.
+    #[cfg(feature = "rest")]
     pub fn to_request(&self) -> Value {
         json!({"requirements": self.requirements, "updates": self.updates})
     }
