@@ -23,6 +23,8 @@ pub(crate) struct IcebergTable {
     pub identity: String,
     options: OpenOptions,
     pub catalog_defaults: Properties,
+    /// What the last plan of an expiry found, for a commit in this process.
+    pub last_proof: Mutex<Option<actions::Proof>>,
     access: StorageAccess,
     cache: Arc<ManifestCache>,
     /// The last metadata file that was parsed.
@@ -38,6 +40,7 @@ impl IcebergTable {
     ) -> Result<Self> {
         settings::check_overrides(&options.settings)?;
         let mut table = Self {
+            last_proof: Mutex::default(),
             access: pointer.access(),
             pointer,
             paths: Paths::default(),

@@ -37,6 +37,15 @@ impl Location {
     }
 
     fn new(root: String, path: &str) -> Self {
+        // Tables name millions of files, nearly all of them tidily.
+        let key = path.trim_start_matches('/');
+        if !key.contains("//")
+            && !key.contains("/.")
+            && !key.starts_with('.')
+            && !key.ends_with('/')
+        {
+            return Self { root, key: key.into() };
+        }
         let mut segments = Vec::new();
         for segment in path.split('/') {
             match segment {

@@ -14,6 +14,7 @@ use super::graph::Graph;
 use super::ownership::{check_may_delete, check_not_shared, territory};
 use super::retention::{Expired, Retention};
 use crate::commit::{self, Decision, Operation};
+use crate::lock;
 use crate::metadata::{Edit, SnapshotId};
 use crate::state::State;
 use crate::table::IcebergTable;
@@ -29,7 +30,7 @@ pub(super) struct Planned {
 }
 
 /// The files that the other snapshots need, and those that only the expired ones do.
-struct Proof {
+pub(crate) struct Proof {
     expired: BTreeSet<SnapshotId>,
     kept: Reachable,
     freed: Reachable,
@@ -103,8 +104,9 @@ pub(super) async fn plan(
     plan.expected = change_of(&expired);
     if !options.keep_files {
         check_not_shared(table, None, context).await?;
-        let (mut garbage, foreign) =
-            Proof::new(state, &expired.snapshots, context).await?.garbage(state)?;
+        let proof = Proof::new(state, &expired.snapshots, context).await?;
+        let (mut garbage, foreign) = proof.garbage(state)?;
+        *lock(&table.last_proof) = Some(proof);
         if table.pointer.keeps_our_log() {
             garbage.extend(commit::superseded(state, log_from_ms(state, &expired))?.1);
         }
@@ -178,7 +180,9 @@ pub(super) async fn commit(
     planned: Planned,
     context: &Context,
 ) -> Result<Commit> {
-    let expiry = Arc::new(Expiry { planned, proof: Mutex::default() });
+    // Snapshots never change, and those that came since the plan are walked below.
+    let proof = Mutex::new(lock(&table.last_proof).take().filter(|_| !planned.keep_files));
+    let expiry = Arc::new(Expiry { planned, proof });
     let mut commit = commit::commit(table, expiry.clone(), context).await?;
     let (Commit::Committed(change), Some(mut proof)) =
         (&mut commit, expiry.proof.lock().await.take())

@@ -70,11 +70,9 @@ impl FileGraph for Graph {
             Index::List(summary) => {
                 self.add_manifests(ManifestList::parse(file, &summary)?, &mut links)?
             }
-            Index::Manifest(listed) => {
-                for entry in &state.cache.parse(file, &listed, &state.metadata)?.entries {
-                    links.file(state.paths.resolve(&entry.path)?, Some(entry.bytes));
-                }
-            }
+            Index::Manifest(listed) => state.cache.live_files(file, &listed, |path, bytes| {
+                state.paths.resolve(path).map(|file| links.file(file, bytes))
+            })?,
         }
         Ok(links)
     }

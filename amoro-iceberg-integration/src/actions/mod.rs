@@ -23,6 +23,7 @@ use amoro_api::{
 use amoro_optimizer::sweep::OrphanRules;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use expire_snapshots::Proof;
 pub(crate) use orphans::all_files;
 
 pub(crate) use properties::{DATA_FIELD, PROPERTIES};

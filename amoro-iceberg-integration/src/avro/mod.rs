@@ -15,16 +15,22 @@ fn cut() -> Error {
     Error::corrupt("it is cut short or damaged")
 }
 
-pub(crate) fn take_long(input: &mut &[u8]) -> Result<i64> {
+#[inline]
+fn next_long(input: &mut &[u8]) -> Option<i64> {
     let mut zigzag = 0u64;
-    for shift in (0..64).step_by(7) {
-        let byte = *input.split_off_first().ok_or_else(cut)?;
-        zigzag |= u64::from(byte & 0x7f) << shift;
+    for group in 0..10 {
+        let byte = *input.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f) << (7 * group);
         if byte < 0x80 {
-            return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
         }
     }
-    Err(cut())
+    None
+}
+
+#[inline]
+pub(crate) fn take_long(input: &mut &[u8]) -> Result<i64> {
+    next_long(input).ok_or_else(cut)
 }
 
 fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {

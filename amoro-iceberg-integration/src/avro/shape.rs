@@ -4,7 +4,7 @@ use std::sync::Arc;
 use amoro_api::{Error, Result};
 use serde_json::Value;
 
-use super::{Encoder, cut, take, take_blocks, take_bytes, take_long};
+use super::{Encoder, cut, next_long, take, take_blocks, take_bytes, take_long};
 
 /// Named types can be reused, so a small schema could stand for an enormous tree.
 const MAX_NODES: usize = 10_000;
@@ -119,25 +119,51 @@ impl Shape {
     /// Takes the next value, and returns its bytes.
     pub fn skip<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8]> {
         let start = *input;
-        match self {
-            Self::Null => Ok(()),
-            Self::Long => take_long(input).map(drop),
-            Self::Boolean
-            | Self::Float
-            | Self::Double
-            | Self::Text(_)
-            | Self::Bytes(_)
-            | Self::Fixed(..) => self.bytes(input).map(drop),
-            Self::Array(item) => take_blocks(input, |input| item.skip(input).map(drop)),
-            Self::Map(value) => {
-                take_blocks(input, |input| take_bytes(input).and(value.skip(input)).map(drop))
-            }
-            Self::Union(_) => self.resolve(input)?.skip(input).map(drop),
-            Self::Record(fields) => {
-                fields.iter().try_for_each(|field| field.shape.skip(input).map(drop))
-            }
-        }?;
+        self.pass(input).ok_or_else(cut)?;
         Ok(&start[..start.len() - input.len()])
+    }
+
+    /// Most of reading a manifest is passing over its metrics, so this builds no errors.
+    #[inline(always)]
+    fn pass(&self, input: &mut &[u8]) -> Option<()> {
+        let length = match self {
+            Self::Null => 0,
+            Self::Long => input.iter().take(10).position(|byte| *byte < 0x80)? + 1,
+            Self::Text(_) | Self::Bytes(_) => next_long(input)?.try_into().ok()?,
+            Self::Boolean => 1,
+            Self::Float => 4,
+            Self::Double => 8,
+            Self::Fixed(length, _) => *length,
+            _ => return self.pass_nested(input),
+        };
+        input.split_off(..length).map(drop)
+    }
+
+    fn pass_nested(&self, input: &mut &[u8]) -> Option<()> {
+        match self {
+            Self::Union(branches) => branches.get(next_long(input)? as usize)?.pass(input),
+            Self::Record(fields) => fields.iter().try_for_each(|field| field.shape.pass(input)),
+            Self::Array(item) | Self::Map(item) => loop {
+                let count = next_long(input)?;
+                if count < 0 {
+                    next_long(input)?;
+                }
+                match (count.unsigned_abs(), item.as_ref()) {
+                    (0, _) => return Some(()),
+                    (count, _) if count > input.len() as u64 => return None,
+                    (count, _) if matches!(self, Self::Map(_)) => {
+                        (0..count).try_for_each(|_| {
+                            Self::Text(Logical::None).pass(input).and_then(|()| item.pass(input))
+                        })?
+                    }
+                    (count, Self::Record(fields)) => (0..count).try_for_each(|_| {
+                        fields.iter().try_for_each(|field| field.shape.pass(input))
+                    })?,
+                    (count, _) => (0..count).try_for_each(|_| item.pass(input))?,
+                }
+            },
+            _ => None,
+        }
     }
 
     pub fn long(&self, input: &mut &[u8]) -> Result<Option<i64>> {

@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use bytes::Bytes;
 
 use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
-use super::{ADDED, DELETED, Entry, ManifestFile, Vector};
+use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, Vector};
 use crate::avro::{Container, Logical, Shape, take_long};
 use crate::metadata::Metadata;
 use crate::partition::Spec;
@@ -67,16 +67,7 @@ impl ManifestCache {
             entries.extend((status != DELETED).then(|| Arc::new(entry)));
             Ok(())
         })?;
-        // A file that was cut between two blocks still parses.
-        if let [Some(existing), Some(added), _] = listed.files
-            && (entries.len() as i64) < existing.saturating_add(added)
-        {
-            return Err(Error::corrupt(format!(
-                "it is cut short: it has {} of {} files",
-                entries.len(),
-                existing.saturating_add(added)
-            )));
-        }
+        check_count(listed, entries.len())?;
         let described = ManifestFile {
             length: file.len() as i64,
             spec_id: Some(spec.spec_id),
@@ -90,12 +81,72 @@ impl ManifestCache {
         Ok(Arc::new(Manifest { described, entries }))
     }
 
+    /// Gives `visit` the path and the size of each live file, and reads nothing else of it.
+    pub fn live_files(
+        &self,
+        file: &[u8],
+        listed: &ManifestFile,
+        mut visit: impl FnMut(&str, Option<u64>) -> Result<()>,
+    ) -> Result<()> {
+        let container = Container::open(file)?;
+        let (header, mut live) = (self.header(&container)?, 0);
+        container.records(|_, input| {
+            let (mut status, mut path, mut bytes) = (None, None, None);
+            for field in header.fields.iter() {
+                match field.id {
+                    0 => status = field.shape.long(input)?,
+                    DATA_FILE_ID => {
+                        for member in field.shape.fields(input)? {
+                            match member.id {
+                                100 => path = member.shape.bytes(input)?,
+                                104 => bytes = member.shape.long(input)?,
+                                _ => _ = member.shape.skip(input)?,
+                            }
+                        }
+                    }
+                    _ => _ = field.shape.skip(input)?,
+                }
+            }
+            match (
+                status,
+                path.and_then(|path| std::str::from_utf8(path).ok())
+                    .filter(|path| !path.is_empty()),
+            ) {
+                (Some(DELETED), _) => Ok(()),
+                (Some(EXISTING | ADDED), Some(path)) => {
+                    live += 1;
+                    visit(
+                        path,
+                        bytes
+                            .and_then(|bytes| u64::try_from(bytes).ok())
+                            .filter(|bytes| *bytes < 1 << 44),
+                    )
+                }
+                _ => Err(Error::corrupt("it is not a manifest")),
+            }
+        })?;
+        check_count(listed, live)
+    }
+
     fn header(&self, container: &Container<'_>) -> Result<Arc<Header>> {
         if let Some(header) = lock(&self.headers).get(container.raw_header) {
             return Ok(header.clone());
         }
         let header = Arc::new(Header::new(container)?);
         Ok(lock(&self.headers).entry(container.raw_header.to_vec()).or_insert(header).clone())
+    }
+}
+
+/// A file that was cut between two blocks still parses.
+fn check_count(listed: &ManifestFile, live: usize) -> Result<()> {
+    match listed.files[0]
+        .zip(listed.files[1])
+        .map(|(existing, added)| existing.saturating_add(added))
+    {
+        Some(count) if (live as i64) < count => {
+            Err(Error::corrupt(format!("it is cut short: it has {live} of {count} files")))
+        }
+        _ => Ok(()),
     }
 }
 

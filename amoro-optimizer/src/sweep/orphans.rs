@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use amoro_api::PropertyKind::{Flag, Integer, Minutes};
@@ -6,6 +6,8 @@ use amoro_api::units::format_time;
 use amoro_api::{
     Context, Error, Location, Moment, Property, RemoveOrphans, Result, Settings, StoredFile,
 };
+
+use foldhash::{HashMap, HashSet};
 
 use super::{Garbage, Reachable};
 
@@ -126,7 +128,7 @@ impl Listing {
         let (listed, unnamed): (Vec<_>, Vec<_>) =
             self.files.iter().partition(|file| reachable.contains(&file.location));
         let listed: HashSet<_> = listed.into_iter().map(|file| &file.location).collect();
-        let mut elsewhere = HashMap::<_, Vec<_>>::new();
+        let mut elsewhere = HashMap::<_, Vec<_>>::default();
         for file in reachable.files.keys().filter(|file| !listed.contains(file)) {
             elsewhere.entry(file.name()).or_default().push(file);
         }

@@ -1,9 +1,10 @@
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Location, Result};
 use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Garbage;
