@@ -9,10 +9,9 @@ use amoro_api::{
 use amoro_connectors::http::Request;
 use async_trait::async_trait;
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::Rest;
+use super::{Rest, identifier};
 use crate::catalog::{Head, IcebergCatalog, Neighbours, Pointer, Swap};
 use crate::commit::NextMetadata;
 use crate::lock;
@@ -131,7 +130,7 @@ impl Pointer for RestPointer {
     async fn swap(&self, base: &State, next: &NextMetadata, _: &Context) -> Swap {
         let (RestTable { rest, name, .. }, mut body) =
             (self.table.as_ref(), next.edit.to_request());
-        body["identifier"] = json!({"namespace": name.namespace(), "name": name.name()});
+        body["identifier"] = identifier(name);
         let token = lock(&self.table.vended).config.get("token").cloned();
         let response = match rest
             .session
