@@ -1,6 +1,7 @@
 """Maintains the same tables with amoro and with each peer, and prints how they compare."""
 
 import argparse
+import copy
 import json
 import os
 import shutil
@@ -33,6 +34,7 @@ from harness.lake import CATALOG, Lake, duck, postgres
 NO_COPY = "self-optimizing.rewrite.use-parquet-row-group-merge.enabled=false"
 PEERS = ["amoro-merge", "duckdb", "pyiceberg", "zamboni", "iceberg-compaction", "spark", "trino"]
 SORT_BY = "l_shipdate, l_partkey"
+PLUGIN_ROUNDS = 11
 
 
 @dataclass
@@ -152,9 +154,31 @@ def compare_sorts(lake: Lake) -> Results:
         return {tool: measure(tool, runner, lake, source) for tool, runner in runners.items()}
 
 
+def compare_plugin(lake: Lake, key: str, memory: int) -> Results:
+    """The two are close, so they take turns, and each counts with its median."""
+    source, bare, built = prepare(lake, key, 1), copy.copy(lake), Path(lake.command[0]).parent
+    bare.command = [
+        f"{built}/amoro-bare",
+        f"--plugin={built}/libamoro_iceberg.so",
+        *lake.command[1:],
+    ]
+    runners = {"amoro": amoro(lake, memory), "amoro-bare with the plugin": amoro(bare, memory)}
+    rounds = [
+        {tool: run_once(runner, lake, source, check=not turn) for tool, runner in runners.items()}
+        for turn in range(PLUGIN_ROUNDS)
+    ]
+    ordered = {
+        tool: sorted((runs[tool] for runs in rounds), key=lambda run: run.seconds)
+        for tool in runners
+    }
+    return {tool: runs[PLUGIN_ROUNDS // 2] for tool, runs in ordered.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", default="abcdsm", help="s is the sort, and m the metadata")
+    parser.add_argument(
+        "--cases", default="abcdsmp", help="s is the sort, m the metadata, and p the plugin"
+    )
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--scale", type=int, default=10, help="of amoro's second run; 1 for none")
     parser.add_argument("--memory", type=int, default=512, help="amoro's budget in MiB")
@@ -183,6 +207,8 @@ def main() -> None:
         others = (
             {f"(s) Sorting (a) by {SORT_BY}": compare_sorts(lake)} if "s" in arguments.cases else {}
         )
+        for key in CASES if "p" in arguments.cases else []:
+            others[f"(p) The plugin on ({key})"] = compare_plugin(lake, key, memory)
         if "m" in arguments.cases:
             others |= history.compare(lake, arguments.peers)
 

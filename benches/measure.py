@@ -78,6 +78,6 @@ def print_table(title: str, results: Results) -> None:
             print(f"| {tool} | {result} | | | | |")
         else:
             print(
-                f"| {tool} | {result.seconds:.2f} | {result.seconds / ours.seconds:.1f} "
+                f"| {tool} | {result.seconds:.2f} | {result.seconds / ours.seconds:.2f} "
                 f"| {result.output_files} | {result.output_bytes / MIB:.0f} | {result.peak_bytes / MIB:.0f} |"
             )

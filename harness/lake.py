@@ -54,6 +54,8 @@ class Client:
         config.write_text("\n".join([f"[catalogs.{CATALOG}]", *lines]))
         binary = os.environ.get("AMORO_BINARY", str(ROOT / "target" / profile / "amoro"))
         self.command = [binary, "--json", "--config", str(config)]
+        if plugin := os.environ.get("AMORO_PLUGIN"):
+            self.command += ["--plugin", plugin]
 
     def amoro(self, *arguments: object, succeeds: bool = True) -> Any:
         done = subprocess.run([*self.command, *map(str, arguments)], capture_output=True, text=True)

@@ -19,6 +19,7 @@ conda_packages() {
 command -v pg_ctl >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl' >/dev/null ||
     debian_packages postgresql
 [ -x /usr/bin/time ] || debian_packages time
+command -v valgrind >/dev/null || debian_packages valgrind
 
 [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
 export PATH="$tools/venv/bin:$PATH"

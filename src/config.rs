@@ -1,5 +1,5 @@
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use amoro_api::{CatalogConfig, Error, Properties, Result, did_you_mean};
@@ -15,6 +15,8 @@ pub struct Config {
     pub catalogs: Vec<CatalogConfig>,
     /// From `[storage]`, for [`ContextBuilder::storage_option`](crate::ContextBuilder::storage_option).
     pub storage: Properties,
+    /// From `plugins = [...]`. In a file that is [loaded](Self::load), they are relative to its folder.
+    pub plugins: Vec<PathBuf>,
 }
 
 // By hand, since storage options hold secrets.
@@ -45,9 +47,11 @@ impl Config {
             }
             _ => String::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it as that"),
         };
-        text.map_err(Error::invalid)
-            .and_then(|text| text.parse())
-            .map_err(|e| e.context(path.display()))
+        let config = text.map_err(Error::invalid).and_then(|text| text.parse::<Self>());
+        let mut config = config.map_err(|e| e.context(path.display()))?;
+        let folder = path.parent().unwrap_or(path);
+        config.plugins.iter_mut().for_each(|plugin| *plugin = folder.join(&plugin));
+        Ok(config)
     }
 }
 
@@ -69,6 +73,10 @@ impl FromStr for Config {
         for (key, value) in file {
             let catalogs = match (key.as_str(), value) {
                 ("catalogs", Value::Table(catalogs)) => catalogs,
+                ("plugins", files) => {
+                    config.plugins = plugins(files)?;
+                    continue;
+                }
                 ("storage", options @ Value::Table(_)) => {
                     flatten("", options, &mut config.storage)?;
                     continue;
@@ -76,10 +84,10 @@ impl FromStr for Config {
                 _ => {
                     let hint = did_you_mean(
                         &key,
-                        ["catalogs", "storage"].iter().filter(|known| **known != key),
+                        ["catalogs", "storage", "plugins"].iter().filter(|known| **known != key),
                     );
                     return Err(Error::invalid(format!(
-                        "unknown key `{key}`; the file holds [storage] and sections like [catalogs.NAME]{hint}"
+                        "unknown key `{key}`; the file holds `plugins`, [storage] and sections like [catalogs.NAME]{hint}"
                     )));
                 }
             };
@@ -91,6 +99,18 @@ impl FromStr for Config {
         }
         Ok(config)
     }
+}
+
+fn plugins(files: Value) -> Result<Vec<PathBuf>> {
+    let wrong =
+        || Error::invalid("`plugins` is a list of files, such as plugins = [\"libamoro_NAME.so\"]");
+    let files = if let Value::Array(files) = files { files } else { vec![files] };
+    files.iter().map(|file| file.as_str().map(from_home).ok_or_else(wrong)).collect()
+}
+
+fn from_home(path: &str) -> PathBuf {
+    let inside = path.strip_prefix("~/").zip(std::env::home_dir());
+    inside.map_or(path.into(), |(rest, home)| home.join(rest))
 }
 
 fn catalog(name: &str, entry: Value) -> Result<CatalogConfig> {
@@ -116,10 +136,8 @@ fn catalog(name: &str, entry: Value) -> Result<CatalogConfig> {
         })
     };
     let mut config = CatalogConfig::new(name, take("format")?, take("type")?);
-    if let (Some(warehouse), Some(home)) = (options.get_mut("warehouse"), std::env::home_dir())
-        && let Some(rest) = warehouse.strip_prefix("~/")
-    {
-        *warehouse = home.join(rest).to_string_lossy().into_owned();
+    if let Some(warehouse) = options.get_mut("warehouse") {
+        *warehouse = from_home(warehouse).to_string_lossy().into_owned();
     }
     (config.options, config.table_defaults) = (options, table_defaults);
     Ok(config)
@@ -138,6 +156,9 @@ fn flatten(key: &str, value: Value, out: &mut Properties) -> Result<()> {
         }
         _ if key.is_empty() => {
             return Err(Error::invalid("`table-defaults` is a section of keys and values"));
+        }
+        _ if key == "plugins" => {
+            return Err(Error::invalid("`plugins` belongs at the top, before any [section]"));
         }
         Value::Array(_) => {
             return Err(Error::invalid(format!("`{key}` takes one value, not a list")));

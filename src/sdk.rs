@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use amoro_api::{
@@ -48,9 +49,23 @@ impl Amoro {
         self
     }
 
-    /// Adds the catalogs of an `amoro.toml`. Its storage options are for the context.
-    pub fn with_config(self, config: Config) -> Self {
-        config.catalogs.into_iter().fold(self, Self::with_catalog)
+    /// Loads the formats of a shared library. It is trusted code: it runs in this process, with all of
+    /// its rights. A build without the feature `plugins` refuses.
+    #[cfg_attr(not(feature = "plugins"), allow(unused_mut))]
+    pub fn with_plugin(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        #[cfg(feature = "plugins")]
+        return self.registry.load_plugin(path).map(|_| self);
+        #[cfg(not(feature = "plugins"))]
+        Err(Error::unsupported(format!(
+            "cannot load {}: this build lacks the cargo feature `plugins`",
+            path.as_ref().display()
+        )))
+    }
+
+    /// Adds the plugins and the catalogs of an `amoro.toml`. Its storage options are for the context.
+    pub fn with_config(self, config: Config) -> Result<Self> {
+        let amoro = config.plugins.iter().try_fold(self, Self::with_plugin)?;
+        Ok(config.catalogs.into_iter().fold(amoro, Self::with_catalog))
     }
 
     /// The known formats.
@@ -99,9 +114,7 @@ impl Amoro {
                 None if !did_you_mean(table, self.catalogs.keys()).is_empty() => {
                     format!("there is no table at {location}, and {}", self.no_catalog(table))
                 }
-                None => {
-                    format!("there is no table at {location}{}", self.nearby_table(&location).await)
-                }
+                None => format!("there is no table at {location}{}", self.way_out(&location).await),
             }));
         };
         Ok(TableHandle::new(format.open_table(&location, options, context).await?, context.clone()))
@@ -154,9 +167,15 @@ impl Amoro {
         )
     }
 
-    async fn nearby_table(&self, location: &Location) -> String {
-        let folders = self.context.storage().list(&location.parent()).await.unwrap_or_default().1;
-        did_you_mean(location.name(), folders.iter().filter(|name| *name != location.name()))
+    async fn way_out(&self, location: &Location) -> String {
+        let storage = self.context.storage();
+        let (files, folders) = storage.list(&location.parent()).await.unwrap_or_default();
+        if !files.iter().chain(&folders).any(|name| name == location.name()) {
+            return did_you_mean(location.name(), folders);
+        }
+        let known: Vec<_> = self.registry.formats().iter().map(|format| format.name()).collect();
+        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+        format!(" in a known format ({known}); another format needs its plugin")
     }
 }
 

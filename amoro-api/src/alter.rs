@@ -96,7 +96,8 @@ impl Ref {
 }
 
 /// A change that [`Catalog::alter`](crate::Catalog::alter) makes. A namespace is its levels.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CatalogAlteration {
     /// Creates a namespace with these properties.

@@ -3,6 +3,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::table::unsupported;
 use crate::{
@@ -10,7 +11,8 @@ use crate::{
 };
 
 /// A table's name within a catalog.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct TableName {
     namespace: Vec<String>,
     name: String,
@@ -53,9 +55,23 @@ impl FromStr for TableName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut parts: Vec<_> = text.split('.').map(str::to_owned).collect();
+        text.split('.').map(str::to_owned).collect::<Vec<_>>().try_into()
+    }
+}
+
+/// From the levels of the namespace and then the name.
+impl TryFrom<Vec<String>> for TableName {
+    type Error = Error;
+
+    fn try_from(mut parts: Vec<String>) -> Result<Self> {
         let name = parts.pop().unwrap_or_default();
         Self::new(parts, name)
+    }
+}
+
+impl From<TableName> for Vec<String> {
+    fn from(table: TableName) -> Self {
+        [table.namespace, vec![table.name]].concat()
     }
 }
 
@@ -144,10 +160,7 @@ pub trait Catalog: Debug + Send + Sync {
 
     /// All namespaces at all depths, each as its levels, sorted.
     async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {
-        let tables = self.tables(context).await?;
-        let mut namespaces: Vec<_> = tables.into_iter().map(|table| table.namespace).collect();
-        namespaces.dedup();
-        Ok(namespaces)
+        Ok(namespaces_of(self.tables(context).await?))
     }
 
     /// A namespace's properties, with secret values hidden.
@@ -168,4 +181,10 @@ pub trait Catalog: Debug + Send + Sync {
     ) -> Result<Report> {
         Err(unsupported("changing catalogs"))
     }
+}
+
+pub(crate) fn namespaces_of(sorted: Vec<TableName>) -> Vec<Vec<String>> {
+    let mut namespaces: Vec<_> = sorted.into_iter().map(|table| table.namespace).collect();
+    namespaces.dedup();
+    namespaces
 }

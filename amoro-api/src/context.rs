@@ -3,10 +3,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use object_store::ObjectStore;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::turns::Turns;
 use crate::units::format_size;
 use crate::{Error, ErrorKind, Properties, Result, Storage, StorageAccess};
 
@@ -16,7 +18,8 @@ const MAX_THREADS: usize = 4096;
 const BLOCK: u64 = 4096;
 
 /// A step in long work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Progress {
     /// A plan is about to run, and will read this many more bytes.
@@ -36,15 +39,45 @@ pub enum Progress {
 pub struct Context {
     shared: Arc<Shared>,
     storage: Storage,
+    budget: Arc<dyn Budget>,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
 struct Shared {
-    pool: rayon::ThreadPool,
+    pool: Arc<rayon::ThreadPool>,
     memory: u64,
-    free_blocks: Arc<Semaphore>,
     spill_dir: PathBuf,
+}
+
+/// A share of a budget, given back when dropped.
+pub(crate) type Lease = Box<dyn fmt::Debug + Send + Sync>;
+
+/// Keeps count of a process's memory and threads. In a plugin, it asks the host.
+#[async_trait]
+pub(crate) trait Budget: Send + Sync {
+    /// Waits until `bytes` are free.
+    async fn reserve(&self, bytes: u64) -> Result<Lease>;
+
+    /// Calls `start` once no other pool's threads are at work.
+    fn with_turn(&self, pool: usize, start: Box<dyn FnOnce(Result<Lease>) + Send>);
+}
+
+struct OwnBudget {
+    free_blocks: Arc<Semaphore>,
+    turns: Arc<Turns>,
+}
+
+#[async_trait]
+impl Budget for OwnBudget {
+    async fn reserve(&self, bytes: u64) -> Result<Lease> {
+        let blocks = self.free_blocks.clone().acquire_many_owned((bytes / BLOCK) as u32);
+        Ok(Box::new(blocks.await.map_err(|_| cancelled())?))
+    }
+
+    fn with_turn(&self, pool: usize, start: Box<dyn FnOnce(Result<Lease>) + Send>) {
+        self.turns.take(pool, Box::new(|turn| start(Ok(Box::new(turn)))));
+    }
 }
 
 impl Context {
@@ -120,11 +153,8 @@ impl Context {
     /// Reserve once for a piece of work: waiting for more while holding some can deadlock.
     pub async fn reserve(&self, bytes: u64) -> Result<Reservation> {
         let bytes = bytes.min(self.shared.memory);
-        let blocks = self.shared.free_blocks.clone().acquire_many_owned((bytes / BLOCK) as u32);
-        match self.cancellation.run_until_cancelled(blocks).await {
-            Some(Ok(permit)) => Ok(Reservation { bytes, _permit: permit }),
-            _ => Err(cancelled()),
-        }
+        let lease = self.cancellation.run_until_cancelled(self.budget.reserve(bytes)).await;
+        Ok(Reservation { bytes, _lease: lease.ok_or_else(cancelled)?? })
     }
 
     /// Runs CPU work on the context's threads, off the async runtime. Rayon calls inside `work`
@@ -135,24 +165,65 @@ impl Context {
     ) -> Result<T> {
         self.check_cancelled()?;
         let (sender, receiver) = oneshot::channel();
-        let span = tracing::Span::current();
-        self.shared.pool.spawn_fifo(move || {
-            let result = catch_unwind(AssertUnwindSafe(|| span.in_scope(work)));
-            // Nobody listens if the caller's future was dropped.
-            let _ = sender.send(result.unwrap_or_else(|panic| Err(panicked(panic.as_ref()))));
-        });
+        let (span, pool) = (tracing::Span::current(), self.shared.pool.clone());
+        let start = move |turn: Result<Lease>| {
+            pool.spawn_fifo(move || {
+                let result = turn.and_then(|_turn| {
+                    let result = catch_unwind(AssertUnwindSafe(|| span.in_scope(work)));
+                    result.unwrap_or_else(|panic| Err(panicked(panic.as_ref())))
+                });
+                // Nobody listens if the caller's future was dropped.
+                let _ = sender.send(result);
+            });
+        };
+        self.budget.with_turn(0, Box::new(start));
         receiver.await.map_err(|_| Error::internal("a worker thread stopped"))?
     }
 }
 
-fn cancelled() -> Error {
+#[cfg(feature = "plugins")]
+impl Context {
+    /// A plugin's context, with the limits, the stores and the budget of its host.
+    pub(crate) fn hosted(
+        (pool, memory, spill_dir): (Arc<rayon::ThreadPool>, u64, PathBuf),
+        storage: Storage,
+        budget: Arc<dyn Budget>,
+        cancellation: CancellationToken,
+    ) -> Self {
+        let shared = Arc::new(Shared { pool, memory, spill_dir });
+        Self { shared, storage, budget, cancellation, on_progress: None }
+    }
+
+    pub(crate) fn budget(&self) -> &dyn Budget {
+        self.budget.as_ref()
+    }
+
+    pub(crate) fn cancellation(&self) -> &CancellationToken {
+        &self.cancellation
+    }
+}
+
+pub(crate) fn cancelled() -> Error {
     Error::new(ErrorKind::Cancelled, "cancelled")
 }
 
-fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
+pub(crate) fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
+}
+
+fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
+    let text = panic_text(panic);
     Error::corrupt(format!("a decoder gave up, most likely on a damaged file ({text})"))
+}
+
+pub(crate) fn start_pool(threads: usize) -> Result<Arc<rayon::ThreadPool>> {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(8 << 20)
+        .thread_name(|index| format!("amoro-{index}"))
+        .build();
+    pool.map(Arc::new).map_err(|e| Error::internal("cannot start worker threads").with_source(e))
 }
 
 impl fmt::Debug for Context {
@@ -168,7 +239,7 @@ impl fmt::Debug for Context {
 #[derive(Debug)]
 pub struct Reservation {
     bytes: u64,
-    _permit: OwnedSemaphorePermit,
+    _lease: Lease,
 }
 
 impl Reservation {
@@ -242,20 +313,11 @@ impl ContextBuilder {
             )));
         }
         let memory = memory.min(u64::from(u32::MAX) * BLOCK);
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .stack_size(8 << 20)
-            .thread_name(|index| format!("amoro-{index}"))
-            .build()
-            .map_err(|e| Error::internal("cannot start worker threads").with_source(e))?;
-        let shared = Shared {
-            pool,
-            memory,
-            free_blocks: Arc::new(Semaphore::new((memory / BLOCK) as usize)),
-            spill_dir: self.spill_dir.unwrap_or_else(std::env::temp_dir),
-        };
+        let spill_dir = self.spill_dir.unwrap_or_else(std::env::temp_dir);
+        let free_blocks = Arc::new(Semaphore::new((memory / BLOCK) as usize));
         Ok(Context {
-            shared: Arc::new(shared),
+            shared: Arc::new(Shared { pool: start_pool(threads)?, memory, spill_dir }),
+            budget: Arc::new(OwnBudget { free_blocks, turns: Arc::default() }),
             storage: Storage::new(self.stores, self.storage_options)?,
             cancellation: CancellationToken::new(),
             on_progress: None,

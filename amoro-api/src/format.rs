@@ -6,10 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::table::unsupported;
-use crate::{
-    Catalog, CatalogConfig, Context, Error, Location, Properties, Result, Table, WriteMode,
-    did_you_mean,
-};
+use crate::{Catalog, CatalogConfig, Context, Location, Properties, Result, Table, WriteMode};
 
 /// A table format.
 #[async_trait]
@@ -78,7 +75,8 @@ pub struct Capabilities {
 }
 
 /// How to open a table.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 #[must_use]
 pub struct OpenOptions {
@@ -190,58 +188,5 @@ impl NewTable {
     pub fn with_dry_run(mut self, dry_run: bool) -> Self {
         self.dry_run = dry_run;
         self
-    }
-}
-
-/// The formats that a program knows.
-#[derive(Debug, Clone, Default)]
-pub struct Registry {
-    formats: Vec<Arc<dyn Format>>,
-}
-
-impl Registry {
-    /// No formats.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds a format, in place of any with the same name.
-    pub fn register(&mut self, format: Arc<dyn Format>) {
-        self.formats.retain(|known| known.name() != format.name());
-        self.formats.push(format);
-    }
-
-    /// All formats, in the order of registering.
-    pub fn formats(&self) -> &[Arc<dyn Format>] {
-        &self.formats
-    }
-
-    /// The format with this name, in any case.
-    pub fn get(&self, name: &str) -> Result<&Arc<dyn Format>> {
-        self.formats.iter().find(|format| format.name().eq_ignore_ascii_case(name)).ok_or_else(
-            || {
-                let names: Vec<_> = self.formats.iter().map(|format| format.name()).collect();
-                let hint = did_you_mean(name, &names);
-                Error::invalid(format!(
-                    "unknown format `{name}` (this build has: {}){hint}",
-                    names.join(", ")
-                ))
-            },
-        )
-    }
-
-    /// The format of the table at `location`. The last registered is asked first, so a format that
-    /// stands on another can claim its own tables.
-    pub async fn detect(
-        &self,
-        location: &Location,
-        context: &Context,
-    ) -> Result<Option<&Arc<dyn Format>>> {
-        for format in self.formats.iter().rev() {
-            if format.detect(location, context).await? {
-                return Ok(Some(format));
-            }
-        }
-        Ok(None)
     }
 }

@@ -4,6 +4,7 @@ use crate::OptimizeMode;
 
 /// The state of a table's files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Health {
     /// From 0 to 100, the mean of the partitions' scores.
@@ -34,6 +35,7 @@ pub struct Health {
 
 /// One bar of the histogram of file sizes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct SizeClass {
     /// The largest size in the class; `None` for the last.
@@ -46,6 +48,7 @@ pub struct SizeClass {
 
 /// The state of one partition.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct PartitionHealth {
     /// As in [`FileInfo::partition`](crate::FileInfo::partition).

@@ -15,35 +15,48 @@ mod maintain;
 mod model;
 mod moment;
 mod plan;
+#[cfg(feature = "plugins")]
+#[doc(hidden)]
+pub mod plugin;
+mod registry;
 mod report;
 mod rows;
 mod run;
 mod settings;
 mod storage;
 mod table;
+mod turns;
 pub mod units;
 
 pub use action::{
-    Action, CreateTags, ExpireData, ExpireSnapshots, Optimize, OptimizeMode, Order,
+    Action, CreateTags, CustomAction, ExpireData, ExpireSnapshots, Optimize, OptimizeMode, Order,
     RemoveDanglingDeletes, RemoveOrphans, RewriteManifests,
 };
 pub use alter::{Alteration, CatalogAlteration, Ref, RefKind};
 pub use catalog::{Catalog, CatalogConfig, TableName};
 pub use context::{Context, ContextBuilder, Progress, Reservation};
 pub use error::{Error, ErrorKind, Result, did_you_mean};
-pub use format::{Capabilities, Format, NewTable, OpenOptions, Registry};
+pub use format::{Capabilities, Format, NewTable, OpenOptions};
 pub use health::{Health, PartitionHealth, SizeClass};
 pub use maintain::{Maintenance, Schedule, maintain};
 pub use model::{FileInfo, FileKind, Snapshot, TableInfo};
 pub use moment::Moment;
 pub use plan::{Change, Cleanup, Commit, Plan, Task, TaskOutput, TaskSummary, Work};
+pub use registry::Registry;
 pub use report::{Failure, Outcome, Report};
 pub use rows::{Rows, ScanOptions, WriteMode, WriteOptions};
 pub use run::{RunOptions, run};
-pub use settings::{Origin, Properties, Property, PropertyKind, Setting, Settings};
+pub use settings::{
+    Origin, Properties, Property, PropertyKind, Setting, Settings, without_secrets,
+};
 #[cfg(feature = "s3")]
 pub use storage::aws;
 pub use storage::{CredentialVendor, LocalStore, Location, Storage, StorageAccess, StoredFile};
 pub use table::Table;
+
+/// Our locks guard values that are changed in one step, so a panic cannot leave them torn.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 pub use {arrow_array, arrow_schema, async_trait::async_trait, object_store};

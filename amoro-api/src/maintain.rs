@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Action, Context, Report, RunOptions, Table, run};
 
 /// What a table's properties call for.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Schedule {
     /// In the order in which to run them.

@@ -70,6 +70,7 @@ pub struct Snapshot {
     /// The format's own word for the change, such as `append` or `replace`.
     pub operation: String,
     /// What the writer recorded about the change.
+    #[serde(default)]
     pub summary: Properties,
 }
 
@@ -123,6 +124,7 @@ pub struct FileInfo {
     /// Its records, before any deletes.
     pub records: u64,
     /// Such as `day=2024-05-01/region=eu`; empty if unpartitioned.
+    #[serde(default)]
     pub partition: String,
     /// Its bucket, file group or tree node.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -93,6 +93,13 @@ impl Property {
         })
     }
 
+    /// Checks the settings of one call, where an unknown key can only be a mistake.
+    pub fn check_all(known: &[Property], settings: &Properties) -> Result<()> {
+        settings
+            .iter()
+            .try_for_each(|(key, value)| Self::find(known, key)?.normalize(value).map(drop))
+    }
+
     /// Checks `value` and spells it as other engines need it, such as `1024` for `1KiB`.
     pub fn normalize(&self, value: &str) -> Result<String> {
         if self.kind == PropertyKind::Size
@@ -210,6 +217,13 @@ impl Settings {
         self.get(property).parse(minutes)
     }
 
+    /// A property of kind [`PropertyKind::Flag`] that only holds if the table itself does not switch it off.
+    pub fn flag_unless_vetoed(&self, property: &Property) -> Result<bool> {
+        let own = self.layers.iter().filter(|(origin, _)| *origin == Origin::Table);
+        let set = own.filter_map(|(_, layer)| layer.get(property.key));
+        Ok(set.map(|value| flag(value)).all(|on| on.unwrap_or(false)) && self.flag(property)?)
+    }
+
     /// Whether any layer sets the property.
     pub fn is_set(&self, property: &Property) -> bool {
         self.get(property).origin != Origin::Default
@@ -227,6 +241,31 @@ impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings").finish_non_exhaustive()
     }
+}
+
+/// Hides the values of properties that look like credentials.
+pub fn without_secrets(properties: &Properties) -> Properties {
+    const MARKS: [&str; 8] = [
+        "secret",
+        "password",
+        "passwd",
+        "token",
+        "credential",
+        "access-key",
+        "account.key",
+        "private",
+    ];
+    let shown = |(key, value): (&String, &String)| {
+        let (lower_key, has_login) = (
+            key.to_lowercase(),
+            value.contains("://") && (value.contains('@') || value.contains("password=")),
+        );
+        let is_secret = has_login
+            || lower_key.ends_with("key")
+            || MARKS.iter().any(|mark| lower_key.contains(mark));
+        (key.clone(), if is_secret { "***".into() } else { value.clone() })
+    };
+    properties.iter().map(shown).collect()
 }
 
 fn size(text: &str) -> Result<u64> {

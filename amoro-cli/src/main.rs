@@ -59,8 +59,16 @@ fn main() -> ExitCode {
 
 /// Returns whether the command succeeded.
 async fn run(global: &Global, command: Command, printer: &Printer) -> Result<bool> {
-    let config = config(global)?;
-    let amoro = Amoro::with_context(context(global, &config)?).with_config(config);
+    let mut config = config(global)?;
+    let mut amoro = Amoro::with_context(context(global, &config)?);
+    // The kit tries a plugin whether or not this build has a format of the same name.
+    #[cfg(feature = "plugins")]
+    if matches!(command, Command::Conformance(_)) {
+        amoro = amoro.with_registry(amoro::Registry::new());
+        config.plugins.retain(|_| global.plugin.is_empty());
+    }
+    config.plugins.extend(global.plugin.iter().cloned());
+    amoro = amoro.with_config(config)?;
     cancel_on_signal(amoro.context().clone())?;
     commands::run(&amoro, global, command, printer).await
 }
@@ -91,7 +99,16 @@ fn context(global: &Global, config: &Config) -> Result<Context> {
 fn config(global: &Global) -> Result<Config> {
     match &global.config {
         Some(path) => Config::load(path),
-        None if std::path::Path::new(DEFAULT_CONFIG).exists() => Config::load(DEFAULT_CONFIG),
+        None if std::path::Path::new(DEFAULT_CONFIG).exists() => {
+            let config = Config::load(DEFAULT_CONFIG)?;
+            // Standing in a folder must never be enough to run the code in it.
+            if !config.plugins.is_empty() {
+                return Err(Error::invalid(format!(
+                    "./{DEFAULT_CONFIG} names plugins, which are code; if you trust it, give --config {DEFAULT_CONFIG} or set AMORO_CONFIG"
+                )));
+            }
+            Ok(config)
+        }
         None => Ok(Config::default()),
     }
 }

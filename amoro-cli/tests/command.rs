@@ -264,3 +264,53 @@ fn h17_the_zone_of_the_process_moves_no_cut_off() {
         assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["files_removed"], 2);
     }
 }
+
+#[cfg(feature = "plugins")]
+#[test]
+fn plugins_load_only_when_they_are_named() {
+    let folder = Folder(tempfile::tempdir().unwrap());
+    let (root, here) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), folder.0.path());
+    std::fs::create_dir(here.join("etc")).unwrap();
+    let mut cc = Command::new("cc");
+    cc.current_dir(root).args([
+        "-shared",
+        "-fPIC",
+        "-Iamoro-api/include",
+        "examples/lines/lines.c",
+        "-o",
+    ]);
+    assert!(cc.arg(here.join("etc/lines.so")).status().unwrap().success());
+    std::fs::write(here.join("notes.txt"), "one\n").unwrap();
+    std::fs::write(here.join("etc/amoro.toml"), "plugins = ['lines.so']").unwrap();
+    let refusal = |line| String::from_utf8(folder.run(line).stderr).unwrap();
+
+    assert!(refusal("scan notes.txt").contains("another format needs its plugin"));
+    for flags in [
+        "--plugin etc/lines.so",
+        "--config etc/amoro.toml",
+        "--config etc/amoro.toml --plugin etc/lines.so",
+    ] {
+        assert_eq!(
+            folder.json(&format!("scan notes.txt {flags}")),
+            json!([{"number": 1, "text": "one"}])
+        );
+        let formats = folder.json(&format!("formats {flags}"));
+        assert!(
+            formats.as_array().unwrap().last().unwrap()["source"]
+                .as_str()
+                .unwrap()
+                .ends_with("/etc/lines.so")
+        );
+    }
+    assert!(
+        refusal("run notes.txt vacuum --plugin etc/lines.so").contains("does not support vacuum")
+    );
+    let tried = folder
+        .json("conformance --plugin etc/lines.so --sample notes.txt --check reading --check death");
+    assert_eq!([&tried[0]["verdict"], &tried[1]["verdict"]], ["passed", "skipped"]);
+    let failure = refusal("conformance --plugin etc/lines.so --sample etc --seed 3");
+    assert!(failure.contains("--sample etc --check reading --seed 3"), "{failure}");
+
+    std::fs::write(here.join("amoro.toml"), "plugins = ['etc/lines.so']").unwrap();
+    assert!(refusal("formats").contains("if you trust it, give --config"));
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use amoro_api::{Error, Order, Result};
 use amoro_optimizer::fields::{field_id, path_to};
-use amoro_optimizer::{RowOrder, SortTerms};
+use amoro_optimizer::{RowOrder, SortTerms, split_sort_term};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Fields, SortOptions};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::metadata::Metadata;
 use crate::partition::{BoundSpec, Spec, SpecField};
 use crate::schema::{Columns, all_fields};
 
-const MAX_Z_COLUMNS: usize = 16;
+const MAX_Z_COLUMNS: usize = RowOrder::MAX_Z_COLUMNS;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,24 +36,9 @@ pub(crate) struct SortField {
 
 impl SortField {
     fn parse(term: &str, columns: &Columns) -> Result<Self> {
-        let mut rest = term.trim();
-        // A column's own name may end in one of these words.
-        let mut take = |word: &str| {
-            let found =
-                rest.rsplit_once(char::is_whitespace).filter(|_| columns.find(rest).is_err());
-            found
-                .filter(|(_, last)| last.eq_ignore_ascii_case(word))
-                .map(|(before, _)| rest = before.trim_end())
-                .is_some()
-        };
-        let nulls = ["first", "last"].into_iter().find(|word| take(word));
-        if nulls.is_some() && !take("nulls") {
-            return Err(Error::invalid(format!(
-                "`{term}` is not a sort term such as `ts DESC NULLS LAST`"
-            )));
-        }
-        let direction = ["desc", "asc"].into_iter().find(|word| take(word)).unwrap_or("asc");
-        let nulls = nulls.unwrap_or(if direction == "asc" { "first" } else { "last" });
+        let (rest, how) = split_sort_term(term, |name| columns.find(name).is_ok())?;
+        let direction = if how.descending { "desc" } else { "asc" };
+        let nulls = if how.nulls_first { "first" } else { "last" };
         let SpecField { transform, source_id, .. } = columns.spec_field(rest, 0)?;
         Ok(Self {
             transform,

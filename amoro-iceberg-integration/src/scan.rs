@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use amoro_api::Location;
-use amoro_api::{Context, Error, RefKind, Result, Rows, ScanOptions, did_you_mean};
-use amoro_optimizer::{DeleteFile, DeleteKind, Filter, Inputs};
-use arrow_schema::{Schema, SchemaRef};
+use amoro_api::{Context, RefKind, Result, Rows, ScanOptions};
+use amoro_optimizer::{DeleteFile, DeleteKind, Filter, Inputs, fields};
+use arrow_schema::Schema;
 
 use crate::inputs::{FileSet, ReadRules};
 use crate::schema::lineage_fields;
@@ -38,7 +38,7 @@ pub(crate) async fn scan(state: State, options: &ScanOptions, context: &Context)
     let schema = options
         .columns
         .as_deref()
-        .map_or(Ok(table.arrow.clone()), |names| select_columns(&all, names))?;
+        .map_or(Ok(table.arrow.clone()), |names| fields::select(&all, names))?;
     table.check_supported(schema.fields())?;
     filter.iter().try_for_each(|filter| table.check_supported(filter.columns()))?;
     let projection = ReadRules::new(metadata)?.projection(schema.clone());
@@ -74,14 +74,4 @@ fn place(file: &DeleteFile) -> (&Location, Option<u64>) {
         &file.location,
         if let DeleteKind::Vector(_, range) = &file.kind { Some(range.start) } else { None },
     )
-}
-
-fn select_columns(schema: &SchemaRef, names: &[String]) -> Result<SchemaRef> {
-    let find = |name: &String| {
-        schema.fields().find(name).map(|(_, field)| field.clone()).ok_or_else(|| {
-            let hint = did_you_mean(name, schema.fields().iter().map(|field| field.name()));
-            Error::invalid(format!("the table has no column `{name}`{hint}"))
-        })
-    };
-    Ok(Arc::new(Schema::new(names.iter().map(find).collect::<Result<Vec<_>>>()?)))
 }

@@ -54,7 +54,7 @@ pub(crate) const PREVIOUS_VERSIONS: Property =
     Property::new("write.metadata.previous-versions-max", Integer, "100");
 pub(crate) const DELETE_OLD_METADATA: Property =
     Property::new("write.metadata.delete-after-commit.enabled", Flag, "false");
-pub(crate) const GC_ENABLED: Property = Property::new("gc.enabled", Flag, "true");
+pub(crate) const GC_ENABLED: Property = amoro_optimizer::sweep::GC_ENABLED;
 pub(crate) const MANIFEST_SIZE: Property =
     Property::new("commit.manifest.target-size-bytes", Size, "8388608");
 pub(crate) const COMMIT_RETRIES: Property =
@@ -114,9 +114,7 @@ fn cleanup_keys() -> impl Iterator<Item = &'static str> {
 
 /// Checks settings for one call, where an unknown key can only be a mistake.
 pub(crate) fn check_overrides(overrides: &Properties) -> Result<()> {
-    overrides
-        .iter()
-        .try_for_each(|(key, value)| Property::find(&known(), key)?.normalize(value).map(drop))
+    Property::check_all(&known(), overrides)
 }
 
 /// The properties whose keys end in a column's name.
@@ -172,31 +170,6 @@ pub(crate) fn check_format(settings: &Settings, way_out: &str) -> Result<()> {
         "the table asks for {} files ({key}), and only Parquet can be written; {way_out}",
         value.to_uppercase()
     )))
-}
-
-/// Hides the values of properties that look like credentials.
-pub(crate) fn without_secrets(properties: &Properties) -> Properties {
-    const MARKS: [&str; 8] = [
-        "secret",
-        "password",
-        "passwd",
-        "token",
-        "credential",
-        "access-key",
-        "account.key",
-        "private",
-    ];
-    let shown = |(key, value): (&String, &String)| {
-        let (lower_key, has_login) = (
-            key.to_lowercase(),
-            value.contains("://") && (value.contains('@') || value.contains("password=")),
-        );
-        let is_secret = has_login
-            || lower_key.ends_with("key")
-            || MARKS.iter().any(|mark| lower_key.contains(mark));
-        (key.clone(), if is_secret { "***".into() } else { value.clone() })
-    };
-    properties.iter().map(shown).collect()
 }
 
 /// What a manifest records of a column.

@@ -91,9 +91,7 @@ impl State {
 
     /// False if the table does not own its files. No other setting overrules its own `false`.
     pub fn may_delete(&self) -> Result<bool> {
-        let own = self.metadata.properties.get(GC_ENABLED.key());
-        Ok(own.is_none_or(|value| value.eq_ignore_ascii_case("true"))
-            && self.settings.flag(&GC_ENABLED)?)
+        self.settings.flag_unless_vetoed(&GC_ENABLED)
     }
 
     pub async fn manifest_list(

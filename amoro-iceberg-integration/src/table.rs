@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use amoro_api::{
     Action, Alteration, Commit, Context, ErrorKind, FileInfo, Moment, OpenOptions, Plan,
     Properties, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
-    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
+    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions, without_secrets,
 };
 use amoro_optimizer::fields::field_id;
 use async_trait::async_trait;
@@ -143,7 +143,7 @@ impl Table for IcebergTable {
         info.key = schema.identifier_ids.iter().filter_map(name_of).collect();
         info.partitioning = metadata.default_spec.expressions();
         info.sort_order = metadata.sort_order.terms(schema.arrow.fields());
-        info.properties = settings::without_secrets(&metadata.properties);
+        info.properties = without_secrets(&metadata.properties);
         info.settings = settings::effective(&state.settings);
         info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
         let (index, policy) =
@@ -159,7 +159,7 @@ impl Table for IcebergTable {
         let mut records: Vec<_> = state.metadata.snapshots.iter().collect();
         records.sort_by_key(|record| (record.sequence_number.unwrap_or(0), record.timestamp_ms));
         let snapshots = records.into_iter().map(|record| {
-            let mut summary = settings::without_secrets(&record.summary);
+            let mut summary = without_secrets(&record.summary);
             let operation = summary.remove("operation").unwrap_or_else(|| "unknown".into());
             let mut snapshot =
                 Snapshot::new(record.snapshot_id.to_string(), record.timestamp_ms, operation);

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Commit, Context, Error, FileKind, Outcome, Report, Result, Rows, Work, WriteMode, WriteOptions,
+    Commit, Context, Error, FileKind, Report, Result, Rows, Work, WriteMode, WriteOptions,
 };
 use amoro_optimizer::fields::{field_id, path_to};
-use amoro_optimizer::{conform_by_name, ingest};
-use arrow_array::RecordBatch;
-use arrow_schema::{DataType, FieldRef, Fields, Schema, SchemaRef};
-use futures::{StreamExt, TryStreamExt};
+use amoro_optimizer::{fit_keys, fit_rows, ingest, rehearse};
+
+use arrow_schema::{DataType, FieldRef, Fields, Schema};
 
 use crate::commit::{Decision, Operation, Update, commit};
 use crate::manifest::NewFile;
@@ -55,22 +54,14 @@ pub(crate) async fn write(
         )?);
     }
 
-    let mut rows = conform(
-        rows,
-        if mode == WriteMode::Delete { &key } else { schema },
-        mode,
-        metadata,
-        context,
-    )?;
-    let mut report = Report::default();
+    let rows = match mode {
+        WriteMode::Delete => fit_keys(rows, &key, context)?,
+        _ => fit_rows(rows, schema, metadata.schema.write_defaults.clone(), context)?,
+    };
     if options.dry_run {
-        while let Some(batch) = rows.try_next().await? {
-            report.work.rows_read += batch.num_rows() as u64;
-        }
-        report.outcome =
-            if report.work.rows_read > 0 { Outcome::Planned } else { Outcome::NothingToDo };
-        return Ok(report);
+        return rehearse(rows).await;
     }
+    let mut report = Report::default();
     let key_paths = || {
         Arc::new(Schema::new(
             key_ids.iter().filter_map(|id| path_to(schema.fields(), *id)).collect::<Vec<_>>(),
@@ -108,50 +99,6 @@ pub(crate) async fn write(
     }
     report.record_commit(result?, work);
     Ok(report)
-}
-
-/// Fits each batch to `schema`, and refuses columns that cannot fit before anything is written.
-fn conform(
-    rows: Rows,
-    schema: &SchemaRef,
-    mode: WriteMode,
-    metadata: &Metadata,
-    context: &Context,
-) -> Result<Rows> {
-    let (given, table_schema) = (rows.schema().clone(), metadata.schema.clone());
-    let is_wanted =
-        |name: &str| schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name));
-    let columns: Vec<_> = (0..given.fields().len())
-        .filter(|at| mode != WriteMode::Delete || is_wanted(given.field(*at).name()))
-        .collect();
-    let is_given = |field: &&FieldRef| {
-        given.fields().iter().any(|given| given.name().eq_ignore_ascii_case(field.name()))
-    };
-    let has_default = |field: &&FieldRef| {
-        mode != WriteMode::Delete
-            && field_id(field).is_some_and(|id| table_schema.write_defaults.contains_key(&id))
-    };
-    if let Some(missing) = schema
-        .fields()
-        .iter()
-        .find(|field| !field.is_nullable() && !is_given(field) && !has_default(field))
-    {
-        return Err(Error::invalid(format!(
-            "the rows lack the required column `{}`",
-            missing.name()
-        )));
-    }
-    let target = schema.clone();
-    let fit = Arc::new(move |batch: RecordBatch| {
-        conform_by_name(&batch.project(&columns)?, &target, &table_schema.write_defaults)
-    });
-    fit(RecordBatch::new_empty(given))?;
-    let context = context.clone();
-    let batches = rows.then(move |batch| {
-        let (fit, context) = (fit.clone(), context.clone());
-        async move { context.compute(move || fit(batch?)).await }
-    });
-    Ok(Rows::new(schema.clone(), batches))
 }
 
 /// `fields` with all but the fields `ids`, and the structs around them, cut away.

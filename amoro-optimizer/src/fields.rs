@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use amoro_api::{Error, Result, did_you_mean};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::NullBuffer;
-use arrow_schema::{DataType, Field, FieldRef, Fields};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
+const MAX_DEPTH: usize = 32;
 
 /// The field's id, if it has one.
 pub fn field_id(field: &Field) -> Option<i32> {
@@ -83,4 +85,93 @@ pub fn values_of(fields: &Fields, columns: &[ArrayRef], id: i32) -> Option<Array
         }
         _ => None,
     })
+}
+
+/// The top-level columns with these names, in that order.
+pub fn select<S: AsRef<str>>(schema: &Schema, names: &[S]) -> Result<SchemaRef> {
+    let find = |name: &S| {
+        let name = name.as_ref();
+        schema.fields().find(name).map(|(_, field)| field.clone()).ok_or_else(|| {
+            let hint = did_you_mean(name, schema.fields().iter().map(|field| field.name()));
+            Error::invalid(format!("the table has no column `{name}`{hint}"))
+        })
+    };
+    Ok(Arc::new(Schema::new(names.iter().map(find).collect::<Result<Vec<_>>>()?)))
+}
+
+/// A user's columns with fresh ids from 0, each in the nearest type that can be written.
+pub fn storable(schema: &Schema) -> Result<SchemaRef> {
+    Ok(Arc::new(Schema::new(storable_members(schema.fields(), &mut (0..), 0)?)))
+}
+
+type Ids = std::ops::RangeFrom<i32>;
+
+fn storable_members(fields: &Fields, ids: &mut Ids, depth: usize) -> Result<Fields> {
+    let mut names = std::collections::HashSet::new();
+    if let Some(twice) = fields.iter().find(|field| !names.insert(field.name())) {
+        return Err(Error::invalid(format!("two columns are named `{}`", twice.name())));
+    }
+    if fields.is_empty() {
+        return Err(Error::invalid("a table or a struct needs at least one column"));
+    }
+    let member = |field: &FieldRef| {
+        let stored = storable_field(field, field.name(), ids, depth);
+        stored.map_err(|e| e.context(format!("column `{}`", field.name())))
+    };
+    fields.iter().map(member).collect()
+}
+
+fn storable_field(field: &Field, name: &str, ids: &mut Ids, depth: usize) -> Result<Field> {
+    use DataType::*;
+    if depth > MAX_DEPTH {
+        return Err(Error::invalid(format!("it is nested deeper than {MAX_DEPTH} levels")));
+    }
+    if let Dictionary(_, values) = field.data_type() {
+        return storable_field(
+            &field.clone().with_data_type(*values.clone()),
+            name,
+            ids,
+            depth + 1,
+        );
+    }
+    let (id, parts) = (ids.next().unwrap_or_default(), children(field));
+    let mut part = |at: usize, name| storable_field(&parts[at], name, ids, depth + 1);
+    let data_type = match field.data_type() {
+        Struct(members) => Struct(storable_members(members, ids, depth + 1)?),
+        Map(..) => map_of(part(0, "key")?, part(1, "value")?),
+        _ if !parts.is_empty() => List(part(0, "element")?.into()),
+        Int8 | Int16 | UInt8 | UInt16 => Int32,
+        UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Float16 => Float32,
+        Decimal32(digits, scale)
+        | Decimal64(digits, scale)
+        | Decimal128(digits, scale)
+        | Decimal256(digits, scale)
+            if *digits <= 38 && *scale >= 0 =>
+        {
+            Decimal128(*digits, *scale)
+        }
+        Date64 => Date32,
+        Time32(_) => Time64(TimeUnit::Microsecond),
+        Timestamp(unit, zone) => {
+            Timestamp((*unit).max(TimeUnit::Millisecond), zone.as_ref().map(|_| "UTC".into()))
+        }
+        LargeUtf8 | Utf8View => Utf8,
+        LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
+        plain @ (Boolean | Int32 | Int64 | Float32 | Float64 | Date32 | Time64(_) | Utf8
+        | Binary) => plain.clone(),
+        other => {
+            return Err(Error::invalid(format!(
+                "the type {other} cannot be stored; cast it first"
+            )));
+        }
+    };
+    Ok(with_field_id(Field::new(name, data_type, field.is_nullable()), id))
+}
+
+/// The type of a map, as Parquet names its parts.
+pub fn map_of(key: Field, value: Field) -> DataType {
+    let pair = vec![key.with_nullable(false), value];
+    DataType::Map(Field::new_struct("key_value", pair, false).into(), false)
 }

@@ -3,7 +3,8 @@
 //!
 //! A format describes its files as [`Inputs`] and an [`Output`], and calls [`rewrite`],
 //! [`fold_deletes`], [`scan`] or [`ingest`]. A [`Policy`] says which files are worth the work, and
-//! [`sweep`] which may be deleted.
+//! [`sweep`] which may be deleted. A format that only lists its files gets all of that from
+//! [`versioned`].
 
 mod checksum;
 mod conform;
@@ -14,6 +15,7 @@ mod filter;
 mod fold;
 mod health;
 mod ingest;
+mod intake;
 mod job;
 mod layout;
 mod page;
@@ -26,6 +28,7 @@ mod select;
 mod sort;
 mod spill;
 pub mod sweep;
+pub mod versioned;
 mod write;
 
 pub use conform::conform_by_name;
@@ -33,6 +36,7 @@ pub use deletes::DeletionVector;
 pub use filter::{ColumnRange, Filter};
 pub use fold::{deletion_vectors, fold_deletes};
 pub use ingest::ingest;
+pub use intake::{fit_keys, fit_rows, rehearse};
 pub use layout::{BloomFilter, ParquetOptions};
 pub use page::codec::Codec;
 pub use policy::{
@@ -46,7 +50,7 @@ pub use rewrite::{Written, rewrite};
 pub use scalar::{Float, Scalar};
 pub use scan::scan;
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
-pub use sort::{RowOrder, SortTerms};
+pub use sort::{ColumnOrder, RowOrder, SortTerms, split_sort_term};
 pub use write::{ColumnMetrics, Output, Placement, WrittenFile};
 
 /// A panic under a lock ends its whole job, so the state that it leaves is never used.

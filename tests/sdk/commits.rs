@@ -1,17 +1,15 @@
-//! Races, lost answers, partial commits and death at any step.
+//! Iceberg's conflicts, lost answers and partial commits. The general cases are in the conformance kit.
 
 use std::io::ErrorKind::{AlreadyExists, PermissionDenied, StorageFull, TimedOut};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use amoro::{
     Action, Commit, ExpireSnapshots, FileKind, Optimize, OptimizeMode, Outcome, Progress,
-    RewriteManifests, RunOptions, ScanOptions, TableHandle, WriteMode,
+    RewriteManifests, RunOptions, TableHandle, WriteMode,
 };
 use serde_json::json;
 
-use crate::support::faults::{Fault, Faulty, is_commit};
-use crate::support::{Fixture, NO_FRAGMENTS, Pending, lines, optimize, rows, scan};
+use crate::support::faults::{Fault, Faulty, Verb, is_commit};
+use crate::support::{Fixture, NO_FRAGMENTS, Pending, lines, optimize, rows};
 
 /// Deletes row 1 and updates row 2, and turns those deletes into position deletes.
 async fn delete_by_position(writer: TableHandle) {
@@ -100,7 +98,7 @@ async fn h03_a_lost_answer_is_committed_or_unknown_and_deletes_nothing() {
                 outcome
             );
             assert!(outcome != Outcome::Unknown || before.keys().all(|file| file.exists()));
-            store.land_late_writes().await;
+            store.0.land_late_writes().await.unwrap();
             assert_eq!(fixture.table.snapshots().await.unwrap().len(), snapshots);
             assert_eq!(
                 (fixture.files(FileKind::Data).await.len(), fixture.rows().await),
@@ -116,7 +114,7 @@ async fn h06_the_report_shows_every_failure_and_counts_what_landed() {
     let (expected, mut commits) = (fixture.rows().await, 0);
     let store = Faulty::new(move |verb, path| {
         commits += i32::from(is_commit(verb, path));
-        let task_fails = verb == "put" && path.contains("part=3");
+        let task_fails = verb == Verb::Put && path.contains("part=3");
         (task_fails || (is_commit(verb, path) && commits == 2))
             .then_some(Fault::Fail(PermissionDenied))
     });
@@ -150,7 +148,7 @@ async fn a_full_disk_at_any_write_leaves_the_table_as_it_was() {
         let fixture = Fixture::fragmented(3, 2).await;
         let before = fixture.on_disk();
         let store = Faulty::new(move |verb, path| {
-            (verb == "put" && path.contains(victim)).then_some(Fault::Fail(StorageFull))
+            (verb == Verb::Put && path.contains(victim)).then_some(Fault::Fail(StorageFull))
         });
         let table = fixture.open(store.context(), &[]).await;
         let report = table.optimize(Optimize::new()).await.unwrap();
@@ -161,36 +159,6 @@ async fn a_full_disk_at_any_write_leaves_the_table_as_it_was() {
         );
         assert!(table.write(rows(0..5, 1, "new"), WriteMode::Upsert).await.is_err());
         assert!(fixture.on_disk() == before, "{victim}");
-    }
-}
-
-#[tokio::test]
-async fn death_at_any_request_leaves_a_whole_table_that_a_rerun_finishes() {
-    for lifetime in 0.. {
-        let fixture = Fixture::fragmented(1, 2).await;
-        fixture.write(rows(5..15, 0, "new"), WriteMode::Upsert).await;
-        let (expected, armed, died) = (
-            fixture.rows().await,
-            Arc::new(AtomicBool::new(false)),
-            Arc::new(AtomicBool::new(false)),
-        );
-        let (is_armed, dies, mut requests) = (armed.clone(), died.clone(), 0);
-        let store = Faulty::new(move |_, _| {
-            requests += i32::from(is_armed.load(Ordering::SeqCst));
-            dies.store(requests > lifetime, Ordering::SeqCst);
-            (requests > lifetime).then_some(Fault::Fail(PermissionDenied))
-        });
-        let table = fixture.open(store.context(), &[]).await;
-        armed.store(true, Ordering::SeqCst);
-        let _ = table.optimize(Optimize::new()).await;
-
-        let rerun = fixture.with(&[]).await;
-        assert_eq!(scan(&rerun, ScanOptions::new()).await, expected, "request {lifetime}");
-        let _ = optimize(&rerun, OptimizeMode::Major).await;
-        assert_eq!((rerun.files(None).await.unwrap().len(), fixture.rows().await), (1, expected));
-        if !died.load(Ordering::SeqCst) {
-            return assert!(lifetime > 12);
-        }
     }
 }
 
@@ -210,7 +178,7 @@ async fn a_passing_failure_is_retried() {
 async fn a_passing_failure_during_the_commit_does_not_waste_the_work() {
     let (fixture, mut failures) = (Fixture::fragmented(1, 2).await, 0..2);
     let store = Faulty::new(move |verb, path| {
-        (verb == "put" && path.contains("snap-") && failures.next().is_some())
+        (verb == Verb::Put && path.contains("snap-") && failures.next().is_some())
             .then_some(Fault::Fail(TimedOut))
     });
     assert_eq!(
@@ -239,37 +207,14 @@ async fn cancelling_removes_the_output() {
 }
 
 #[tokio::test]
-async fn a_plan_commits_once_and_only_while_it_is_fresh() {
-    let fixture = Fixture::fragmented(1, 3).await;
-    let expected = fixture.rows().await;
-    let (first, second) = (
-        Pending::run(&fixture.table, Optimize::new()).await,
-        Pending::run(&fixture.table, Optimize::new()).await,
-    );
-    for _ in 0..2 {
-        assert!(matches!(first.commit().await.unwrap(), Commit::Committed(_)));
-    }
-    first.abort().await;
-    assert!(matches!(second.commit().await.unwrap(), Commit::Conflict(_)));
-    second.abort().await;
-    assert!(second.commit().await.unwrap_err().to_string().contains("is gone"));
-    assert_eq!(
-        (fixture.table.snapshots().await.unwrap().len(), fixture.rows().await),
-        (4, expected)
-    );
-
-    let other = Fixture::fragmented(1, 3).await;
+async fn a_plan_is_refused_after_a_rollback_and_by_another_table() {
+    let (fixture, other) = (Fixture::fragmented(1, 3).await, Fixture::fragmented(1, 3).await);
+    let foreign = Pending::run(&fixture.table, Optimize::new()).await;
     assert!(
-        other
-            .table
-            .table()
-            .commit(&second.plan, &second.outputs, other.table.context())
-            .await
-            .is_err()
+        other.table.table().execute(&foreign.plan.tasks[0], other.table.context()).await.is_err()
     );
-    assert!(
-        other.table.table().execute(&second.plan.tasks[0], other.table.context()).await.is_err()
-    );
+    foreign.abort().await;
+    assert!(foreign.commit().await.unwrap_err().to_string().contains("is gone"));
 
     let pending = Pending::run(&other.table, Optimize::new()).await;
     other.edit(|metadata| {
@@ -280,29 +225,6 @@ async fn a_plan_commits_once_and_only_while_it_is_fresh() {
     assert!(
         matches!(pending.commit().await.unwrap(), Commit::Conflict(reason) if reason.contains("rolled back"))
     );
-}
-
-#[tokio::test]
-async fn racing_writers_lose_nothing() {
-    let fixture = Fixture::create(
-        Fixture::keyed()
-            .with_property("commit.retry.min-wait-ms", "5")
-            .with_property("commit.retry.num-retries", "50"),
-    )
-    .await;
-    let writer = async |first: i64| {
-        let table = fixture.with(&[]).await;
-        for id in first..first + 6 {
-            assert_eq!(
-                table.write(rows([id], 0, "x"), WriteMode::Upsert).await.unwrap().outcome,
-                Outcome::Committed
-            );
-            let outcome = table.optimize(Optimize::new()).await.unwrap().outcome;
-            assert!(outcome.is_success() || outcome == Outcome::Conflict, "{outcome}");
-        }
-    };
-    futures::future::join_all([0, 6, 12].map(writer)).await;
-    assert_eq!(fixture.rows().await, lines(&[rows(0..18, 0, "x")]));
 }
 
 #[tokio::test]

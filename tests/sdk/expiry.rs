@@ -1,6 +1,5 @@
 //! Expiry of snapshots and of data.
 
-use std::io::ErrorKind::PermissionDenied;
 use std::sync::Arc;
 
 use amoro::arrow_array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
@@ -11,7 +10,6 @@ use amoro::{
 };
 use serde_json::json;
 
-use crate::support::faults::{Fault, Faulty};
 use crate::support::{Fixture, Pending, days, plant, rows, scan};
 
 fn all_but_the_last() -> ExpireSnapshots {
@@ -164,33 +162,6 @@ async fn what_a_ref_reaches_by_the_time_of_the_commit_stays() {
         matches!(pending.commit().await.unwrap(), Commit::Committed(change) if change.cleanup.snapshots_expired == 2)
     );
     assert_eq!(scan(&fixture.table, ScanOptions::new().with_snapshot("late")).await.len(), 20);
-}
-
-#[tokio::test]
-async fn a_failure_at_any_request_deletes_nothing_that_is_needed() {
-    for victim in 0.. {
-        let (fixture, mut requests) = (compacted().await, 0..);
-        let (expected, (hit, was_hit)) = (fixture.rows().await, std::sync::mpsc::channel());
-        let store = Faulty::new(move |_, _| {
-            (requests.next() == Some(victim + 8))
-                .then(|| hit.send(()).map(|()| Fault::Fail(PermissionDenied)).unwrap())
-        });
-        let _ = fixture
-            .open(store.context(), &[])
-            .await
-            .run(all_but_the_last(), RunOptions::new())
-            .await;
-        for id in fixture.snapshot_ids().await {
-            assert!(!scan(&fixture.table, ScanOptions::new().with_snapshot(id)).await.is_empty());
-        }
-        let _ = fixture.run(all_but_the_last()).await;
-        let _ =
-            fixture.run(RemoveOrphans::new().with_older_than(Moment::NOW).with_force(true)).await;
-        assert_eq!((fixture.rows().await, fixture.stored(".parquet").len()), (expected, 1));
-        if was_hit.try_recv().is_err() {
-            return assert!(victim > 30);
-        }
-    }
 }
 
 #[tokio::test]

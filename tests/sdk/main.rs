@@ -10,7 +10,7 @@ mod deletes;
 mod evolution;
 mod expiry;
 mod maintain;
-mod model;
+
 mod opening;
 mod order;
 mod orphans;

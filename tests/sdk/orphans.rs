@@ -14,7 +14,7 @@ use amoro::{
 };
 use serde_json::json;
 
-use crate::support::faults::{Fault, Faulty};
+use crate::support::faults::{Fault, Faulty, Verb};
 use crate::support::{Fixture, Pending, contents, days, plant, rows, scan};
 
 fn of_any_age() -> RemoveOrphans {
@@ -80,7 +80,7 @@ async fn a_listing_that_fails_deletes_nothing() {
     let fixture = Fixture::fragmented(1, 1).await;
     let orphan = plant(fixture.path.join("data/a.parquet"), days(9));
     let store = Faulty::new(|verb, path| {
-        (verb == "list" && path.ends_with("/t")).then_some(Fault::Fail(TimedOut))
+        (verb == Verb::List && path.ends_with("/t")).then_some(Fault::Fail(TimedOut))
     });
     let error = fixture
         .open(store.context(), &[])

@@ -3,6 +3,8 @@ mod optimize;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Properties;
+
 pub use cleanup::{
     CreateTags, ExpireData, ExpireSnapshots, RemoveDanglingDeletes, RemoveOrphans, RewriteManifests,
 };
@@ -21,6 +23,38 @@ pub enum Action {
     RewriteManifests(RewriteManifests),
     ExpireData(ExpireData),
     CreateTags(CreateTags),
+    Custom(CustomAction),
+}
+
+/// An action that only some format knows. That format refuses an option that it does not know.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct CustomAction {
+    /// As the format's [capabilities](crate::Capabilities::actions) list it.
+    pub name: String,
+    /// They are stored in the plan, so they must hold no secrets.
+    #[serde(default)]
+    pub options: Properties,
+}
+
+impl CustomAction {
+    /// With no options.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), options: Properties::new() }
+    }
+
+    /// Adds to [`options`](Self::options).
+    pub fn with_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.insert(key.into(), value.into());
+        self
+    }
+}
+
+impl From<CustomAction> for Action {
+    fn from(action: CustomAction) -> Self {
+        Self::Custom(action)
+    }
 }
 
 impl Action {
@@ -34,6 +68,7 @@ impl Action {
             Self::RewriteManifests(_) => "rewrite-manifests",
             Self::ExpireData(_) => "expire-data",
             Self::CreateTags(_) => "create-tags",
+            Self::Custom(custom) => &custom.name,
         }
     }
 }

@@ -1,11 +1,11 @@
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
 use super::{Location, Store, remote};
-use crate::{Properties, Result};
+use crate::{Properties, Result, lock};
 
 /// Hands out short-lived storage options, as a catalog does for each of its tables.
 #[async_trait]
@@ -20,10 +20,13 @@ pub trait CredentialVendor: Send + Sync {
 /// Options and credentials for the built-in stores, with the stores that were made from them.
 #[derive(Clone, Default)]
 pub struct StorageAccess {
-    pub(super) options: Arc<Properties>,
-    vendor: Option<Arc<dyn CredentialVendor>>,
+    pub(crate) options: Arc<Properties>,
+    pub(crate) vendor: Option<Arc<dyn CredentialVendor>>,
     /// By root and by the vendor's name for its options.
     stores: Arc<Mutex<HashMap<[String; 2], Store>>>,
+    /// In a plugin, its counterpart in the host, which holds the stores.
+    #[cfg(feature = "plugins")]
+    pub(crate) in_host: Arc<Mutex<Option<Arc<crate::plugin::Remote>>>>,
 }
 
 impl StorageAccess {
@@ -38,7 +41,7 @@ impl StorageAccess {
     /// The same options below those that `vendor` hands out.
     #[must_use]
     pub fn with_vendor(&self, vendor: Arc<dyn CredentialVendor>) -> Self {
-        Self { options: self.options.clone(), vendor: Some(vendor), stores: Arc::default() }
+        Self { options: self.options.clone(), vendor: Some(vendor), ..Self::default() }
     }
 
     /// Whether a key is about storage.
@@ -59,7 +62,7 @@ impl StorageAccess {
         let (scope, vended) =
             self.vendor.as_ref().map(|vendor| vendor.options(location)).unwrap_or_default();
         let key = [location.root().to_owned(), scope];
-        let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stores = lock(&self.stores);
         if let Some(store) = stores.get(&key) {
             return Ok(store.clone());
         }

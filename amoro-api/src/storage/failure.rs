@@ -38,6 +38,8 @@ pub(super) fn explain(verb: &str, location: &Location, error: object_store::Erro
             Error::new(ErrorKind::AlreadyExists, format!("{doing}: the file exists"))
         }
         Store::Generic { source, .. } => match source.downcast::<Error>() {
+            // A plugin hears from its host what was being done.
+            Ok(ours) if text.starts_with("cannot ") => *ours,
             Ok(ours) => ours.context(doing),
             Err(source) => {
                 let refused = source.downcast_ref::<io::Error>().is_some_and(is_refusal);

@@ -1,7 +1,7 @@
 use std::fs::{self, File};
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +14,8 @@ use object_store::{
     Result, UploadPart,
 };
 use tempfile::NamedTempFile;
+
+use crate::lock;
 
 /// The local file system, with durable writes.
 ///
@@ -143,7 +145,7 @@ struct Upload {
 
 impl Upload {
     fn take_staged(&self) -> Option<NamedTempFile> {
-        self.staged.lock().unwrap_or_else(PoisonError::into_inner).take()
+        lock(&self.staged).take()
     }
 }
 
@@ -153,7 +155,7 @@ impl MultipartUpload for Upload {
         let (path, staged, offset) = (self.path.clone(), self.staged.clone(), self.offset);
         self.offset += data.content_length() as u64;
         let write = move |_| {
-            let guard = staged.lock().unwrap_or_else(PoisonError::into_inner);
+            let guard = lock(&staged);
             let mut file = guard.as_ref().ok_or_else(upload_ended)?.as_file().try_clone()?;
             file.seek(SeekFrom::Start(offset))?;
             write_all(&file, &data)?;
@@ -263,12 +265,27 @@ fn publish(
     Ok(PutResult { e_tag: None, version: None })
 }
 
+tokio::task_local! {
+    static MAY_BLOCK: ();
+}
+
+/// Runs `work` on a thread that is there only to wait for it, which spares local files the trip
+/// to another.
+#[cfg(feature = "plugins")]
+pub(crate) async fn may_block<T>(work: impl Future<Output = T>) -> T {
+    MAY_BLOCK.scope((), work).await
+}
+
 async fn blocking<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce(PathBuf) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let local = PathBuf::from(format!("/{path}"));
-    tokio::task::spawn_blocking(move || work(local)).await?.map_err(|error| {
+    let done = match MAY_BLOCK.try_get() {
+        Ok(()) => work(local),
+        Err(_) => tokio::task::spawn_blocking(move || work(local)).await?,
+    };
+    done.map_err(|error| {
         let (kind, path, source) = (error.kind(), path.to_string(), Box::new(error));
         match kind {
             io::ErrorKind::NotFound => Error::NotFound { path, source },

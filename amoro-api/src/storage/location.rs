@@ -74,6 +74,11 @@ impl Location {
         self.join("..")
     }
 
+    #[cfg(feature = "plugins")]
+    pub(crate) fn top(&self) -> Self {
+        Self { root: self.root.clone(), key: String::new() }
+    }
+
     /// The last segment.
     pub fn name(&self) -> &str {
         self.key.rsplit('/').next().unwrap_or_default()

@@ -15,13 +15,15 @@ use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode, P
 
 pub use access::{CredentialVendor, StorageAccess};
 pub use local::LocalStore;
+#[cfg(feature = "plugins")]
+pub(crate) use local::may_block;
 pub use location::Location;
 #[cfg(feature = "s3")]
 pub use remote::aws;
 
 use crate::{Error, ErrorKind, Properties, Result};
 
-type Store = Arc<dyn ObjectStore>;
+pub(crate) type Store = Arc<dyn ObjectStore>;
 
 /// A remote range is fetched in parts of this size, since one connection is slow.
 const PART_BYTES: u64 = 8 << 20;
@@ -29,10 +31,41 @@ const PART_BYTES: u64 = 8 << 20;
 /// Object stores by location. Every error names the file.
 #[derive(Debug, Clone)]
 pub struct Storage {
+    stores: Arc<dyn Stores>,
+    access: Option<StorageAccess>,
+}
+
+/// Finds the store of a location, and the key within it. In a plugin, the stores are the host's.
+pub(crate) trait Stores: std::fmt::Debug + Send + Sync {
+    fn find<'a>(
+        &self,
+        location: &'a Location,
+        access: Option<&StorageAccess>,
+    ) -> Result<(Store, &'a str)>;
+}
+
+#[derive(Debug)]
+struct OwnStores {
     /// The local one and the caller's.
-    stores: Arc<[(Location, Arc<dyn ObjectStore>)]>,
+    given: Vec<(Location, Store)>,
     base: StorageAccess,
-    access: StorageAccess,
+}
+
+impl Stores for OwnStores {
+    fn find<'a>(
+        &self,
+        location: &'a Location,
+        access: Option<&StorageAccess>,
+    ) -> Result<(Store, &'a str)> {
+        let mut given = self.given.iter().rev();
+        match given.find_map(|(root, store)| Some((store.clone(), location.relative_to(root)?))) {
+            Some(given) => Ok(given),
+            None => {
+                let store = access.unwrap_or(&self.base).store(location, &self.base.options)?;
+                Ok((store, location.key()))
+            }
+        }
+    }
 }
 
 /// A file that a listing found.
@@ -56,25 +89,22 @@ impl Storage {
         let local: Arc<dyn ObjectStore> = Arc::new(LocalStore::new());
         let stores = std::iter::once(("file://".to_owned(), local)).chain(stores);
         let stores = stores.map(|(root, store)| Ok((Location::parse(&root)?, store)));
-        let base = StorageAccess::new(&options);
-        Ok(Self { stores: stores.collect::<Result<_>>()?, access: base.clone(), base })
+        let (given, base) = (stores.collect::<Result<_>>()?, StorageAccess::new(&options));
+        Ok(Self::over(Arc::new(OwnStores { given, base })))
+    }
+
+    pub(crate) fn over(stores: Arc<dyn Stores>) -> Self {
+        Self { stores, access: None }
     }
 
     pub(crate) fn with_access(&self, access: &StorageAccess) -> Self {
-        let access = if access.is_empty() { &self.base } else { access }.clone();
-        Self { access, ..self.clone() }
+        Self { access: (!access.is_empty()).then(|| access.clone()), ..self.clone() }
     }
 
     /// The store that serves a location, and the path within it. A caller's store wins over a
     /// built-in one, and the last that was added wins over earlier ones.
     pub fn resolve(&self, location: &Location) -> Result<(Arc<dyn ObjectStore>, Path)> {
-        let mut stores = self.stores.iter().rev();
-        let given =
-            stores.find_map(|(root, store)| Some((store.clone(), location.relative_to(root)?)));
-        let (store, key) = match given {
-            Some(given) => given,
-            None => (self.access.store(location, &self.base.options)?, location.key()),
-        };
+        let (store, key) = self.stores.find(location, self.access.as_ref())?;
         let path = Path::parse(key).map_err(|e| {
             Error::invalid(format!("cannot use the path {location}")).with_source(e)
         })?;

@@ -28,6 +28,9 @@ pub struct Global {
     /// The file that names catalogs [default: ./amoro.toml, if it exists]
     #[arg(long, global = true, value_name = "FILE", env = "AMORO_CONFIG")]
     pub config: Option<PathBuf>,
+    /// Load the formats of a shared library, which runs with all of your rights
+    #[arg(long, global = true, value_name = "FILE")]
+    pub plugin: Vec<PathBuf>,
     /// Override a table property for this run only
     #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_value)]
     pub set: Vec<(String, String)>,
@@ -59,6 +62,8 @@ impl Global {
     pub fn repeat(&self, table: &str) -> String {
         let config =
             self.config.iter().flat_map(|path| ["--config".into(), path.display().to_string()]);
+        let plugins =
+            self.plugin.iter().flat_map(|path| ["--plugin".into(), path.display().to_string()]);
         let settings =
             self.set.iter().flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]);
         let words = [table.to_owned()]
@@ -66,19 +71,20 @@ impl Global {
             .chain(self.relocate.then(|| "--relocate".into()))
             .chain(self.branch.iter().flat_map(|name| ["--branch".into(), name.clone()]))
             .chain(config)
+            .chain(plugins)
             .chain(settings);
         words.map(|word| shell_quoted(&word)).collect::<Vec<_>>().join(" ")
     }
 }
 
-fn shell_quoted(word: &str) -> String {
+pub fn shell_quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_./:=@+,".contains(c));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List the table formats that this build knows
+    /// List the table formats that are built in or loaded
     Formats,
     /// Show whether a table needs care
     Inspect {
@@ -124,6 +130,8 @@ pub enum Command {
     ExpireData(ExpireData),
     /// Tag the last snapshot of each hour, day or month that has ended
     CreateTags(Target),
+    /// Run an action that only the table's format knows
+    Run(Run),
     /// Do all that the properties of a table, or of a catalog's tables, call for
     Maintain(Maintain),
     /// Create or drop a branch
@@ -145,6 +153,34 @@ pub enum Command {
     /// List, show, create, alter or drop namespaces
     #[command(subcommand)]
     Namespace(NamespaceCommand),
+    /// Test that the formats of a --plugin keep the contract
+    #[cfg(feature = "plugins")]
+    Conformance(Conformance),
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub target: Target,
+    /// One of the format's own actions in `amoro formats`
+    pub action: String,
+    /// An option of the action
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    pub option: Vec<(String, String)>,
+}
+
+#[cfg(feature = "plugins")]
+#[derive(Args)]
+pub struct Conformance {
+    /// Only this check
+    #[arg(long, value_name = "NAME")]
+    pub check: Vec<String>,
+    /// A local table to read, for a format that cannot write one
+    #[arg(long, value_name = "TABLE")]
+    pub sample: Option<PathBuf>,
+    /// Choose other rows and steps
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
 }
 
 /// A table that a command changes.

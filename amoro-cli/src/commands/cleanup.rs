@@ -1,10 +1,12 @@
 use amoro::units::format_size;
 use amoro::{
-    Action, Amoro, MaintainOptions, Maintenance, OpenOptions, Outcome, Report, Result, RunOptions,
-    TableHandle,
+    Action, Amoro, Error, MaintainOptions, Maintenance, OpenOptions, Outcome, Report, Result,
+    RunOptions, TableHandle,
 };
 
-use crate::arguments::{ExpireData, ExpireSnapshots, Maintain, RemoveOrphans, Target};
+use clap::Subcommand;
+
+use crate::arguments::{ExpireData, ExpireSnapshots, Maintain, RemoveOrphans, Run, Target};
 use crate::show::{Printer, columns, count, printable, report_json};
 
 const TARGETS_SHOWN: usize = 40;
@@ -32,6 +34,20 @@ impl ExpireData {
         let mut action = amoro::ExpireData::new();
         (action.column, action.older_than) = (self.column, self.older_than);
         (self.target, action.into())
+    }
+}
+
+impl Run {
+    pub fn split(self) -> Result<(Target, Action)> {
+        if crate::arguments::Command::has_subcommand(&self.action) {
+            return Err(Error::invalid(format!(
+                "`{0}` is a command of its own: amoro {0} TABLE",
+                self.action
+            )));
+        }
+        let mut action = amoro::CustomAction::new(self.action);
+        action.options.extend(self.option);
+        Ok((self.target, action.into()))
     }
 }
 
@@ -65,6 +81,8 @@ pub async fn clean_up(
 pub fn conclusion(report: &Report, effects: &str) -> String {
     let effects = printable(effects);
     match report.outcome {
+        Outcome::Committed if effects.is_empty() => "Done.".into(),
+        Outcome::Planned if effects.is_empty() => "Planned. Nothing was changed.".into(),
         Outcome::Committed => format!("Done: {effects}."),
         Outcome::Partial => format!("Done in part: {effects}."),
         Outcome::Planned => format!("Planned: {effects}. Nothing was changed."),

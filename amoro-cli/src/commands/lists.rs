@@ -7,13 +7,19 @@ use crate::show::{Printer, columns, number};
 
 pub fn formats(amoro: &Amoro, printer: &Printer) -> Result<()> {
     let formats = amoro.registry().formats();
-    let json: Vec<_> = formats.iter().map(|format| json!({"name": format.name(), "source": "builtin", "capabilities": format.capabilities()})).collect();
+    let source = |name| {
+        amoro
+            .registry()
+            .plugin_path(name)
+            .map_or("builtin".into(), |path| path.display().to_string())
+    };
+    let json: Vec<_> = formats.iter().map(|format| json!({"name": format.name(), "source": source(format.name()), "capabilities": format.capabilities()})).collect();
     printer.result(&json, || {
         let rows = formats.iter().map(|format| {
             let capabilities = format.capabilities();
             vec![
                 format.name().to_owned(),
-                "builtin".into(),
+                source(format.name()),
                 capabilities.actions.join(", "),
                 capabilities.catalogs.join(", "),
             ]

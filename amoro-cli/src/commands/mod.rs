@@ -3,6 +3,8 @@
 mod alter;
 mod catalog;
 mod cleanup;
+#[cfg(feature = "plugins")]
+mod conformance;
 mod inspect;
 mod lists;
 mod optimize;
@@ -78,6 +80,9 @@ pub async fn run(
             clean_up((target, RewriteManifests::new().into())).await
         }
         Command::CreateTags(target) => clean_up((target, CreateTags::new().into())).await,
+        Command::Run(run) => clean_up(run.split()?).await,
+        #[cfg(feature = "plugins")]
+        Command::Conformance(arguments) => conformance::run(amoro, arguments, printer).await,
         Command::Maintain(maintain) => {
             cleanup::maintain(amoro, maintain, options.clone(), printer).await
         }

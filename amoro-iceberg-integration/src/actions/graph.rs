@@ -56,7 +56,7 @@ impl Graph {
         context: &Context,
     ) -> Result<()> {
         let graph = Arc::new(Self(state.clone()));
-        reachable.extend(reachable.beyond(&graph, graph.roots(|_| true)?, context).await?);
+        reachable.add(reachable.beyond(&graph, graph.roots(|_| true)?, context).await?);
         Ok(())
     }
 }

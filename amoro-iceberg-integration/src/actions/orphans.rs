@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use amoro_api::{Commit, Context, Error, Location, Plan, RemoveOrphans, Result, TaskSummary};
+use amoro_api::{Commit, Context, Location, Plan, RemoveOrphans, Result, TaskSummary};
 use amoro_optimizer::sweep::{self, Garbage, OrphanRules, Reachable, Territory};
 
 use super::graph::{Graph, Index};
@@ -120,13 +120,7 @@ pub(super) async fn commit(
     context: &Context,
 ) -> Result<Commit> {
     check_may_delete(state)?;
-    let territory = territory(state)?;
-    if let Some(outside) = orphans.iter().find(|file| !territory.contains(&file.location)) {
-        return Err(Error::invalid(format!(
-            "the plan names {}, which is outside the table's folders",
-            outside.location
-        )));
-    }
+    territory(state)?.check_holds(&orphans)?;
     needed(state, &[], context).await?.spare(&mut orphans);
     if orphans.is_empty() {
         return Ok(Commit::Unneeded);

@@ -11,11 +11,8 @@ use crate::settings::DATA_PATH;
 use crate::state::State;
 use crate::table::IcebergTable;
 
-pub(super) const NOT_OWNED: &str =
-    "the table has gc.enabled=false, so its files may be another table's, and none is deleted";
-
 pub(super) fn check_may_delete(state: &State) -> Result<()> {
-    if state.may_delete()? { Ok(()) } else { Err(Error::unsupported(NOT_OWNED)) }
+    amoro_optimizer::sweep::check_may_delete(&state.settings)
 }
 
 pub(super) fn territory(state: &State) -> Result<Territory> {

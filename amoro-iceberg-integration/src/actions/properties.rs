@@ -2,6 +2,7 @@
 
 use amoro_api::Property;
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Minutes, Text};
+use amoro_optimizer::sweep;
 
 macro_rules! properties {
     ($($name:ident = $property:expr;)*) => {
@@ -11,11 +12,11 @@ macro_rules! properties {
 }
 
 properties! {
-    EXPIRY_ENABLED = Property::new("table-expire.enabled", Flag, "false");
-    KEEP_DURATION = Property::new("snapshot.keep.duration", Minutes, "");
+    EXPIRY_ENABLED = sweep::EXPIRY_ENABLED;
+    KEEP_DURATION = sweep::KEEP_DURATION;
     MAX_SNAPSHOT_AGE = Property::new("history.expire.max-snapshot-age-ms", Interval, "432000000");
     NATIVE_KEEP_COUNT = Property::new("history.expire.min-snapshots-to-keep", Integer, "1");
-    KEEP_COUNT = Property::new("snapshot.keep.min-count", Integer, "1").or(NATIVE_KEEP_COUNT.key());
+    KEEP_COUNT = sweep::KEEP_COUNT.or(NATIVE_KEEP_COUNT.key());
     MAX_REF_AGE = Property::new("history.expire.max-ref-age-ms", Interval, "-1");
     FLINK_RETENTION = Property::new("snapshot.keep.flink.checkpoint-retention", Minutes, "7d");
 

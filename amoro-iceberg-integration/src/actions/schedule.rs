@@ -5,7 +5,7 @@ use amoro_api::{
 use amoro_optimizer::OPTIMIZING_ENABLED;
 use amoro_optimizer::sweep::OrphanRules;
 
-use super::ownership::NOT_OWNED;
+use super::ownership::check_may_delete;
 use super::properties::*;
 use crate::catalog::Pointer;
 use crate::metadata::MAIN;
@@ -48,7 +48,7 @@ pub(crate) fn schedule(state: &State, pointer: &dyn Pointer) -> Result<Schedule>
             Action::ExpireData(_) | Action::ExpireSnapshots(_) | Action::RemoveOrphans(_)
                 if !state.may_delete()? =>
             {
-                Some(NOT_OWNED.into())
+                check_may_delete(state).err().map(|refusal| refusal.to_string())
             }
             Action::Optimize(_)
                 if pointer.is_managed() && !settings.is_set(&OPTIMIZING_ENABLED) =>

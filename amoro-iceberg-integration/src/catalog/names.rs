@@ -5,7 +5,7 @@ use std::sync::Arc;
 use amoro_api::{
     Catalog, CatalogAlteration, CatalogConfig, Change, Commit, Context, Error, ErrorKind, Location,
     NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
-    did_you_mean,
+    did_you_mean, without_secrets,
 };
 use amoro_optimizer::sweep;
 use async_trait::async_trait;
@@ -18,7 +18,7 @@ use crate::actions::all_files;
 use crate::create::first_metadata;
 use crate::metadata::{Metadata, parse_raw};
 use crate::paths::Paths;
-use crate::settings::without_secrets;
+
 use crate::table::IcebergTable;
 
 const REQUESTS: usize = 8;

@@ -35,6 +35,11 @@ pub enum RowOrder {
     Z(Vec<i32>),
 }
 
+impl RowOrder {
+    /// The most columns that a Z-order takes.
+    pub const MAX_Z_COLUMNS: usize = 16;
+}
+
 pub(super) enum Keys {
     Sorted(Arc<dyn SortTerms>),
     /// For each column, its id and the values at which the ranks end.

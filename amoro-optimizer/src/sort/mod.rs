@@ -1,5 +1,6 @@
 //! An external sort: chunks are sorted into runs of small blocks, and the runs are merged.
 
+mod columns;
 mod gather;
 mod keys;
 mod merge;
@@ -13,6 +14,7 @@ use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch};
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 use rayon::prelude::*;
 
+pub use columns::{ColumnOrder, split_sort_term};
 pub use keys::{RowOrder, SortTerms};
 
 use crate::deletes::Deletes;

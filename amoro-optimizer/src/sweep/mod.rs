@@ -6,12 +6,33 @@
 mod orphans;
 mod reachable;
 
-use amoro_api::{Change, Context, Location, Result};
+use amoro_api::PropertyKind::{Flag, Integer, Minutes};
+use amoro_api::{Change, Context, Error, Location, Property, Result, Settings};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 pub use orphans::{Listing, OrphanRules, Territory};
 pub use reachable::{FileGraph, Links, Reachable};
+
+/// Off for a table that does not own its files. Read it with
+/// [`flag_unless_vetoed`](amoro_api::Settings::flag_unless_vetoed).
+pub const GC_ENABLED: Property = Property::new("gc.enabled", Flag, "true");
+/// Whether unattended runs expire snapshots. If it is not set, a retention switches them on.
+pub const EXPIRY_ENABLED: Property = Property::new("table-expire.enabled", Flag, "false");
+/// How long snapshots stay. The default is the format's.
+pub const KEEP_DURATION: Property = Property::new("snapshot.keep.duration", Minutes, "");
+/// How many snapshots stay whatever their age.
+pub const KEEP_COUNT: Property = Property::new("snapshot.keep.min-count", Integer, "1");
+
+/// Fails if [`GC_ENABLED`] is off.
+pub fn check_may_delete(settings: &Settings) -> Result<()> {
+    if settings.flag_unless_vetoed(&GC_ENABLED)? {
+        return Ok(());
+    }
+    Err(Error::unsupported(
+        "the table has gc.enabled=false, so its files may be another table's, and none is deleted",
+    ))
+}
 
 /// A file that nothing needs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

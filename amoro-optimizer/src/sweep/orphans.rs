@@ -86,6 +86,16 @@ impl Territory {
         self.all().any(|folder| file.relative_to(folder).is_some())
     }
 
+    /// Fails if a plan names a file that lies elsewhere.
+    pub fn check_holds(&self, planned: &[Garbage]) -> Result<()> {
+        match planned.iter().find(|file| !self.contains(&file.location)) {
+            Some(Garbage { location, .. }) => Err(Error::invalid(format!(
+                "the plan names {location}, which is outside the table's folders"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn all(&self) -> impl Iterator<Item = &Location> {
         self.folders.iter().chain([&self.home])
     }

@@ -48,6 +48,13 @@ pub struct Reachable {
     pub(super) files: HashMap<Location, Option<u64>>,
 }
 
+/// From files with their sizes, for a format that needs no walk to know them.
+impl Extend<(Location, Option<u64>)> for Reachable {
+    fn extend<T: IntoIterator<Item = (Location, Option<u64>)>>(&mut self, files: T) {
+        self.files.extend(files);
+    }
+}
+
 impl Reachable {
     /// Reads each index file once. One that is missing or damaged is an error.
     pub async fn new<G: FileGraph>(
@@ -96,7 +103,7 @@ impl Reachable {
     }
 
     /// Adds what another walk found.
-    pub fn extend(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
         self.files.extend(other.files);
     }
 

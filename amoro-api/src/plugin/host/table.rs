@@ -1,0 +1,115 @@
+use async_trait::async_trait;
+
+use super::{Callee, runtime, unknown};
+use crate::plugin::abi::PluginFunction as F;
+use crate::plugin::message::Message;
+use crate::plugin::stream;
+use crate::{
+    Action, Alteration, Commit, Context, FileInfo, Moment, Plan, Ref, Report, Result, Rows,
+    ScanOptions, Schedule, Snapshot, Table, TableInfo, Task, TaskOutput, WriteOptions,
+};
+
+/// Where the plugin lacks a function, this does what the trait's default would.
+#[derive(Debug)]
+pub(super) struct LoadedTable(pub Callee);
+
+#[async_trait]
+impl Table for LoadedTable {
+    async fn describe(&self, context: &Context) -> Result<TableInfo> {
+        self.0.call(F::Describe, Message::new(), context, |reply| reply.info()).await
+    }
+
+    async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
+        self.0.call(F::Snapshots, Message::new(), context, |reply| reply.get("snapshots")).await
+    }
+
+    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
+        let request = Message::new().with("snapshot", &snapshot);
+        self.0.call(F::Files, request, context, |reply| reply.get("files")).await
+    }
+
+    async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
+        if self.0.lacks(F::Refs) {
+            return Ok(Vec::new());
+        }
+        self.0.call(F::Refs, Message::new(), context, |reply| reply.get("refs")).await
+    }
+
+    async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
+        self.0.need(F::SnapshotAsOf, "time travel")?;
+        let request = Message::new().with("timestamp_ms", &moment.timestamp_ms());
+        self.0.call(F::SnapshotAsOf, request, context, |reply| reply.get("snapshot")).await
+    }
+
+    async fn alter(
+        &self,
+        alterations: &[Alteration],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        self.0.need(F::Alter, "altering tables")?;
+        let request = Message::new().with_alterations(alterations)?.with("dry_run", &dry_run);
+        self.0.change(F::Alter, request, context).await
+    }
+
+    async fn schedule(&self, context: &Context) -> Result<Schedule> {
+        if self.0.lacks(F::Schedule) {
+            return Ok(Schedule::default());
+        }
+        self.0.call(F::Schedule, Message::new(), context, |reply| reply.get("schedule")).await
+    }
+
+    async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        self.0.need(F::Scan, "scans")?;
+        let request = Message::new().with("options", options);
+        stream::import(self.0.call(F::Scan, request, context, Ok).await?).await
+    }
+
+    async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        self.0.need(F::Write, "writes")?;
+        let rows = stream::export(rows, runtime()?);
+        self.0
+            .change(F::Write, Message::new().with("options", options).with_rows(rows), context)
+            .await
+    }
+
+    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
+        self.0.need(F::Plan, action.name())?;
+        let request = Message::new().with("action", action);
+        self.0.call(F::Plan, request, context, |reply| reply.get("plan")).await
+    }
+
+    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
+        if self.0.lacks(F::Reserve) {
+            return Ok(());
+        }
+        self.0.call(F::Reserve, Message::new().with("plan", plan), context, |_| Ok(())).await
+    }
+
+    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+        self.0.need(F::Execute, "maintenance")?;
+        let request = Message::new().with("task", task);
+        self.0.call(F::Execute, request, context, |reply| reply.get("output")).await
+    }
+
+    async fn commit(
+        &self,
+        plan: &Plan,
+        outputs: &[TaskOutput],
+        context: &Context,
+    ) -> Result<Commit> {
+        self.0.need(F::Commit, "maintenance")?;
+        let request = Message::new().with("plan", plan).with("outputs", outputs);
+        let answer = self.0.try_call(F::Commit, request, context, |reply| reply.get("commit"));
+        // An error would say that nothing was committed, and the outputs would be deleted.
+        answer.await.unwrap_or_else(|broken| Ok(unknown(&broken)))
+    }
+
+    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
+        if self.0.lacks(F::Abort) {
+            return Ok(());
+        }
+        let request = Message::new().with("plan", plan).with("outputs", outputs);
+        self.0.call(F::Abort, request, context, |_| Ok(())).await
+    }
+}

@@ -1,0 +1,283 @@
+//! The JSON of the values that have none in public, since they hold Arrow types or secrets.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::message::{Message, malformed};
+use crate::{
+    Alteration, CatalogConfig, Error, ErrorKind, Health, NewTable, Properties, Ref, RefKind,
+    Result, Setting, TableInfo,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct WireError {
+    /// Text, since the other side may know more kinds.
+    kind: Value,
+    message: String,
+    #[serde(default)]
+    retryable: bool,
+}
+
+impl From<&Error> for WireError {
+    fn from(error: &Error) -> Self {
+        let kind = serde_json::json!(error.kind());
+        Self { kind, message: error.to_string(), retryable: error.is_retryable() }
+    }
+}
+
+impl From<WireError> for Error {
+    fn from(error: WireError) -> Self {
+        let kind = serde_json::from_value(error.kind).unwrap_or(ErrorKind::Internal);
+        Self::new(kind, error.message).with_retryable(error.retryable)
+    }
+}
+
+/// What a host's context allows.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Limits {
+    pub threads: usize,
+    pub memory: u64,
+    pub spill_dir: String,
+}
+
+/// A file in the host's storage.
+#[derive(Serialize, Deserialize)]
+pub(super) struct WireFile {
+    pub location: crate::Location,
+    pub bytes: u64,
+    pub modified_ms: i64,
+    #[serde(flatten)]
+    pub revision: Revision,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Revision {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub e_tag: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Part {
+    Nothing,
+    Range(u64, u64),
+    From(u64),
+    Last(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Condition {
+    Absent,
+    Unchanged(Revision),
+}
+
+impl Message {
+    /// As [`get`](Self::get), but refuses what a later release sets and this one would ignore.
+    pub fn options<T: Serialize + DeserializeOwned>(&self, key: &str) -> Result<T> {
+        let too_new = |what: &dyn std::fmt::Display| {
+            Error::unsupported(format!("the plugin is too old for {what}; upgrade it"))
+        };
+        let given: Value = self.get(key)?;
+        let options = T::deserialize(&given).map_err(|_| too_new(&format!("this `{key}`")))?;
+        match ignored(&given, &serde_json::json!(options)) {
+            Some(name) => Err(too_new(&format!("the option `{name}`"))),
+            None => Ok(options),
+        }
+    }
+
+    pub fn with_info(self, info: TableInfo) -> Result<Self> {
+        Ok(self.with_schema(&info.schema)?.with("table", &Info(info)))
+    }
+
+    pub fn info(&self) -> Result<TableInfo> {
+        Ok(TableInfo { schema: self.schema()?, ..self.get::<Info>("table")?.0 })
+    }
+
+    pub fn with_new_table(self, table: &NewTable) -> Result<Self> {
+        self.with("table", &New(table.clone())).with_schema(&table.schema)
+    }
+
+    pub fn new_table(&self) -> Result<NewTable> {
+        Ok(NewTable { schema: self.schema()?, ..self.options::<New>("table")?.0 })
+    }
+
+    pub fn with_catalog(self, config: &CatalogConfig) -> Self {
+        self.with("catalog", &Config(config.clone()))
+    }
+
+    pub fn catalog(&self) -> Result<CatalogConfig> {
+        Ok(self.options::<Config>("catalog")?.0)
+    }
+
+    /// The schema has a field for each alteration that needs a column or a type.
+    pub fn with_alterations(self, alterations: &[Alteration]) -> Result<Self> {
+        let fields = alterations.iter().filter_map(|alteration| match alteration {
+            Alteration::AddColumn(field) => Some(field.clone()),
+            Alteration::WidenColumn(name, to) => Some(Field::new(name, to.clone(), true)),
+            _ => None,
+        });
+        let all: Vec<_> = alterations.iter().cloned().map(Alter).collect();
+        self.with("alterations", &all).with_schema(&Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub fn alterations(&self) -> Result<Vec<Alteration>> {
+        let schema = self.schema()?;
+        let mut fields = schema.fields().iter().map(|field| field.as_ref().clone());
+        let mut field = || fields.next().ok_or_else(|| malformed("its schema lacks a column"));
+        let complete = |Alter(alteration)| match alteration {
+            Alteration::AddColumn(_) => field().map(Alteration::AddColumn),
+            Alteration::WidenColumn(name, _) => {
+                Ok(Alteration::WidenColumn(name, field()?.data_type().clone()))
+            }
+            other => Ok(other),
+        };
+        self.options::<Vec<Alter>>("alterations")?.into_iter().map(complete).collect()
+    }
+}
+
+/// A key that is set in `given` and did not make it into `understood`.
+fn ignored<'a>(given: &'a Value, understood: &Value) -> Option<&'a str> {
+    let is_set = |value: &Value| match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+        _ => true,
+    };
+    match given {
+        Value::Object(members) => {
+            members.iter().find_map(|(key, value)| match understood.get(key) {
+                Some(known) => ignored(value, known),
+                None => is_set(value).then_some(key.as_str()),
+            })
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(at, item)| ignored(item, &understood[at]))
+        }
+        _ => None,
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Info(#[serde(with = "InfoFields")] TableInfo);
+
+#[derive(Serialize, Deserialize)]
+struct New(#[serde(with = "NewFields")] NewTable);
+
+#[derive(Serialize, Deserialize)]
+struct Config(#[serde(with = "ConfigFields")] CatalogConfig);
+
+#[derive(Serialize, Deserialize)]
+struct Alter(#[serde(with = "AlterVariants")] Alteration);
+
+fn no_schema() -> SchemaRef {
+    Arc::new(Schema::empty())
+}
+
+fn no_type() -> DataType {
+    DataType::Null
+}
+
+fn no_field() -> Field {
+    Field::new("", no_type(), true)
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "TableInfo")]
+struct InfoFields {
+    format: String,
+    format_version: Option<String>,
+    location: String,
+    #[serde(skip, default = "no_schema")]
+    schema: SchemaRef,
+    #[serde(default)]
+    key: Vec<String>,
+    #[serde(default)]
+    partitioning: Vec<String>,
+    #[serde(default)]
+    sort_order: Vec<String>,
+    #[serde(default)]
+    properties: Properties,
+    #[serde(default)]
+    settings: Vec<Setting>,
+    current_snapshot: Option<String>,
+    #[serde(default)]
+    health: Health,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "NewTable")]
+struct NewFields {
+    format: String,
+    #[serde(skip, default = "no_schema")]
+    schema: SchemaRef,
+    key: Vec<String>,
+    partitioning: Vec<String>,
+    sort_order: Vec<String>,
+    properties: Properties,
+    dry_run: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "CatalogConfig")]
+struct ConfigFields {
+    name: String,
+    format: String,
+    kind: String,
+    options: Properties,
+    table_defaults: Properties,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Alteration", rename_all = "kebab-case")]
+enum AlterVariants {
+    SetProperty(String, String),
+    RemoveProperty(String),
+    AddColumn(#[serde(skip, default = "no_field")] Field),
+    DropColumn(String),
+    RenameColumn(String, String),
+    WidenColumn(String, #[serde(skip, default = "no_type")] DataType),
+    AllowNulls(String),
+    SetPartitioning(Vec<String>),
+    SetSortOrder(Vec<String>),
+    CreateRef(Ref),
+    DropRef(RefKind, String),
+    RollBack(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Action;
+
+    #[test]
+    fn an_older_plugin_refuses_only_the_new_options_that_are_set() {
+        let read = |action| Message::new().with("action", &action).options::<Action>("action");
+        assert!(read(json!({"optimize": {"verify": true, "new": false, "newer": null}})).is_ok());
+        for (action, named) in
+            [(json!({"optimize": {"new": 0}}), "`new`"), (json!({"x": {}}), "`action`")]
+        {
+            let error = read(action).unwrap_err();
+            assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(named));
+        }
+    }
+
+    #[test]
+    fn alterations_keep_their_types() {
+        let alterations = [
+            Alteration::WidenColumn("a".into(), DataType::Int64),
+            Alteration::DropColumn("b".into()),
+            Alteration::AddColumn(Field::new("c", DataType::Decimal128(9, 2), true)),
+        ];
+        let message = Message::new().with_alterations(&alterations).unwrap();
+        assert_eq!(message.alterations().unwrap(), alterations);
+    }
+}

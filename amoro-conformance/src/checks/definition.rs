@@ -1,0 +1,132 @@
+use amoro_api::ErrorKind::{AlreadyExists, NotFound, Unsupported};
+use amoro_api::{
+    Action, Alteration, CatalogConfig, CreateTags, CustomAction, ExpireData, Moment, Optimize,
+    RemoveDanglingDeletes, RewriteManifests, ScanOptions, TableName, WriteMode, WriteOptions,
+};
+
+use super::reading::any_table;
+use super::{all_but, orphans_of_any_age, refused};
+use crate::lab::Lab;
+use crate::subject::{SHAPES, Subject, batch, read, rows};
+use crate::{Checked, Stop, Suite, ensure};
+
+pub(super) async fn claims(suite: &Suite) -> Checked {
+    let (lab, format, nowhere) = (Lab::new(suite)?, &suite.format, Lab::place("nothing")?);
+    let (claims, context, name) = (&lab.claims, &lab.context, format.name());
+    ensure!(
+        !name.is_empty() && name == name.to_lowercase(),
+        "the name `{name}` is not in lower case"
+    );
+    context.storage().write(&nowhere.join("notes.md"), "no table").await?;
+    ensure!(
+        !format.detect(&nowhere, context).await?,
+        "it detects a table in a folder that has none"
+    );
+    ensure!(lab.open(&nowhere).await.is_err(), "it opens a table in a folder that has none");
+    if !claims.create {
+        let created =
+            format.create_table(&nowhere, &Subject::definition(&lab, SHAPES[2], 0)?, context).await;
+        refused(created, &[Unsupported], "creating a table")?;
+    }
+    if claims.catalogs.is_empty() {
+        let opened =
+            format.open_catalog(&CatalogConfig::new("c", name, "filesystem"), context).await;
+        refused(opened, &[Unsupported], "opening a catalog")?;
+    }
+
+    let (lab, location) = any_table(suite).await?;
+    let (table, context) = (lab.open(&location).await?, &lab.context);
+    ensure!(format.detect(&location, context).await?, "it does not detect its table at {location}");
+    let actions: [Action; 8] = [
+        Optimize::new().into(),
+        all_but(1).into(),
+        orphans_of_any_age().into(),
+        RemoveDanglingDeletes::new().into(),
+        RewriteManifests::new().into(),
+        ExpireData::new().into(),
+        CreateTags::new().into(),
+        CustomAction::new("no-such-action").into(),
+    ];
+    for action in actions.iter().filter(|action| !lab.has(action.name())) {
+        refused(table.plan(action, context).await, &[Unsupported], action.name())?;
+    }
+    for mode in [WriteMode::Append, WriteMode::Upsert, WriteMode::Delete] {
+        if !claims.writes.contains(&mode) {
+            let options = WriteOptions::from(mode).with_dry_run(true);
+            let written = table.write(batch(&rows(0..1, "x"))?.into(), &options, context).await;
+            refused(written, &[Unsupported], &format!("a write in mode {mode:?}"))?;
+        }
+    }
+    if !claims.scan {
+        refused(table.scan(&ScanOptions::new(), context).await, &[Unsupported], "a scan")?;
+    }
+    if !claims.time_travel {
+        refused(table.snapshot_as_of(Moment::NOW, context).await, &[Unsupported], "time travel")?;
+    }
+    if !claims.alter {
+        let altered =
+            table.alter(&[Alteration::SetProperty("a".into(), "b".into())], true, context).await;
+        refused(altered, &[Unsupported], "altering a table")?;
+    }
+    Ok(())
+}
+
+pub(super) async fn creation(suite: &Suite) -> Checked {
+    let mut subject = Subject::new(&Lab::new(suite)?, "t").await?;
+    let (lab, format) = (subject.lab.clone(), &suite.format);
+    let (info, definition) = (
+        subject.table.describe(&lab.context).await?,
+        Subject::definition(&lab, subject.shape, suite.seed)?,
+    );
+    let columns: Vec<_> = info.schema.fields().iter().map(|field| field.name()).collect();
+    ensure!(columns == ["id", "part", "value"], "the columns are {columns:?}");
+    ensure!(info.key == definition.key, "the key is {:?}, not {:?}", info.key, definition.key);
+    ensure!(info.current_snapshot.is_none(), "a new table has a current snapshot");
+    subject.check_rows("creating the table").await?;
+
+    subject.write(&rows(0..5, "first"), subject.modes()[0]).await?;
+    let before = lab.contents().await?;
+    let again = format.create_table(&subject.location, &definition, &lab.context).await;
+    refused(again, &[AlreadyExists], "creating a table where one is")?;
+    format.create_table(&Lab::place("u")?, &definition.with_dry_run(true), &lab.context).await?;
+    ensure!(lab.contents().await? == before, "a refused creation or a dry run wrote files");
+    Ok(())
+}
+
+pub(super) async fn catalogs(suite: &Suite) -> Checked {
+    let lab = Lab::new(suite)?;
+    Lab::needs(lab.claims.catalogs.iter().any(|kind| kind == "filesystem"), "filesystem catalogs")?;
+    let (like, context) = (Subject::new(&lab, "like").await?, &lab.context);
+    let config = CatalogConfig::new("c", suite.format.name(), "filesystem")
+        .with_option("warehouse", Lab::place("warehouse")?.to_string());
+    let catalog = suite.format.open_catalog(&config, context).await?;
+    let definition = Subject::definition(&lab, like.shape, suite.seed)?;
+    let names: [TableName; 3] = ["a.one".parse()?, "a.two".parse()?, "b.one".parse()?];
+    for name in names.iter().rev() {
+        catalog.create_table(name, &definition, context).await?;
+    }
+    refused(
+        catalog.create_table(&names[0], &definition, context).await,
+        &[AlreadyExists],
+        "creating a table twice",
+    )?;
+    refused(
+        catalog.open_table(&"a.three".parse()?, &Lab::options(), context).await,
+        &[NotFound],
+        "opening a table that is not there",
+    )?;
+    let (listed, namespaces) = (catalog.tables(context).await?, catalog.namespaces(context).await?);
+    ensure!(listed == names, "it lists the tables {listed:?}");
+    ensure!(namespaces == [["a"], ["b"]], "it lists the namespaces {namespaces:?}");
+
+    let table = catalog.open_table(&names[0], &Lab::options(), context).await?;
+    Subject { table, ..like.clone() }.write(&rows(0..3, "x"), like.modes()[0]).await?;
+    for (name, due) in names.iter().zip([3, 0, 0]) {
+        let table = catalog.open_table(name, &Lab::options(), context).await?;
+        let found = read(table.as_ref(), &ScanOptions::new(), context).await?.len();
+        if found != due {
+            return Err(Stop::Broken(format!("{name} has {found} rows where {due} were written")));
+        }
+    }
+    Ok(())
+}

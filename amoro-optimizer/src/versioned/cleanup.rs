@@ -1,0 +1,163 @@
+//! Expiry and orphan removal. Each commit proves again that what it deletes is unreachable.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use amoro_api::{
+    Action, Change, Commit, Context, Error, ExpireSnapshots, Moment, Optimize, Plan, RemoveOrphans,
+    Result, Schedule, Table, TaskSummary,
+};
+use futures::TryStreamExt;
+
+use super::VersionedTable;
+use crate::OPTIMIZING_ENABLED;
+use crate::sweep::{
+    self, EXPIRY_ENABLED, Garbage, KEEP_COUNT, KEEP_DURATION, OrphanRules, Reachable, Territory,
+};
+
+const USUAL_RETENTION: Duration = Duration::from_secs(5 * 24 * 3600);
+
+/// The versions that can expire, the files of the others, and their own files.
+type Split = (Vec<u64>, Reachable, Reachable);
+
+impl VersionedTable {
+    pub(super) fn called_for(&self) -> Result<Schedule> {
+        let (settings, mut schedule) = (&self.settings, Schedule::default());
+        let expires = match settings.is_set(&EXPIRY_ENABLED) {
+            true => settings.flag(&EXPIRY_ENABLED)?,
+            false => settings.is_set(&KEEP_DURATION) || settings.is_set(&KEEP_COUNT),
+        };
+        if settings.flag(&OPTIMIZING_ENABLED)? {
+            schedule.actions.push(Optimize::new().with_when_due(true).into());
+        }
+        let expiry = expires.then(|| Action::from(ExpireSnapshots::new()));
+        let orphans = OrphanRules::are_scheduled(settings)?.then(|| RemoveOrphans::new().into());
+        for action in expiry.into_iter().chain(orphans) {
+            match sweep::check_may_delete(settings) {
+                Ok(()) => schedule.actions.push(action),
+                Err(reason) => schedule.skipped.push((action.name().into(), reason.to_string())),
+            }
+        }
+        Ok(schedule)
+    }
+
+    async fn split(&self, expiring: &BTreeSet<u64>, context: &Context) -> Result<Split> {
+        let ((mut going, mut kept, mut freed), mut latest) = (Split::default(), None);
+        let mut history = std::pin::pin!(self.history(context));
+        while let Some((number, version)) = history.try_next().await? {
+            let files = version.files.iter().map(|file| Ok((self.locate(file)?, Some(file.bytes))));
+            let side = if expiring.contains(&number) { &mut freed } else { &mut kept };
+            side.extend(files.collect::<Result<Vec<_>>>()?);
+            going.extend(expiring.get(&number));
+            latest = Some(number);
+        }
+        match latest.filter(|latest| expiring.contains(latest)) {
+            Some(latest) => Err(Error::invalid(format!(
+                "snapshot {latest} is the current one, and cannot expire"
+            ))),
+            None => Ok((going, kept, freed)),
+        }
+    }
+
+    pub(super) async fn reachable(&self, context: &Context) -> Result<Reachable> {
+        Ok(self.split(&BTreeSet::new(), context).await?.1)
+    }
+
+    pub(super) async fn plan_expiry(
+        &self,
+        options: &ExpireSnapshots,
+        plan: &mut Plan,
+        context: &Context,
+    ) -> Result<()> {
+        let count = options.retain_last.unwrap_or(self.settings.count(&KEEP_COUNT)?);
+        if count == 0 {
+            return Err(Error::invalid("at least one snapshot must be retained"));
+        }
+        let before_ms = match (options.older_than, options.retain_last) {
+            (Some(moment), _) => moment.timestamp_ms(),
+            (None, Some(_)) => i64::MAX,
+            _ if !options.snapshots.is_empty() => i64::MIN,
+            _ if self.settings.is_set(&KEEP_DURATION) => {
+                Moment::from(self.settings.minutes(&KEEP_DURATION)?).timestamp_ms()
+            }
+            _ => Moment::from(USUAL_RETENTION).timestamp_ms(),
+        };
+        let snapshots = self.snapshots(context).await?;
+        if let Some(id) =
+            options.snapshots.iter().find(|id| snapshots.iter().all(|known| known.id != **id))
+        {
+            return Err(Error::not_found(format!("the table has no snapshot `{id}`")));
+        }
+        let old =
+            snapshots.iter().rev().skip(count as usize).filter(|old| old.timestamp_ms < before_ms);
+        let ids = old.map(|snapshot| &snapshot.id).chain(&options.snapshots);
+        let expiring: BTreeSet<u64> = ids.filter_map(|id| id.parse().ok()).collect();
+        let (going, kept, freed) = self.split(&expiring, context).await?;
+        if !options.keep_files {
+            sweep::check_may_delete(&self.settings)?;
+            plan.expected = sweep::count(&freed.without(&kept));
+        }
+        plan.expected.cleanup.snapshots_expired = going.len() as u64;
+        let mut summary = TaskSummary::new(plan.action.name());
+        summary.targets = going.iter().map(u64::to_string).collect();
+        if going.is_empty() { Ok(()) } else { plan.add_task(summary, &going) }
+    }
+
+    pub(super) async fn expire(
+        &self,
+        expiring: &BTreeSet<u64>,
+        keep_files: bool,
+        context: &Context,
+    ) -> Result<Commit> {
+        if !keep_files {
+            sweep::check_may_delete(&self.settings)?;
+        }
+        let (going, kept, freed) = self.split(expiring, context).await?;
+        if going.is_empty() {
+            return Ok(Commit::Unneeded);
+        }
+        for number in &going {
+            if let Err(error) = self.log.remove(*number, context).await {
+                return Ok(Commit::Unknown(format!(
+                    "some snapshots may have expired, and no file was deleted: {error}"
+                )));
+            }
+        }
+        let mut change = match keep_files {
+            true => Change::default(),
+            false => sweep::delete(freed.without(&kept), context).await,
+        };
+        change.cleanup.snapshots_expired = going.len() as u64;
+        Ok(Commit::Committed(change))
+    }
+
+    pub(super) async fn plan_orphans(
+        &self,
+        options: &RemoveOrphans,
+        plan: &mut Plan,
+        context: &Context,
+    ) -> Result<()> {
+        let (rules, home) = (OrphanRules::new(options, &self.settings)?, self.data_folder());
+        sweep::check_may_delete(&self.settings)?;
+        let listing = Territory { folders: vec![home.clone()], home }.list(context).await?;
+        let (orphans, notes) = listing.orphans(&self.reachable(context).await?, &rules, &[])?;
+        (plan.notes, plan.expected) = (notes, sweep::count(&orphans));
+        let mut summary = TaskSummary::new(plan.action.name());
+        summary.targets = orphans.iter().map(|file| file.location.to_string()).collect();
+        if orphans.is_empty() { Ok(()) } else { plan.add_task(summary, &orphans) }
+    }
+
+    pub(super) async fn remove_orphans(
+        &self,
+        mut orphans: Vec<Garbage>,
+        context: &Context,
+    ) -> Result<Commit> {
+        sweep::check_may_delete(&self.settings)?;
+        Territory { home: self.data_folder(), folders: Vec::new() }.check_holds(&orphans)?;
+        self.reachable(context).await?.spare(&mut orphans);
+        if orphans.is_empty() {
+            return Ok(Commit::Unneeded);
+        }
+        Ok(Commit::Committed(sweep::delete(orphans, context).await))
+    }
+}
