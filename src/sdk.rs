@@ -3,8 +3,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, Location, NewTable, OpenOptions, Registry, Result,
-    TableName, did_you_mean,
+    Catalog, CatalogConfig, Context, Error, ErrorKind, Location, NewTable, OpenOptions, Registry,
+    Result, TableName, did_you_mean,
 };
 
 use crate::{Config, TableHandle, builtin_formats};
@@ -139,7 +139,14 @@ impl Amoro {
                 self.no_catalog(catalog)
             )));
         }
-        format.create_table(&Location::parse(table)?, new, context).await
+        // Each would take the other's files for orphans.
+        let location = Location::parse(table)?;
+        if let Some(other) = self.registry.detect(&location, context).await? {
+            let why =
+                format!("there is already a table at {location}, in the format {}", other.name());
+            return Err(Error::new(ErrorKind::AlreadyExists, why));
+        }
+        format.create_table(&location, new, context).await
     }
 
     fn in_catalog(&self, table: &str) -> Result<Option<(&CatalogConfig, TableName)>> {

@@ -5,8 +5,9 @@
  * signature, block until they are done, and may be called from any threads at once.
  *
  * The comment on a function gives the keys of its request and its reply, which are JSON objects.
- * A capitalised name is the JSON of that type in the crate amoro-api. A key that is absent counts
- * as null. Ignore keys that you do not know, except within `options`, `action`, `table`, `catalog`
+ * A capitalised name is the JSON of that type in the crate amoro-api. Those that hold Arrow types or
+ * secrets are spelled out at the end of this file. Leave out a key that has no value.
+ * Ignore keys that you do not know, except within `options`, `action`, `table`, `catalog`
  * and alterations: if one of those is set, and not null, false or empty, answer "unsupported".
  */
 #ifndef AMORO_PLUGIN_H
@@ -77,7 +78,8 @@ typedef struct AmoroMessage {
     AmoroBytes json; /* UTF-8, with no NUL at its end */
     const AmoroBytes *chunks;
     size_t chunk_count;
-    /* Frees `json` and `chunks`. If it is NULL, they are static or last until the call returns. */
+    /* Frees `json` and `chunks`. If it is NULL, those of a request must last until the call returns,
+     * and those of a reply must be static. A request that has one is empty after a call. */
     void (*release)(void *owner);
     void *owner;
     void *object;
@@ -107,7 +109,7 @@ typedef struct AmoroHost {
     AmoroFunction report;       /* progress: Progress */
     AmoroFunction log;          /* level: error, warn, info or debug; message. Needs no context */
     /* bytes -> bytes, and an object that holds that much of the budget. It waits until they are
-     * free, so reserve once for a piece of work. */
+     * free, so reserve once for a piece of work. With cancellable: false, it waits in any case. */
     AmoroFunction reserve_memory;
     /* -> granted, and an object. While it holds a granted turn, a plugin may keep as many threads
      * busy as `limits` say. Hold it for a short piece of CPU work, and never across a wait. */
@@ -189,6 +191,18 @@ static inline void amoro_message_release(AmoroMessage *message) {
     if (message->rows.release) message->rows.release(&message->rows);
     message->release = NULL;
 }
+
+/* TableInfo      {"format": "x", "location": "/t", "format_version": "1", "current_snapshot": "7",
+ *                 "key": ["id"], "partitioning": [], "sort_order": [], "properties": {},
+ *                 "settings": [Setting], "health": Health}; only the first two are required
+ * NewTable       {"format": "x", "key": [], "partitioning": [], "sort_order": [], "properties": {},
+ *                 "dry_run": false}
+ * CatalogConfig  {"name": "prod", "format": "x", "kind": "rest", "options": {}, "table_defaults": {}}
+ * Alteration     {"set-property": [key, value]}, {"remove-property": key}, "add-column",
+ *                {"drop-column": name}, {"rename-column": [name, new]}, {"widen-column": [name]},
+ *                {"allow-nulls": name}, {"set-partitioning": [term]}, {"set-sort-order": [term]},
+ *                {"create-ref": Ref}, {"drop-ref": [RefKind, name]} or {"roll-back": snapshot}
+ */
 
 #ifdef __cplusplus
 }

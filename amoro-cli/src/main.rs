@@ -22,7 +22,13 @@ const SIGXFSZ: i32 = 25;
 
 fn main() -> ExitCode {
     let Arguments { global, command } = Arguments::parse();
-    let level = if global.verbose { tracing::Level::DEBUG } else { tracing::Level::WARN };
+    let level = match command {
+        _ if global.verbose => tracing::Level::DEBUG,
+        // The kit provokes warnings by the dozen.
+        #[cfg(feature = "plugins")]
+        Command::Conformance(_) => tracing::Level::ERROR,
+        _ => tracing::Level::WARN,
+    };
     // Only our own events: a database driver's can quote its connection options.
     let is_ours =
         filter_fn(move |event| event.target().starts_with("amoro") && *event.level() <= level);

@@ -7,7 +7,7 @@ use amoro_api::async_trait;
 use amoro_api::object_store::path::Path;
 use amoro_api::object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 use futures::StreamExt;
 use futures::future::BoxFuture;
@@ -85,6 +85,15 @@ impl FaultyStore {
         Ok(None)
     }
 
+    /// A write that cannot be kept for later loses its answer instead.
+    async fn publish<T>(&self, path: &Path, write: impl Future<Output = Result<T>>) -> Result<T> {
+        match self.before(Verb::Put, path).await? {
+            Some(Fault::LoseAnswer(kind)) => write.await.and(Err(error(kind))),
+            Some(_) => write.await.and(Err(error(io::ErrorKind::TimedOut))),
+            None => write.await,
+        }
+    }
+
     async fn delete_one(self, path: Result<Path>) -> Result<Path> {
         let path = path?;
         let fault = self.before(Verb::Delete, &path).await?;
@@ -142,8 +151,8 @@ impl ObjectStore for FaultyStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.before(Verb::Put, path).await?;
-        self.inner.put_multipart_opts(path, options).await
+        let parts = self.inner.put_multipart_opts(path, options).await?;
+        Ok(Box::new(Upload { store: self.clone(), path: path.clone(), parts }))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -174,7 +183,29 @@ impl ObjectStore for FaultyStore {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.before(Verb::Put, to).await?;
-        self.inner.copy_opts(from, to, options).await
+        self.publish(to, self.inner.copy_opts(from, to, options)).await
+    }
+}
+
+/// It counts as one write, which happens when it is completed.
+#[derive(Debug)]
+struct Upload {
+    store: FaultyStore,
+    path: Path,
+    parts: Box<dyn MultipartUpload>,
+}
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        self.parts.put_part(data)
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        self.store.publish(&self.path, self.parts.complete()).await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.parts.abort().await
     }
 }

@@ -95,7 +95,7 @@ impl<'a> ContextRef<'a> {
 impl Incoming<'_> {
     pub fn request(&mut self, sender: Option<Peer>) -> Result<Message> {
         // SAFETY: the caller filled the request as the header says.
-        unsafe { std::mem::take(self.request).open(sender) }
+        unsafe { self.request.take().open(sender) }
     }
 }
 

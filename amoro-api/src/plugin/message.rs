@@ -92,6 +92,16 @@ impl Default for RawMessage {
 }
 
 impl RawMessage {
+    /// Moves it out. Bytes that have no owner stay too, so that the sender can use them again.
+    pub fn take(&mut self) -> Self {
+        let taken = std::mem::take(self);
+        if taken.owner.release.is_none() {
+            (self.json, self.chunks, self.chunk_count) =
+                (taken.json, taken.chunks, taken.chunk_count);
+        }
+        taken
+    }
+
     /// Takes all of it over. Bytes that have no owner are copied.
     ///
     /// # Safety

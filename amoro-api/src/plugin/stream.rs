@@ -68,9 +68,10 @@ impl Drop for Exported {
 }
 
 /// The rows of a message. Each batch is checked, since Arrow trusts what it imports.
-pub(super) async fn import(message: Message) -> Result<Rows> {
-    let stream = message.rows.ok_or_else(|| malformed("it has no rows"))?;
-    let reader = blocking(|| ArrowArrayStreamReader::try_new(stream)).await?.map_err(explain)?;
+pub(super) async fn import(message: Message, sender: String) -> Result<Rows> {
+    let stream = message.rows.ok_or_else(|| malformed("it has no rows").context(&sender))?;
+    let reader =
+        guarded(&sender, || ArrowArrayStreamReader::try_new(stream).map_err(explain)).await?;
     let next = |mut reader: ArrowArrayStreamReader| {
         let Some(batch) = reader.next().transpose().map_err(explain)? else { return Ok(None) };
         for column in batch.columns() {
@@ -80,8 +81,21 @@ pub(super) async fn import(message: Message) -> Result<Rows> {
         Ok(Some((batch, reader)))
     };
     let schema = reader.schema();
-    let step = move |reader| async move { blocking(move || next(reader)).await? };
+    let step = move |reader| guarded(&sender, move || next(reader));
     Ok(Rows::new(schema, stream::try_unfold(reader, step)))
+}
+
+/// Arrow asserts that a stream has all of its parts, and a text for each error.
+fn guarded<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static>(
+    sender: &str,
+    read: F,
+) -> impl Future<Output = Result<T>> + use<T, F> {
+    let (read, sender) = (blocking(read), sender.to_owned());
+    async {
+        read.await.map_err(|_| {
+            malformed("its rows are incomplete, or failed with no reason").context(sender)
+        })?
+    }
 }
 
 fn explain(error: ArrowError) -> Error {

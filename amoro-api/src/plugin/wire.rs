@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::message::{Message, malformed};
 use crate::{
-    Alteration, CatalogConfig, Error, ErrorKind, Health, NewTable, Properties, Ref, RefKind,
-    Result, Setting, TableInfo,
+    Action, Alteration, CatalogConfig, Error, ErrorKind, Health, NewTable, Properties, Ref,
+    RefKind, Report, Result, Schedule, Setting, TableInfo,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -90,6 +90,33 @@ impl Message {
             Some(name) => Err(too_new(&format!("the option `{name}`"))),
             None => Ok(options),
         }
+    }
+
+    /// A report with no outcome would pass for one with nothing to do.
+    pub fn report(&self) -> Result<Report> {
+        match self.get::<Value>("report")?.get("outcome") {
+            Some(_) => self.get("report"),
+            None => Err(malformed("its report has no outcome")),
+        }
+    }
+
+    /// Skips the actions that only a later release has.
+    pub fn schedule(&self) -> Result<Schedule> {
+        let (mut json, mut skipped) = (self.get::<Value>("schedule")?, Vec::new());
+        if let Some(actions) = json.get_mut("actions").and_then(Value::as_array_mut) {
+            let is_unknown = |action: &mut Value| {
+                Action::deserialize(&*action)
+                    .map_or(true, |known| ignored(action, &serde_json::json!(known)).is_some())
+            };
+            for action in actions.extract_if(.., is_unknown) {
+                let name = action.as_object().and_then(|action| action.keys().next().cloned());
+                skipped.push((name.unwrap_or_default(), "this amoro is too old for it".into()));
+            }
+        }
+        let mut schedule =
+            Schedule::deserialize(json).map_err(|e| malformed("its schedule").with_source(e))?;
+        schedule.skipped.extend(skipped);
+        Ok(schedule)
     }
 
     pub fn with_info(self, info: TableInfo) -> Result<Self> {
@@ -256,7 +283,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Action;
 
     #[test]
     fn an_older_plugin_refuses_only_the_new_options_that_are_set() {
@@ -268,6 +294,17 @@ mod tests {
             let error = read(action).unwrap_err();
             assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(named));
         }
+    }
+
+    #[test]
+    fn an_older_host_skips_a_new_action_and_runs_the_rest() {
+        let schedule = json!({"actions": [{"vacuum": {}}, {"optimize": {}}]});
+        let schedule = Message::new().with("schedule", &schedule).schedule().unwrap();
+        assert_eq!(
+            (schedule.actions[0].name(), schedule.skipped[0].0.as_str()),
+            ("optimize", "vacuum")
+        );
+        assert!(Message::new().with("report", &json!({})).report().is_err());
     }
 
     #[test]

@@ -71,5 +71,9 @@ pub async fn run(amoro: &Amoro, arguments: Conformance, printer: &Printer) -> Re
         vec![tried.format.to_owned(), tried.check.to_owned(), verdict]
     };
     printer.result(&tried, || columns(&["Format", "Check", "Verdict"], tried.iter().map(row)))?;
+    if tried.iter().all(|tried| matches!(tried.verdict, Verdict::Skipped(_))) {
+        note("error: every check was skipped, so nothing is proven");
+        return Ok(false);
+    }
     Ok(!tried.iter().any(|tried| matches!(tried.verdict, Verdict::Failed(_))))
 }

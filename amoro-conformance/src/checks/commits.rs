@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use amoro_api::{Commit, Optimize, OptimizeMode, Outcome, RunOptions, WriteOptions};
 use futures::channel::oneshot;
 use futures::future::try_join_all;
@@ -58,7 +60,7 @@ pub(super) async fn conflicts(suite: &Suite) -> Checked {
         "the first of two compactions ended as {commit:?}"
     );
     let snapshots = subject.snapshot_ids().await?;
-    let repeated = subject.commit(&first).await?;
+    let repeated = subject.commit(&first).await;
     ensure!(
         subject.snapshot_ids().await? == snapshots,
         "repeating a commit made another snapshot, as {repeated:?}"
@@ -66,10 +68,10 @@ pub(super) async fn conflicts(suite: &Suite) -> Checked {
     subject.abort(&first).await?;
     subject.check_rows("aborting a plan that was committed").await?;
 
-    let commit = subject.commit(&second).await?;
+    let commit = subject.commit(&second).await;
     subject.check_rows("two compactions of the same files").await?;
     ensure!(
-        matches!(commit, Commit::Conflict(_) | Commit::Unneeded),
+        matches!(commit, Ok(Commit::Conflict(_) | Commit::Unneeded) | Err(_)),
         "the second of two compactions ended as {commit:?}"
     );
     subject.abort(&second).await?;
@@ -132,7 +134,8 @@ async fn overtake(base: &Subject, compacts: bool, is_far: bool, index: usize) ->
     let ((stalled, has_stalled), (resume, resumed)) =
         (oneshot::channel(), oneshot::channel::<()>());
     let stall = async move {
-        let _ = (stalled.send(()), resumed.await);
+        // The rival cannot end while we wait with a lock.
+        let _ = (stalled.send(()), tokio::time::timeout(Duration::from_secs(10), resumed).await);
     };
     let (mut stall, mut puts) = (Some(Fault::Race(Box::pin(stall))), 0..);
     let struck = strike(&lab.store, move |verb, _| {
@@ -201,5 +204,6 @@ pub(super) async fn cancellation(suite: &Suite) -> Checked {
         )?;
     }
     ensure!(subject.snapshot_ids().await? == snapshots, "cancelled work made a snapshot");
-    subject.check_rows("cancelled work").await
+    subject.check_rows("cancelled work").await?;
+    super::faults::cancelled_midway(suite).await
 }

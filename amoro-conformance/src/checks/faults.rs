@@ -3,7 +3,7 @@
 use std::io::ErrorKind::{AlreadyExists, PermissionDenied, TimedOut};
 use std::sync::{Arc, Mutex};
 
-use amoro_api::{Action, Error, Optimize, Outcome};
+use amoro_api::{Action, Context, Error, Optimize, Outcome};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::retention::with_history;
@@ -50,6 +50,7 @@ enum Mishap {
     CollidesWithItself,
     LandsLate,
     IsTheLast,
+    SeesACancel,
 }
 
 impl Mishap {
@@ -69,11 +70,12 @@ impl Mishap {
             Self::CollidesWithItself => "landed, and its retry heard that the file exists",
             Self::LandsLate => "timed out and landed later",
             Self::IsTheLast => "and all later ones failed",
+            Self::SeesACancel => "was under way when the job was cancelled",
         }
     }
 
     /// The fault of a request that comes this many after the victim.
-    fn fault(self, later: usize) -> Option<Fault> {
+    fn fault(self, later: usize, job: Context) -> Option<Fault> {
         match self {
             Self::IsTheLast => Some(Fault::Fail(PermissionDenied)),
             _ if later > 0 => None,
@@ -82,6 +84,7 @@ impl Mishap {
             Self::LosesItsAnswer => Some(Fault::LoseAnswer(TimedOut)),
             Self::CollidesWithItself => Some(Fault::LoseAnswer(AlreadyExists)),
             Self::LandsLate => Some(Fault::Late),
+            Self::SeesACancel => Some(Fault::Race(Box::pin(async move { job.cancel() }))),
         }
     }
 }
@@ -96,6 +99,10 @@ pub(super) async fn lost_answers(suite: &Suite) -> Checked {
 
 pub(super) async fn death(suite: &Suite) -> Checked {
     sweep(suite, &[Mishap::IsTheLast]).await
+}
+
+pub(super) async fn cancelled_midway(suite: &Suite) -> Checked {
+    sweep(suite, &[Mishap::SeesACancel]).await
 }
 
 /// A table, and an action that has work to do on it. `None` is a write.
@@ -139,10 +146,13 @@ async fn attempt(
     victim: usize,
 ) -> Checked<bool> {
     let lab = base.lab.fork()?;
-    let (subject, mut numbers) = (base.reopened(&lab).await?, 0usize..);
+    let (mut subject, mut numbers, job) =
+        (base.reopened(&lab).await?, 0usize.., lab.context.child());
+    let snapshots = subject.snapshot_ids().await?;
+    subject.lab.context = job.clone();
     let struck = strike(&lab.store, move |verb, _| {
         let number = mishap.befalls(verb).then(|| numbers.next())??;
-        mishap.fault(number.checked_sub(victim)?)
+        mishap.fault(number.checked_sub(victim)?, job.clone())
     });
     let (rows, mode) = subject.change(30..40);
     let report = match action {
@@ -159,8 +169,10 @@ async fn attempt(
     let outcome = report.map_or(Outcome::Failed, |report| report.outcome);
     let aftermath = async {
         let mut subject = base.reopened(&lab).await?;
-        let is_open =
-            mishap == Mishap::IsTheLast || matches!(outcome, Outcome::Unknown | Outcome::Partial);
+        let is_dead = mishap == Mishap::IsTheLast && !outcome.is_success();
+        let is_open = is_dead || matches!(outcome, Outcome::Unknown | Outcome::Partial);
+        let is_changed = subject.snapshot_ids().await? != snapshots;
+        ensure!(is_open || outcome.is_success() || !is_changed, "the snapshots have changed");
         let is_written = if is_open {
             subject.lines().await? != subject.model.lines()
         } else {

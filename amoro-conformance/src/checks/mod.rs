@@ -81,7 +81,7 @@ checks! { $
     commits::dry_runs "A dry run writes nothing, and a task changes nothing that is in the table."
     commits::conflicts "A commit is validated against all that landed since its plan, and lands once."
     commits::racing_writers "Of racing writers and compactions, none loses or doubles a row."
-    commits::cancellation "Cancelled work commits nothing."
+    commits::cancellation "Cancelled work commits nothing, or says that it had committed."
     retention::expiry "Expiry keeps the snapshots that it was told to, and those of tags, with all of their files."
     retention::orphans "Orphan removal deletes only old files that nothing reaches by the time of its commit."
     retention::unattended "With no retention set, a table's schedule deletes nothing."

@@ -76,6 +76,10 @@ async fn step(subject: &mut Subject, random: &mut Rng) -> Checked {
     resize(subject, random).await?;
     let mut options = Optimize::new().with_verify(true).with_mode(MODES[random.usize(..3)]);
     options.filter = (random.u8(..4) == 0).then(|| format!("id < {}", random.u32(..600)));
+    let planned = subject.table.plan(&options.clone().into(), subject.context()).await;
+    if planned.is_err_and(|error| error.kind() == Unsupported) {
+        (options.filter, options.verify) = (None, false);
+    }
     let (compacts, others) = (subject.lab.has("optimize"), harmless_actions(&subject.lab));
     let done = match random.u8(..12) {
         6 | 7 if compacts => {

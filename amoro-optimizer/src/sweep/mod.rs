@@ -7,7 +7,7 @@ mod orphans;
 mod reachable;
 
 use amoro_api::PropertyKind::{Flag, Integer, Minutes};
-use amoro_api::{Change, Context, Error, Location, Property, Result, Settings};
+use amoro_api::{Change, Context, Error, ErrorKind, Location, Property, Result, Settings};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,20 @@ pub fn check_may_delete(settings: &Settings) -> Result<()> {
     Err(Error::unsupported(
         "the table has gc.enabled=false, so its files may be another table's, and none is deleted",
     ))
+}
+
+/// Reads again, a few times, when a file vanishes: another process may have expired it meanwhile.
+/// A file that stays missing is an error, and never counts as naming no others.
+pub async fn start_over<T, F: Future<Output = Result<T>>>(
+    mut read: impl FnMut() -> F,
+) -> Result<T> {
+    for _ in 0..5 {
+        match read().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            result => return result,
+        }
+    }
+    read().await
 }
 
 /// A file that nothing needs.

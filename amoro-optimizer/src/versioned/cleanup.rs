@@ -7,9 +7,8 @@ use amoro_api::{
     Action, Change, Commit, Context, Error, ExpireSnapshots, Moment, Optimize, Plan, RemoveOrphans,
     Result, Schedule, Table, TaskSummary,
 };
-use futures::TryStreamExt;
 
-use super::VersionedTable;
+use super::{Version, VersionedTable};
 use crate::OPTIMIZING_ENABLED;
 use crate::sweep::{
     self, EXPIRY_ENABLED, Garbage, KEEP_COUNT, KEEP_DURATION, OrphanRules, Reachable, Territory,
@@ -42,15 +41,17 @@ impl VersionedTable {
     }
 
     async fn split(&self, expiring: &BTreeSet<u64>, context: &Context) -> Result<Split> {
-        let ((mut going, mut kept, mut freed), mut latest) = (Split::default(), None);
-        let mut history = std::pin::pin!(self.history(context));
-        while let Some((number, version)) = history.try_next().await? {
+        let add = |((going, kept, freed), latest): &mut (Split, Option<u64>),
+                   number,
+                   version: Version| {
             let files = version.files.iter().map(|file| Ok((self.locate(file)?, Some(file.bytes))));
-            let side = if expiring.contains(&number) { &mut freed } else { &mut kept };
+            let side = if expiring.contains(&number) { freed } else { kept };
             side.extend(files.collect::<Result<Vec<_>>>()?);
             going.extend(expiring.get(&number));
-            latest = Some(number);
-        }
+            *latest = Some(number);
+            Ok(())
+        };
+        let ((going, kept, freed), latest) = self.walk(context, add).await?;
         match latest.filter(|latest| expiring.contains(latest)) {
             Some(latest) => Err(Error::invalid(format!(
                 "snapshot {latest} is the current one, and cannot expire"
@@ -140,7 +141,13 @@ impl VersionedTable {
         let (rules, home) = (OrphanRules::new(options, &self.settings)?, self.data_folder());
         sweep::check_may_delete(&self.settings)?;
         let listing = Territory { folders: vec![home.clone()], home }.list(context).await?;
-        let (orphans, notes) = listing.orphans(&self.reachable(context).await?, &rules, &[])?;
+        let (mut orphans, notes) = listing.orphans(&self.reachable(context).await?, &rules, &[])?;
+        orphans.retain(|file| file.location.parent() == self.data_folder());
+        if plan.base_snapshot.is_none() && !orphans.is_empty() {
+            return Err(Error::corrupt(
+                "the table has data files and no version, so its log may be lost; nothing was deleted",
+            ));
+        }
         (plan.notes, plan.expected) = (notes, sweep::count(&orphans));
         let mut summary = TaskSummary::new(plan.action.name());
         summary.targets = orphans.iter().map(|file| file.location.to_string()).collect();

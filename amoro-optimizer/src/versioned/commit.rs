@@ -76,15 +76,29 @@ impl VersionedTable {
                 (Ok(None), Err(error)) if error.kind() != ErrorKind::AlreadyExists => {
                     return Err(error);
                 }
-                // Others passed us, and expired the version whose number we then found free.
-                (Ok(Some(false)), Ok(())) => self.log.remove(number, context).await?,
-                (Ok(_), Err(_)) => {}
+                (Ok(Some(false)), _) if !self.is_anothers(number, &id, context).await? => {
+                    return Ok(Commit::Conflict(
+                        "other writers passed this one, and expired its base; run again".into(),
+                    ));
+                }
+                (Ok(_), _) => {}
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..4 << attempt.min(7)))).await;
         }
         Ok(Commit::Conflict(format!(
             "other writers won the commit {ATTEMPTS} times in a row; run again"
         )))
+    }
+
+    /// False if the number had expired, so that ours may have stood under it. An expiry can take such
+    /// a version for history and delete its files, so those must never be offered again.
+    async fn is_anothers(&self, number: u64, id: &String, context: &Context) -> Result<bool> {
+        match self.log.read(number, context).await {
+            Ok(version) if version.commits.last() != Some(id) => Ok(true),
+            Ok(_) => self.log.remove(number, context).await.map(|()| false),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     /// `None` while the number is still free. The store's own answer proves nothing: it can be lost,

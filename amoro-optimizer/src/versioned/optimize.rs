@@ -6,7 +6,7 @@ use amoro_api::{
     Change, Commit, Context, Error, Moment, Optimize, OptimizeMode, Plan, Result, Task, TaskOutput,
     TaskSummary,
 };
-use futures::TryStreamExt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ListedFile, Version, VersionedTable};
@@ -113,13 +113,14 @@ impl VersionedTable {
         let commit = self.swap("replace", &removed, &added, context).await?;
         if let (Commit::Conflict(_), Some(sample)) = (&commit, added.first()) {
             // The other compaction may be this one, committed before.
-            let mut history = std::pin::pin!(self.history(context));
-            while let Some((number, version)) = history.try_next().await? {
+            let find = |first: &mut Change, number: u64, version: Version| {
                 if version.files.contains(sample) {
-                    let mut change = Change::default();
-                    change.snapshot = Some(number.to_string());
-                    return Ok(Commit::Committed(change));
+                    first.snapshot.get_or_insert(number.to_string());
                 }
+                Ok(())
+            };
+            if let done @ Change { snapshot: Some(_), .. } = self.walk(context, find).await? {
+                return Ok(Commit::Committed(done));
             }
         }
         Ok(commit)

@@ -9,11 +9,12 @@ use amoro_api::{
 };
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::definition::known_properties;
 use super::{Definition, ListedFile, Version, VersionLog};
+use crate::sweep::start_over;
 use crate::{
     DataFile, Filter, Inputs, Output, POLICY_PROPERTIES, ParquetOptions, Placement, Policy,
     Projection, Scalar, TARGET_SIZE, WrittenFile, fields, fit_rows, ingest, rehearse,
@@ -92,35 +93,43 @@ impl VersionedTable {
         Ok(location)
     }
 
-    /// Number 0, with no files, comes before the first commit.
-    pub(super) async fn latest(&self, context: &Context) -> Result<(u64, Version)> {
-        let mut missing = None;
-        loop {
-            let Some(number) = self.log.list(context).await?.into_iter().max() else {
-                return Ok((0, Version::default()));
-            };
-            match self.log.read(number, context).await {
-                // Others have committed, and expired it.
-                Err(e)
-                    if e.kind() == ErrorKind::NotFound
-                        && missing.replace(number) != Some(number) => {}
-                read => return Ok((number, read?)),
-            }
-        }
+    /// Sorted. A listing beside a commit and an expiry can miss both the old and the new version.
+    async fn numbers(&self, context: &Context) -> Result<Vec<u64>> {
+        let (mut numbers, again) = (self.log.list(context).await?, self.log.list(context).await?);
+        numbers.retain(|number| again.iter().max() < Some(number));
+        numbers.extend(again);
+        numbers.sort_unstable();
+        Ok(numbers)
     }
 
-    /// All versions, oldest first. One that goes missing is an error.
-    pub(super) fn history<'a>(
-        &'a self,
-        context: &'a Context,
-    ) -> impl Stream<Item = Result<(u64, Version)>> + 'a {
-        let numbers = async {
-            let mut numbers = self.log.list(context).await?;
-            numbers.sort_unstable();
-            Ok::<_, Error>(stream::iter(numbers).map(Ok))
-        };
-        let read = move |number| async move { Ok((number, self.log.read(number, context).await?)) };
-        stream::once(numbers).try_flatten().map_ok(read).try_buffered(8).boxed()
+    /// Number 0, with no files, comes before the first commit.
+    pub(super) async fn latest(&self, context: &Context) -> Result<(u64, Version)> {
+        start_over(|| async {
+            match self.numbers(context).await?.pop() {
+                Some(number) => Ok((number, self.log.read(number, context).await?)),
+                None => Ok((0, Version::default())),
+            }
+        })
+        .await
+    }
+
+    /// Folds all versions, oldest first.
+    pub(super) async fn walk<T: Default>(
+        &self,
+        context: &Context,
+        visit: impl Fn(&mut T, u64, Version) -> Result<()>,
+    ) -> Result<T> {
+        start_over(|| async {
+            let read = |number| async move { Ok((number, self.log.read(number, context).await?)) };
+            let (mut versions, mut folded) =
+                (stream::iter(self.numbers(context).await?).map(read).buffered(8), T::default());
+            while let Some(found) = versions.next().await {
+                let found: Result<_> = found;
+                found.and_then(|(number, version)| visit(&mut folded, number, version))?;
+            }
+            Ok(folded)
+        })
+        .await
     }
 
     async fn version(&self, id: Option<&str>, context: &Context) -> Result<Version> {
@@ -191,13 +200,14 @@ impl Table for VersionedTable {
     }
 
     async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
-        let snapshot = |(number, version): (u64, Version)| {
+        let add = |all: &mut Vec<_>, number: u64, version: Version| {
             let mut snapshot =
                 Snapshot::new(number.to_string(), version.timestamp_ms, version.operation);
             snapshot.parent = snapshot_id(number.saturating_sub(1));
-            snapshot
+            all.push(snapshot);
+            Ok(())
         };
-        self.history(context).map_ok(snapshot).try_collect().await
+        self.walk(context, add).await
     }
 
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {

@@ -139,7 +139,9 @@ async fn of_table(
             let options = request.options("options")?;
             reply.with(
                 "report",
-                &table.write(stream::import(request).await?, &options, context).await?,
+                &table
+                    .write(stream::import(request, "the host".into()).await?, &options, context)
+                    .await?,
             )
         }
         F::Alter => {

@@ -71,8 +71,9 @@ fn pool(threads: usize) -> Result<Arc<rayon::ThreadPool>> {
 #[async_trait]
 impl Budget for Link {
     async fn reserve(&self, bytes: u64) -> Result<Lease> {
-        let reply =
-            self.start(F::ReserveMemory, None, Message::new().with("bytes", &bytes)).await?;
+        // Our own context stops waiting if it is cancelled, which a commit's is not.
+        let request = Message::new().with("bytes", &bytes).with("cancellable", &false);
+        let reply = self.start(F::ReserveMemory, None, request).await?;
         Ok(Box::new(reply.object()?))
     }
 

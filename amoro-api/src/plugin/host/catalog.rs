@@ -70,6 +70,6 @@ impl Catalog for LoadedCatalog {
     ) -> Result<Report> {
         self.0.need(F::CatalogAlter, "changing catalogs")?;
         let request = Message::new().with("alteration", alteration).with("dry_run", &dry_run);
-        self.0.change(F::CatalogAlter, request, context).await
+        self.0.change(F::CatalogAlter, request, dry_run, context).await
     }
 }

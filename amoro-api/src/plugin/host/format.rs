@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::catalog::LoadedCatalog;
 use super::table::LoadedTable;
 use super::{Callee, library};
 use crate::plugin::abi::{Address, PluginFunction as F};
-use crate::plugin::message::Message;
+use crate::plugin::message::{Message, malformed};
 use crate::{
     Capabilities, Catalog, CatalogConfig, Context, Error, Format, Location, NewTable, OpenOptions,
-    Result, Table,
+    Result, Table, WriteMode,
 };
 
 const REQUIRED: [F; 6] = [F::Formats, F::Detect, F::OpenTable, F::Describe, F::Snapshots, F::Files];
@@ -21,7 +22,7 @@ const REQUIRED: [F; 6] = [F::Formats, F::Detect, F::OpenTable, F::Describe, F::S
 struct Declared {
     name: String,
     #[serde(default)]
-    capabilities: Capabilities,
+    capabilities: Value,
 }
 
 /// The library's real path, and its formats.
@@ -38,6 +39,7 @@ pub(crate) fn load(path: &Path) -> Result<(PathBuf, Vec<Arc<dyn Format>>)> {
         return Err(Error::invalid("it has no formats"));
     }
     let format = |Declared { name, capabilities }| {
+        let capabilities = understood(capabilities)?;
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
         if name.is_empty() || !name.chars().all(is_plain) {
             return Err(Error::invalid(format!(
@@ -51,6 +53,16 @@ pub(crate) fn load(path: &Path) -> Result<(PathBuf, Vec<Arc<dyn Format>>)> {
         Ok(Arc::new(LoadedFormat { callee, capabilities }) as _)
     };
     Ok((path, declared.into_iter().map(format).collect::<Result<_>>()?))
+}
+
+/// Leaves out the kinds of write that only a later release has.
+fn understood(mut claims: Value) -> Result<Capabilities> {
+    if let Some(modes) = claims.get_mut("writes").and_then(Value::as_array_mut) {
+        modes.retain(|mode| WriteMode::deserialize(mode).is_ok());
+    }
+    let claims =
+        Option::deserialize(claims).map_err(|e| malformed("its capabilities").with_source(e));
+    claims.map(Option::unwrap_or_default)
 }
 
 #[derive(Debug)]

@@ -30,6 +30,10 @@ struct Callee {
 }
 
 impl Callee {
+    fn name(&self) -> String {
+        format!("the format `{}`", self.format)
+    }
+
     fn lacks(&self, function: PluginFunction) -> bool {
         !self.plugin.has(function)
     }
@@ -63,7 +67,7 @@ impl Callee {
             Ok(reply) => read(reply).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         });
-        answer.map_err(|e| e.context(format!("the format `{}`", self.format)))
+        answer.map_err(|e| e.context(self.name()))
     }
 
     async fn call<T>(
@@ -92,9 +96,13 @@ impl Callee {
         &self,
         function: PluginFunction,
         request: Message,
+        dry_run: bool,
         context: &Context,
     ) -> Result<Report> {
-        let answer = self.try_call(function, request, context, |reply| reply.get("report")).await;
+        let answer = self.try_call(function, request, context, |reply| reply.report()).await;
+        if dry_run {
+            return answer?;
+        }
         answer.unwrap_or_else(|broken| {
             let mut report = Report::default();
             report.record_commit(unknown(&broken), Default::default());

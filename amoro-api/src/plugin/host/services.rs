@@ -70,7 +70,11 @@ impl Side for Host {
             }
             F::ReserveMemory => {
                 let bytes = request.get::<u64>("bytes")?.min(context.memory());
-                let lease = call.runtime.block_on(context.budget().reserve(bytes))?;
+                let context = match request.get("cancellable")? {
+                    Some(false) => &context.uncancellable(),
+                    _ => context,
+                };
+                let lease = call.runtime.block_on(context.reserve(bytes))?;
                 Ok(reply.with("bytes", &bytes).with_object(local(lease)))
             }
             F::TakeTurn => {

@@ -49,28 +49,27 @@ impl Table for LoadedTable {
     ) -> Result<Report> {
         self.0.need(F::Alter, "altering tables")?;
         let request = Message::new().with_alterations(alterations)?.with("dry_run", &dry_run);
-        self.0.change(F::Alter, request, context).await
+        self.0.change(F::Alter, request, dry_run, context).await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {
         if self.0.lacks(F::Schedule) {
             return Ok(Schedule::default());
         }
-        self.0.call(F::Schedule, Message::new(), context, |reply| reply.get("schedule")).await
+        self.0.call(F::Schedule, Message::new(), context, |reply| reply.schedule()).await
     }
 
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
         self.0.need(F::Scan, "scans")?;
         let request = Message::new().with("options", options);
-        stream::import(self.0.call(F::Scan, request, context, Ok).await?).await
+        stream::import(self.0.call(F::Scan, request, context, Ok).await?, self.0.name()).await
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
         self.0.need(F::Write, "writes")?;
         let rows = stream::export(rows, runtime()?);
-        self.0
-            .change(F::Write, Message::new().with("options", options).with_rows(rows), context)
-            .await
+        let request = Message::new().with("options", options).with_rows(rows);
+        self.0.change(F::Write, request, options.dry_run, context).await
     }
 
     async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {

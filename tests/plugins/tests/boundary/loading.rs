@@ -76,6 +76,12 @@ async fn a_newer_plugin_works_in_this_host() {
         json = "{\"newer\":1,\"snapshots\":[{\"id\":\"7\",\"timestamp_ms\":0,\"operation\":\"\",\"newer\":1}]}""#.replace('\n', "").as_str(),
     );
     assert_eq!(plugin.table(b"a").await.unwrap().snapshots().await.unwrap()[0].id, "7");
+    let claims =
+        r#"{"formats":[{"name":"a","capabilities":{"newer":true,"writes":["newer","append"]}}]}"#;
+    let amoro =
+        load(&faulty(&format!("plugin->formats = answers; json = {claims:?}")).path, context())
+            .unwrap();
+    assert_eq!(amoro.registry().formats()[0].capabilities().writes, [amoro::WriteMode::Append]);
 }
 
 #[tokio::test]
