@@ -1,5 +1,6 @@
 # Installs the engines under target/tools and puts their Python on the PATH.
-# Source it from the repository's root. With `jvm`, it adds Spark, Trino and the S3 servers.
+# Source it from the repository's root. With `jvm`, it adds Spark, Trino, Java Paimon and the
+# S3 servers.
 
 tools=${AMORO_TOOLS:-$PWD/target/tools}
 
@@ -24,10 +25,15 @@ command -v valgrind >/dev/null || debian_packages valgrind
 [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
 export PATH="$tools/venv/bin:$PATH"
 pip install --quiet -r harness/requirements.txt
+[ -x "$tools/pypaimon/bin/pip" ] || python3 -m venv "$tools/pypaimon"
+"$tools/pypaimon/bin/pip" install --quiet -r harness/requirements-pypaimon.txt
 
 if [ "${1:-}" = jvm ]; then
     command -v javac >/dev/null || debian_packages openjdk-17-jdk-headless
     pip install --quiet -r harness/requirements-jvm.txt
+    # This old release carries Java Paimon 0.9.
+    [ -d "$tools/paimon/pypaimon/jars" ] ||
+        pip install --quiet --no-deps --use-pep517 --target "$tools/paimon" pypaimon==0.2.0
     conda_packages trino trino-server=434
     conda_packages stores minio-server seaweedfs=4.18
 fi

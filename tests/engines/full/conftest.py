@@ -2,6 +2,7 @@ import pytest
 
 from harness import jvm, servers
 from harness.lake import Lake, postgres
+from harness.paimon.java import java_paimon
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +36,9 @@ def rest(tmp_path_factory, s3):
         jvm.rest_server(Lake(tmp_path_factory.mktemp("rest"), port), s3) as url,
     ):
         yield url
+
+
+@pytest.fixture(scope="session")
+def paimon_peer(tmp_path_factory):
+    with java_paimon(tmp_path_factory.mktemp("paimon")) as java:
+        yield java
