@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benches import history
+from benches import history, paimon
 from benches.measure import (
     MIB,
     THREADS,
@@ -177,9 +177,12 @@ def compare_plugin(lake: Lake, key: str, memory: int) -> Results:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--cases", default="abcdsmp", help="s is the sort, m the metadata, and p the plugin"
+        "--cases",
+        default="abcdsmpk",
+        help="s is the sort, m the metadata, p the plugin, and k Paimon's keys",
     )
-    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    everyone = [*PEERS, paimon.PEER]
+    parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
     parser.add_argument("--scale", type=int, default=10, help="of amoro's second run; 1 for none")
     parser.add_argument("--memory", type=int, default=512, help="amoro's budget in MiB")
     parser.add_argument(
@@ -194,7 +197,8 @@ def main() -> None:
         lake = Lake(arguments.folder.resolve(), port, profile="release")
         sources = {key: prepare(lake, key, 1) for key in arguments.cases if key in CASES}
         results: dict[str, Results] = {key: {} for key in sources}
-        for peer in ["amoro", *arguments.peers] if sources else []:
+        iceberg_peers = [peer for peer in arguments.peers if peer in PEERS]
+        for peer in ["amoro", *iceberg_peers] if sources else []:
             with start(peer, lake, memory) as runner:
                 for key, source in sources.items():
                     if peer != "amoro-merge" or key == "d":
@@ -211,6 +215,10 @@ def main() -> None:
             others[f"(p) The plugin on ({key})"] = compare_plugin(lake, key, memory)
         if "m" in arguments.cases:
             others |= history.compare(lake, arguments.peers)
+        if "k" in arguments.cases:
+            others[paimon.TITLE] = paimon.compare(
+                lake.folder, arguments.peers, memory, arguments.scale
+            )
 
     print(
         f"{THREADS} cores, zstd level 3, 128 MiB files, amoro with --memory {arguments.memory}MiB"
