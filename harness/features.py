@@ -11,7 +11,7 @@ from harness import ROOT
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 GROUPS = {"default", "catalogs", "stores"}
 # For each format, crates that no build without it may hold.
-FORMATS = {"iceberg": {"amoro-iceberg-integration", "iceberg"}}
+FORMATS = {"iceberg": {"amoro-iceberg-integration", "iceberg"}, "paimon": {"amoro-paimon-integration"}}
 
 
 def manifest(folder: str) -> dict[str, list[str]]:

@@ -125,6 +125,18 @@ fn catalog(name: &str, entry: Value) -> Result<CatalogConfig> {
     {
         flatten("", defaults, &mut table_defaults)?;
     }
+    if let Some(formats) = entry.remove("formats") {
+        let names = formats
+            .as_array()
+            .and_then(|all| all.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
+        let names = names.filter(|names| !names.is_empty() && !entry.contains_key("format"));
+        let wrong = || {
+            Error::invalid(
+                "`formats` is a list such as [\"iceberg\", \"paimon\"], in place of `format`",
+            )
+        };
+        options.insert("format".into(), names.ok_or_else(wrong)?.join(","));
+    }
     flatten("", Value::Table(entry), &mut options)?;
     let mut take = |key: &str| {
         options.remove(key).map(|value| value.trim().to_owned()).ok_or_else(|| {

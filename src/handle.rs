@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, Context, FileInfo, Moment, Optimize, Ref, Report, Result, Rows, RunOptions,
-    ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
+    Action, Alteration, Context, Event, FileInfo, Moment, Optimize, Ref, Report, Result, Rows,
+    RunOptions, ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
 };
 
 /// An open table with the context that it works in. Every call sees the table's latest state.
@@ -52,6 +52,11 @@ impl TableHandle {
     /// The branches and tags, by name.
     pub async fn refs(&self) -> Result<Vec<Ref>> {
         self.table.refs(&self.context).await
+    }
+
+    /// The changes to its definition, and its compactions, oldest first.
+    pub async fn history(&self) -> Result<Vec<Event>> {
+        self.table.history(&self.context).await
     }
 
     /// The id of the snapshot that was current at `moment`, for a scan or a rollback.

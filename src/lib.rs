@@ -20,6 +20,7 @@ mod handle;
 mod maintain;
 pub mod parquet_file;
 mod sdk;
+mod unified;
 
 pub use amoro_api::*;
 pub use config::Config;
@@ -33,5 +34,7 @@ pub fn builtin_formats() -> Registry {
     let mut registry = Registry::new();
     #[cfg(feature = "iceberg")]
     registry.register(std::sync::Arc::new(amoro_iceberg_integration::Iceberg::default()));
+    #[cfg(feature = "paimon")]
+    registry.register(std::sync::Arc::new(amoro_paimon_integration::Paimon::default()));
     registry
 }

@@ -7,7 +7,7 @@ use amoro_api::{
     Result, TableName, did_you_mean,
 };
 
-use crate::{Config, TableHandle, builtin_formats};
+use crate::{Config, TableHandle, builtin_formats, unified};
 
 /// Opens and creates tables by path or by name.
 ///
@@ -86,7 +86,7 @@ impl Amoro {
     pub async fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
         let config =
             self.catalogs.get(name).ok_or_else(|| Error::not_found(self.no_catalog(name)))?;
-        self.registry.get(&config.format)?.open_catalog(config, &self.context).await
+        unified::open(config, &self.registry, &self.context).await
     }
 
     /// Opens a table.
@@ -124,7 +124,7 @@ impl Amoro {
     pub async fn create(&self, table: &str, new: &NewTable) -> Result<()> {
         let (format, context) = (self.registry.get(&new.format)?, &self.context);
         if let Some((config, name)) = self.in_catalog(table)? {
-            if !config.format.eq_ignore_ascii_case(format.name()) {
+            if !unified::formats(config).iter().any(|name| name == format.name()) {
                 return Err(Error::invalid(format!(
                     "the catalog `{}` holds {} tables",
                     config.name, config.format

@@ -175,6 +175,8 @@ typedef struct AmoroPlugin {
     AmoroFunction cancel;            /* must not wait */
     AmoroFunction credentials;       /* location -> scope, options; must not wait */
     AmoroFunction renew_credentials; /* called before each request to a store */
+
+    AmoroFunction history; /* `self` is a table -> events: [Event] */
 } AmoroPlugin;
 
 /* The one symbol of a plugin. It may be called more than once. Both tables last as long as the

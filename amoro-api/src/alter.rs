@@ -45,6 +45,8 @@ pub enum RefKind {
     Branch,
     /// It stays on one snapshot.
     Tag,
+    /// Where a streaming reader will go on. That snapshot and all later ones stay.
+    Consumer,
 }
 
 impl std::fmt::Display for RefKind {
@@ -52,6 +54,7 @@ impl std::fmt::Display for RefKind {
         f.write_str(match self {
             Self::Branch => "branch",
             Self::Tag => "tag",
+            Self::Consumer => "consumer",
         })
     }
 }

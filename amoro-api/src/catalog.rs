@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::table::unsupported;
 use crate::{
-    CatalogAlteration, Context, Error, NewTable, OpenOptions, Properties, Report, Result, Table,
+    CatalogAlteration, Context, Error, NewTable, OpenOptions, Properties, Report, Result,
+    StorageAccess, Table, did_you_mean,
 };
 
 /// A table's name within a catalog.
@@ -89,7 +90,7 @@ impl fmt::Display for TableName {
 pub struct CatalogConfig {
     /// The catalog's name, which a SQL catalog stores with each table.
     pub name: String,
-    /// The format of its tables.
+    /// The format of its tables. Several, with commas between them, make a unified catalog.
     pub format: String,
     /// Its type, such as `filesystem` or `sql`.
     pub kind: String,
@@ -114,6 +115,35 @@ impl CatalogConfig {
     pub fn with_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.insert(key.into(), value.into());
         self
+    }
+
+    /// An option's value without the spaces around it, unless that is empty.
+    pub fn option(&self, key: &str) -> Option<&str> {
+        self.options.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// As [`option`](Self::option), for one that must be given.
+    pub fn required(&self, key: &str) -> Result<&str> {
+        self.option(key).ok_or_else(|| Error::invalid(format!("the catalog needs a `{key}`")))
+    }
+
+    /// Fails on an option that is neither `known` nor about storage. A known one that ends in a dot
+    /// takes any ending.
+    pub fn check_options(&self, known: &[&str]) -> Result<()> {
+        let is_known = |key: &&String| {
+            known
+                .iter()
+                .any(|known| key == known || (known.ends_with('.') && key.starts_with(known)))
+        };
+        self.options.keys().filter(|key| !is_known(key)).try_for_each(|key| {
+            if StorageAccess::is_option(key) {
+                return StorageAccess::check_option(key);
+            }
+            let (all, hint) = (known.join(", "), did_you_mean(key, known));
+            Err(Error::invalid(format!(
+                "unknown option `{key}` (it takes {all} and storage options){hint}"
+            )))
+        })
     }
 
     /// Adds to [`table_defaults`](Self::table_defaults).

@@ -131,6 +131,13 @@ impl From<arrow_schema::ArrowError> for Error {
     }
 }
 
+/// `None` in place of an error of kind [`ErrorKind::NotFound`].
+pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
+    result
+        .map(Some)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
+}
+
 /// The end of a message about the unknown name `typed`: the nearest of `known`, or nothing.
 pub fn did_you_mean<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> String {
     let typed = typed.to_lowercase();

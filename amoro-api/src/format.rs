@@ -88,6 +88,9 @@ pub struct OpenOptions {
     /// The branch that reads, writes and compactions work on, if not the main one. A format that
     /// has no branches refuses it.
     pub branch: Option<String>,
+    /// The caller vouches that no other engine writes to the table. This allows a commit where no
+    /// lock can be shared with such writers.
+    pub writers_stopped: bool,
 }
 
 impl OpenOptions {
@@ -99,6 +102,12 @@ impl OpenOptions {
     /// Sets [`relocate`](Self::relocate).
     pub fn with_relocate(mut self, relocate: bool) -> Self {
         self.relocate = relocate;
+        self
+    }
+
+    /// Sets [`writers_stopped`](Self::writers_stopped).
+    pub fn with_writers_stopped(mut self, writers_stopped: bool) -> Self {
+        self.writers_stopped = writers_stopped;
         self
     }
 

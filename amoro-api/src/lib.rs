@@ -35,11 +35,11 @@ pub use action::{
 pub use alter::{Alteration, CatalogAlteration, Ref, RefKind};
 pub use catalog::{Catalog, CatalogConfig, TableName};
 pub use context::{Context, ContextBuilder, Progress, Reservation};
-pub use error::{Error, ErrorKind, Result, did_you_mean};
+pub use error::{Error, ErrorKind, Result, did_you_mean, unless_missing};
 pub use format::{Capabilities, Format, NewTable, OpenOptions};
 pub use health::{Health, PartitionHealth, SizeClass};
 pub use maintain::{Maintenance, Schedule, maintain};
-pub use model::{FileInfo, FileKind, Snapshot, TableInfo};
+pub use model::{Event, EventKind, FileInfo, FileKind, Snapshot, TableInfo};
 pub use moment::Moment;
 pub use plan::{Change, Cleanup, Commit, Plan, Task, TaskOutput, TaskSummary, Work};
 pub use registry::Registry;

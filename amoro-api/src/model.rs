@@ -82,6 +82,46 @@ impl Snapshot {
     }
 }
 
+/// What an [`Event`] changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The table's columns or options.
+    Definition,
+    /// Its files, but not its rows.
+    Maintenance,
+    /// Something that only a later release knows.
+    #[serde(other)]
+    Other,
+}
+
+/// A change to a table's definition, or a compaction.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What it changed.
+    pub kind: EventKind,
+    /// The version of the definition, or the snapshot, that it made.
+    pub id: String,
+    /// Milliseconds since the Unix epoch, if the table records that.
+    pub timestamp_ms: Option<i64>,
+    /// What happened, for people.
+    pub changes: Vec<String>,
+}
+
+impl Event {
+    /// From all of its fields.
+    pub fn new(
+        kind: EventKind,
+        id: impl ToString,
+        timestamp_ms: Option<i64>,
+        changes: Vec<String>,
+    ) -> Self {
+        Self { kind, id: id.to_string(), timestamp_ms, changes }
+    }
+}
+
 /// What a file's records mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

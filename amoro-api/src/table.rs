@@ -3,8 +3,8 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 
 use crate::{
-    Action, Alteration, Commit, Context, Error, FileInfo, Moment, Plan, Ref, Report, Result, Rows,
-    ScanOptions, Schedule, Snapshot, TableInfo, Task, TaskOutput, WriteOptions,
+    Action, Alteration, Commit, Context, Error, Event, FileInfo, Moment, Plan, Ref, Report, Result,
+    Rows, ScanOptions, Schedule, Snapshot, TableInfo, Task, TaskOutput, WriteOptions,
 };
 
 /// An open table. Every call sees the table's latest state.
@@ -27,6 +27,11 @@ pub trait Table: Debug + Send + Sync {
     /// The branches and tags, by name.
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         Ok(Vec::new())
+    }
+
+    /// The changes to the table's definition, and the compactions among its snapshots, oldest first.
+    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+        Err(unsupported("listing a table's history"))
     }
 
     /// The id of the snapshot that was current at `moment`.

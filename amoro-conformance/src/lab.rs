@@ -73,8 +73,9 @@ impl Lab {
         Self::needs(self.has(action), action)
     }
 
+    /// No other engine writes to these tables.
     pub fn options() -> OpenOptions {
-        OpenOptions::new()
+        OpenOptions::new().with_writers_stopped(true)
     }
 
     pub async fn open(&self, location: &Location) -> Result<Arc<dyn Table>> {

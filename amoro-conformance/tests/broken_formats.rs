@@ -75,14 +75,16 @@ struct FlawedLog(Flaw, Log);
 #[async_trait]
 impl VersionLog for FlawedLog {
     async fn list(&self, context: &Context) -> Result<Vec<u64>> {
-        match self.1.list(context).await {
-            Err(_) if self.0 == TakesAFailedReadForEmpty => Ok(Vec::new()),
-            listed => listed,
-        }
+        self.1.list(context).await
     }
 
     async fn read(&self, number: u64, context: &Context) -> Result<Version> {
-        self.1.read(number, context).await
+        match self.1.read(number, context).await {
+            Err(error) if error.is_retryable() && self.0 == TakesAFailedReadForEmpty => {
+                Ok(Version::default())
+            }
+            read => read,
+        }
     }
 
     async fn create(&self, number: u64, version: &Version, context: &Context) -> Result<()> {

@@ -4,3 +4,5 @@
 pub mod hive;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub mod sql;

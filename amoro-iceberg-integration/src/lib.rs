@@ -5,10 +5,11 @@
 
 mod actions;
 mod alter;
-mod avro;
+
 mod catalog;
 mod commit;
 mod create;
+mod history;
 mod index;
 mod inputs;
 mod manifest;

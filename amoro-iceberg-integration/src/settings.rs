@@ -23,8 +23,7 @@ const NATIVE_TARGET_SIZE: Property =
     Property::new("write.target-file-size-bytes", Size, "134217728");
 const TARGET_SIZE: Property = amoro_optimizer::TARGET_SIZE.or(NATIVE_TARGET_SIZE.key());
 const FORMAT: Property = Property::new("write.format.default", Text, "parquet");
-pub(crate) const TO_PARQUET: Property =
-    Property::new("self-optimizing.rewrite.to-parquet", Flag, "false");
+pub(crate) use amoro_optimizer::TO_PARQUET;
 pub(crate) const CODEC: Property = Property::new("write.parquet.compression-codec", Text, "zstd");
 const LEVEL: Property = Property::new("write.parquet.compression-level", Integer, "");
 const DELETE_CODEC: Property = Property::new("write.delete.parquet.compression-codec", Text, "");

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{
-    Action, Alteration, Commit, Context, ErrorKind, FileInfo, Moment, OpenOptions, Plan,
+    Action, Alteration, Commit, Context, ErrorKind, Event, FileInfo, Moment, OpenOptions, Plan,
     Properties, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
     StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions, without_secrets,
 };
@@ -195,6 +195,10 @@ impl Table for IcebergTable {
 
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         Ok(refs::list(&self.load(&self.within(context)).await?.metadata))
+    }
+
+    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+        Ok(crate::history::history(&self.load(&self.within(context)).await?.metadata))
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {

@@ -3,16 +3,17 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
 
-use amoro_api::Result;
+use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_row::{RowConverter, SortField};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, FieldRef};
 
 use crate::deletes::Deletes;
+use crate::fields::{children, is_int96};
 use crate::job::Job;
 use crate::read::{RowGroup, Waves};
-use crate::{Inputs, lock};
+use crate::{DataFile, Inputs, MappedName, Projection, StoredSchema, WrittenFile, lock};
 
 /// The number of live rows and the sum of their hashes.
 ///
@@ -26,13 +27,9 @@ pub(crate) async fn checksum(
     let shared = total.clone();
     let add = move |group: &RowGroup| {
         for batch in group.batches(group.projection(), &deletes.live_rows(group)?)? {
-            let batch = batch?;
-            let hashes = combine(batch.columns(), batch.num_rows())?;
+            let (rows, sum) = add_batch((0, 0), &batch?)?;
             let mut total = lock(&shared);
-            *total = (
-                total.0 + hashes.len() as u64,
-                hashes.into_iter().fold(total.1, u64::wrapping_add),
-            );
+            *total = (total.0 + rows, total.1.wrapping_add(sum));
         }
         Ok(())
     };
@@ -40,6 +37,43 @@ pub(crate) async fn checksum(
         .for_each(job, add)
         .await?;
     Ok(*lock(&total))
+}
+
+/// Adds a batch to a checksum.
+pub(crate) fn add_batch((rows, sum): (u64, u64), batch: &RecordBatch) -> Result<(u64, u64)> {
+    let hashes = combine(batch.columns(), batch.num_rows())?;
+    Ok((rows + hashes.len() as u64, hashes.into_iter().fold(sum, u64::wrapping_add)))
+}
+
+/// Fails unless the rows of `files` have the checksum `expected`.
+pub(crate) async fn verify(
+    job: &Arc<Job>,
+    expected: (u64, u64),
+    files: &[WrittenFile],
+    projection: Projection,
+) -> Result<()> {
+    let schema = projection.schema.fields().iter().any(has_int96).then(|| {
+        let names = projection.schema.fields().iter().map(MappedName::of).collect();
+        Arc::new(StoredSchema { names, has_nanoseconds: true, ..StoredSchema::default() })
+    });
+    let file = |file: &WrittenFile| DataFile {
+        schema: schema.clone(),
+        ..DataFile::new(file.location.clone(), file.bytes, file.records)
+    };
+    let outputs =
+        Inputs { projection, files: files.iter().map(file).collect(), deletes: Vec::new() };
+    let found = checksum(job, &outputs, Deletes::load(job, &outputs).await?).await?;
+    if expected != found {
+        return Err(Error::internal(format!(
+            "verification failed: {} rows with checksum {:016x} went in, and {} with {:016x} came back",
+            expected.0, expected.1, found.0, found.1
+        )));
+    }
+    Ok(())
+}
+
+fn has_int96(field: &FieldRef) -> bool {
+    is_int96(field) || children(field).iter().any(has_int96)
 }
 
 fn hash(value: impl std::hash::Hash) -> u64 {

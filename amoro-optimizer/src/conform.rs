@@ -11,8 +11,8 @@ use arrow_array::{
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
 
-use crate::Scalar;
 use crate::fields::{children, field_id};
+use crate::{DataFile, Scalar};
 
 /// How a table's fields find their source.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +28,8 @@ pub(crate) struct Conformer<'a> {
     pub matching: Matching,
     /// The value of a field that has no source, by id. The first map that has one wins.
     pub fillers: &'a [&'a HashMap<i32, Scalar>],
+    /// Where the arrays come from, which may say how to cast them.
+    pub file: Option<&'a DataFile>,
 }
 
 /// Fits a user's rows to `schema` by name, converting types only where no value changes.
@@ -37,7 +39,7 @@ pub fn conform_by_name(
     schema: &SchemaRef,
     defaults: &HashMap<i32, Scalar>,
 ) -> Result<RecordBatch> {
-    let conformer = Conformer { matching: Matching::Name, fillers: &[defaults] };
+    let conformer = Conformer { matching: Matching::Name, fillers: &[defaults], file: None };
     conformer.batch(batch.schema().fields(), batch, schema)
 }
 
@@ -148,6 +150,9 @@ impl Conformer<'_> {
         let unfit = |error| {
             self.error(format!("`{}` does not fit the table", target.name())).with_source(error)
         };
+        if let Some(cast) = self.file.and_then(|file| file.cast(target)) {
+            return cast(array).map_err(|e| e.context(format!("column `{}`", target.name())));
+        }
         let parts = children(source);
         Ok(match (array.data_type(), target.data_type()) {
             (DataType::Null, wanted) => arrow_array::new_null_array(wanted, array.len()),

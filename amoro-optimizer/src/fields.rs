@@ -11,6 +11,7 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
+const INT96: &str = "amoro:int96";
 const MAX_DEPTH: usize = 32;
 
 /// The field's id, if it has one.
@@ -174,4 +175,48 @@ fn storable_field(field: &Field, name: &str, ids: &mut Ids, depth: usize) -> Res
 pub fn map_of(key: Field, value: Field) -> DataType {
     let pair = vec![key.with_nullable(false), value];
     DataType::Map(Field::new_struct("key_value", pair, false).into(), false)
+}
+
+/// In words, what makes `new` of `old`. Columns are told apart by id.
+pub fn differences(old: &Fields, new: &Fields) -> Vec<String> {
+    let twin = |fields: &Fields, of: &Field| {
+        fields.iter().find(|field| field_id(field) == field_id(of)).cloned()
+    };
+    let dropped = old.iter().filter(|field| twin(new, field).is_none());
+    let mut changes: Vec<_> =
+        dropped.map(|field| format!("drop column {}", field.name())).collect();
+    for field in new {
+        let (name, Some(before)) = (field.name(), twin(old, field)) else {
+            changes.push(format!("add column {}", field.name()));
+            continue;
+        };
+        if before.name() != name {
+            changes.push(format!("rename column {} to {name}", before.name()));
+        }
+        if field.data_type().is_nested() {
+            let inner = differences(&children(&before).into(), &children(field).into());
+            changes.extend(inner.into_iter().map(|change| format!("{change} in {name}")));
+        } else if before.data_type() != field.data_type() {
+            changes.push(format!(
+                "change column {name} from {} to {}",
+                before.data_type(),
+                field.data_type()
+            ));
+        }
+        if before.is_nullable() != field.is_nullable() {
+            let verb = if field.is_nullable() { "allow" } else { "forbid" };
+            changes.push(format!("{verb} nulls in column {name}"));
+        }
+    }
+    changes
+}
+
+/// Marks a field of nanosecond timestamps to be written as Parquet's old type INT96.
+pub fn as_int96(mut field: Field) -> Field {
+    field.metadata_mut().insert(INT96.into(), String::new());
+    field
+}
+
+pub(crate) fn is_int96(field: &Field) -> bool {
+    field.metadata().contains_key(INT96)
 }

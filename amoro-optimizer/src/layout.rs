@@ -13,7 +13,7 @@ use parquet::schema::types::{
 use serde::{Deserialize, Serialize};
 
 use crate::encode::fixed_width_decimal;
-use crate::fields::{field_id, is_uuid};
+use crate::fields::{field_id, is_int96, is_uuid};
 use crate::page::decode::can_decode;
 use crate::read::RowGroup;
 use crate::{Codec, Scalar};
@@ -39,6 +39,8 @@ pub struct ParquetOptions {
     pub bloom_filters: BTreeMap<i32, BloomFilter>,
     /// Row groups of at least this size are copied when nothing in them changes; `None` is never.
     pub copy_from_bytes: Option<u64>,
+    /// Keeps all rows in their order, even where that leaves a small row group before a copied one.
+    pub keep_order: bool,
 }
 
 impl Default for ParquetOptions {
@@ -52,6 +54,7 @@ impl Default for ParquetOptions {
             dictionary_bytes: 2 << 20,
             bloom_filters: BTreeMap::new(),
             copy_from_bytes: Some(8 << 20),
+            keep_order: false,
         }
     }
 }
@@ -92,6 +95,7 @@ impl Leaf {
             }
         };
         Some(match (self.column.physical_type(), kind) {
+            (Physical::INT96, _) => return None,
             (Physical::BOOLEAN, _) => Scalar::Boolean(*bytes.first()? != 0),
             (Physical::INT32, _) => whole(i32::from_le_bytes(bytes.try_into().ok()?).into()),
             (Physical::INT64, _) => whole(i64::from_le_bytes(bytes.try_into().ok()?)),
@@ -152,7 +156,7 @@ impl Layout {
     pub fn stored_leaves(&self, column: usize, group: &RowGroup) -> Option<Vec<usize>> {
         let stored = group.metadata().schema_descr();
         let field = self.schema.field(column);
-        let root = group.root_of(field).filter(|_| group.source().inherited(field).is_none())?;
+        let root = group.root_of(field).filter(|_| !group.source().converts(field))?;
         let ours = &self.parquet.root_schema().get_fields()[column];
         let theirs = &stored.root_schema().get_fields()[root];
         let first = leaves_of(stored, root).start;
@@ -299,6 +303,17 @@ fn parquet_type(field: &Field, name: &str) -> Result<Arc<Type>> {
             group(Some(LogicalType::Map), repeated("key_value", pair)?)
         }
         DataType::Boolean => primitive(Physical::BOOLEAN, None).build(),
+        DataType::Int8 | DataType::Int16 => {
+            let bit_width = if *field.data_type() == DataType::Int8 { 8 } else { 16 };
+            primitive(Physical::INT32, Some(LogicalType::Integer { bit_width, is_signed: true }))
+                .build()
+        }
+        DataType::Time32(time) => primitive(
+            Physical::INT32,
+            Some(LogicalType::Time { is_adjusted_to_u_t_c: true, unit: unit(time)? }),
+        )
+        .build(),
+        DataType::Timestamp(..) if is_int96(field) => primitive(Physical::INT96, None).build(),
         DataType::Int32 => primitive(Physical::INT32, None).build(),
         DataType::Int64 => primitive(Physical::INT64, None).build(),
         DataType::Float32 => primitive(Physical::FLOAT, None).build(),

@@ -6,6 +6,7 @@
 //! [`sweep`] which may be deleted. A format that only lists its files gets all of that from
 //! [`versioned`].
 
+pub mod avro;
 mod checksum;
 mod conform;
 mod deletes;
@@ -18,7 +19,9 @@ mod ingest;
 mod intake;
 mod job;
 mod layout;
+mod merge;
 mod page;
+mod pattern;
 mod policy;
 mod read;
 mod rewrite;
@@ -38,17 +41,19 @@ pub use fold::{deletion_vectors, fold_deletes};
 pub use ingest::ingest;
 pub use intake::{fit_keys, fit_rows, rehearse};
 pub use layout::{BloomFilter, ParquetOptions};
+pub use merge::{Combine, KeyGroups, Merge};
 pub use page::codec::Codec;
+pub use pattern::TimePattern;
 pub use policy::{
-    OPTIMIZING_ENABLED, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE,
+    OPTIMIZING_ENABLED, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE, TO_PARQUET,
 };
 pub use read::{
-    DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
-    is_written_as,
+    Cast, DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
+    StoredSchema, is_written_as,
 };
 pub use rewrite::{Written, rewrite};
 pub use scalar::{Float, Scalar};
-pub use scan::scan;
+pub use scan::{first_and_last, scan};
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
 pub use sort::{ColumnOrder, RowOrder, SortTerms, split_sort_term};
 pub use write::{ColumnMetrics, Output, Placement, WrittenFile};

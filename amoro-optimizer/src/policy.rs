@@ -7,6 +7,8 @@ use amoro_api::{Error, Origin, Property, Result, Settings};
 
 /// Whether unattended runs compact a table.
 pub const OPTIMIZING_ENABLED: Property = Property::new("self-optimizing.enabled", Flag, "true");
+/// Allows ORC and Avro files to be rewritten as Parquet.
+pub const TO_PARQUET: Property = Property::new("self-optimizing.rewrite.to-parquet", Flag, "false");
 const PARTIAL_COMMIT: Property =
     Property::new("self-optimizing.allow-partial-commit", Flag, "false");
 const RETRIES: Property = Property::new("self-optimizing.execute.num-retries", Integer, "5");
@@ -89,8 +91,10 @@ pub struct Policy {
     pub(crate) task_files: usize,
     pub(crate) minor_file_count: u64,
     pub(crate) minor_interval: Option<Duration>,
-    pub(crate) duplicate_ratio: f64,
-    pub(crate) full_interval: Option<Duration>,
+    /// The share of a file's rows that may be deleted or replaced before it is worth a rewrite.
+    pub duplicate_ratio: f64,
+    /// How long files wait for a full optimize.
+    pub full_interval: Option<Duration>,
 }
 
 impl Policy {

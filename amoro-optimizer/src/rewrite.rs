@@ -17,7 +17,7 @@ use crate::scan::LiveRows;
 use crate::sort::SortedRows;
 use crate::spill::Spill;
 use crate::write::{FanOut, RollingWriter};
-use crate::{DataFile, Inputs, Output, RowOrder, WrittenFile};
+use crate::{Inputs, Output, RowOrder, WrittenFile};
 
 /// New files, and the work that made them.
 #[derive(Debug)]
@@ -86,7 +86,8 @@ pub async fn rewrite(
         }
         if verify {
             context.report(Progress::Verifying);
-            compare(&job, &inputs, deletes, &files).await?;
+            let expected = checksum(&job, &inputs, deletes).await?;
+            crate::checksum::verify(&job, expected, &files, inputs.projection.clone()).await?;
         }
         Ok(Written { files, work })
     };
@@ -192,7 +193,7 @@ async fn split_sorted(
             job.context.report(Progress::Advanced(inputs.bytes_of(batch.num_rows()) / 2));
             let schema = output.schema.clone();
             let unpack = move || {
-                Conformer { matching: Matching::Id, fillers: &[] }.batch(
+                Conformer { matching: Matching::Id, fillers: &[], file: None }.batch(
                     batch.schema().fields(),
                     &batch,
                     &schema,
@@ -204,26 +205,4 @@ async fn split_sorted(
     };
     let pushed = pushed.await;
     fan_out.finish(pushed).await
-}
-
-async fn compare(
-    job: &Arc<Job>,
-    inputs: &Inputs,
-    deletes: Arc<Deletes>,
-    files: &[WrittenFile],
-) -> Result<()> {
-    let files = files
-        .iter()
-        .map(|file| DataFile::new(file.location.clone(), file.bytes, file.records))
-        .collect();
-    let outputs = Inputs { projection: inputs.projection.clone(), files, deletes: Vec::new() };
-    let before = checksum(job, inputs, deletes).await?;
-    let after = checksum(job, &outputs, Deletes::load(job, &outputs).await?).await?;
-    if before != after {
-        return Err(Error::internal(format!(
-            "verification failed: {} rows with checksum {:016x} went in, and {} with {:016x} came back",
-            before.0, before.1, after.0, after.1
-        )));
-    }
-    Ok(())
 }

@@ -123,6 +123,8 @@ impl Scalar {
             (DataType::FixedSizeBinary(_), _) => {
                 Self::Bytes(array.as_fixed_size_binary().value(row).into())
             }
+            (DataType::Int8, _) => Self::Integer(array.to_data().buffer::<i8>(0)[row].into()),
+            (DataType::Int16, _) => Self::Integer(array.to_data().buffer::<i16>(0)[row].into()),
             (_, Some(4)) => Self::Integer(array.to_data().buffer::<i32>(0)[row].into()),
             (_, Some(8)) => Self::Integer(array.to_data().buffer::<i64>(0)[row]),
             (other, _) => return Err(Error::unsupported(format!("{other} is not a plain value"))),
@@ -138,7 +140,14 @@ impl Scalar {
             (Self::Boolean(value), DataType::Boolean) => {
                 Arc::new(BooleanArray::from(vec![*value; rows]))
             }
-            (Self::Integer(value), DataType::Int32 | DataType::Date32) => {
+            (
+                Self::Integer(value),
+                DataType::Int8
+                | DataType::Int16
+                | DataType::Int32
+                | DataType::Date32
+                | DataType::Time32(_),
+            ) => {
                 Arc::new(Int32Array::from_value((*value).try_into().map_err(|_| mismatch())?, rows))
             }
             (

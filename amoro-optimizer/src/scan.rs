@@ -11,8 +11,9 @@ use rayon::prelude::*;
 
 use crate::deletes::Deletes;
 use crate::job::{Budget, Job};
+use crate::page::decode::Selection;
 use crate::read::{Batches, RowGroup, Waves};
-use crate::{Filter, Inputs, Projection};
+use crate::{DataFile, Filter, Inputs, Projection};
 
 /// Streams the rows of `groups` that are not deleted and meet `filter`. The groups' projections
 /// all have `schema`.
@@ -34,6 +35,33 @@ pub fn scan(
         }
     });
     Rows::new(schema, batches.try_flatten())
+}
+
+/// The first and the last row of a Parquet file, as one batch.
+pub async fn first_and_last(
+    file: DataFile,
+    projection: &Projection,
+    context: &Context,
+) -> Result<RecordBatch> {
+    let job = Job::unreserved(Budget { wave: 1 << 20, ..Budget::default() }, context);
+    let (groups, projection) =
+        (Waves::footers(&job, [(0, file)], projection).await?, projection.clone());
+    let read = move || {
+        let ends = [
+            groups.first().map(|group| (group, 0)),
+            groups.last().map(|group| (group, group.rows() - 1)),
+        ];
+        let mut rows = Vec::new();
+        for (group, row) in ends.into_iter().flatten() {
+            for batch in
+                group.batches(&projection, &Selection { rows: row..row + 1, live: None })?
+            {
+                rows.push(batch?);
+            }
+        }
+        Ok(arrow_select::concat::concat_batches(&projection.schema, &rows)?)
+    };
+    context.compute(read).await
 }
 
 /// Decodes a few row groups at a time, in parallel.

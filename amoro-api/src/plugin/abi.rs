@@ -137,6 +137,8 @@ functions! { PluginFunction:
     Plan Reserve Execute Commit Abort
     CatalogTables CatalogOpenTable CatalogCreateTable Namespaces NamespaceProperties CatalogAlter
     Cancel Credentials RenewCredentials
+    History
+
 
 }
 

@@ -37,6 +37,9 @@ pub struct Global {
     /// Open a copied or moved table, and work only on the files where it is now
     #[arg(long, global = true)]
     pub relocate: bool,
+    /// Vouch that no other engine is writing, where no lock can be shared with one
+    #[arg(long, global = true)]
+    pub writers_stopped: bool,
     /// Read, write and compact on this branch
     #[arg(long, global = true, value_name = "NAME")]
     pub branch: Option<String>,
@@ -69,6 +72,7 @@ impl Global {
         let words = [table.to_owned()]
             .into_iter()
             .chain(self.relocate.then(|| "--relocate".into()))
+            .chain(self.writers_stopped.then(|| "--writers-stopped".into()))
             .chain(self.branch.iter().flat_map(|name| ["--branch".into(), name.clone()]))
             .chain(config)
             .chain(plugins)
@@ -103,8 +107,13 @@ pub enum Command {
         #[command(flatten)]
         version: Version,
     },
-    /// List a table's branches and tags
+    /// List a table's branches, tags and consumers
     Refs {
+        #[arg(help = TABLE_HELP)]
+        table: String,
+    },
+    /// List the changes to a table's definition, and its compactions
+    History {
         #[arg(help = TABLE_HELP)]
         table: String,
     },

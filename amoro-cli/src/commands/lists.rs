@@ -1,5 +1,5 @@
 use amoro::units::{format_size, format_time};
-use amoro::{Amoro, Result, Snapshot, TableHandle};
+use amoro::{Amoro, Event, FileInfo, Result, Snapshot, TableHandle};
 use serde_json::json;
 
 use crate::arguments::Version;
@@ -51,16 +51,43 @@ pub async fn snapshots(table: &TableHandle, printer: &Printer) -> Result<()> {
 
 pub async fn files(table: &TableHandle, version: Version, printer: &Printer) -> Result<()> {
     let files = table.files(version.resolve(table).await?.as_deref()).await?;
-    let rows = files.iter().map(|file| {
-        vec![
+    let is_grouped = files.iter().any(|file| file.group.is_some());
+    let row = |file: &FileInfo| {
+        let place = [
+            file.group.clone().unwrap_or_default(),
+            file.level.map(|level| level.to_string()).unwrap_or_default(),
+        ];
+        let start = [
             file.kind.to_string(),
             format_size(file.bytes),
             number(file.records),
             file.partition.clone(),
-            file.path.clone(),
+        ];
+        start
+            .into_iter()
+            .chain(place.into_iter().filter(|_| is_grouped))
+            .chain([file.path.clone()])
+            .collect()
+    };
+    let place: &[_] = if is_grouped { &["Group", ">Level"] } else { &[] };
+    let headings = [&["Kind", ">Size", ">Records", "Partition"], place, &["Path"]].concat();
+    printer.result(&files, || columns(&headings, files.iter().map(row)))
+}
+
+pub async fn history(table: &TableHandle, printer: &Printer) -> Result<()> {
+    let events = table.history().await?;
+    let row = |event: &Event| {
+        let kind = json!(event.kind).as_str().unwrap_or_default().into();
+        vec![
+            event.timestamp_ms.map(format_time).unwrap_or_default(),
+            kind,
+            event.id.clone(),
+            event.changes.join(", "),
         ]
-    });
-    printer.result(&files, || columns(&["Kind", ">Size", ">Records", "Partition", "Path"], rows))
+    };
+    printer.result(&events, || {
+        columns(&["Time (UTC)", "Kind", "Id", "Changes"], events.iter().map(row))
+    })
 }
 
 pub async fn refs(table: &TableHandle, printer: &Printer) -> Result<()> {

@@ -26,7 +26,9 @@ pub async fn run(
     command: Command,
     printer: &Printer,
 ) -> Result<bool> {
-    let mut options = OpenOptions::new().with_relocate(global.relocate);
+    let mut options = OpenOptions::new()
+        .with_relocate(global.relocate)
+        .with_writers_stopped(global.writers_stopped);
     options.settings.extend(global.set.iter().cloned());
     options.branch.clone_from(&global.branch);
     let open = async |table: &str| amoro.open_with(table, &options).await;
@@ -63,6 +65,7 @@ pub async fn run(
             shown(lists::files(&open(&table).await?, version, printer).await)
         }
         Command::Refs { table } => shown(lists::refs(&open(&table).await?, printer).await),
+        Command::History { table } => shown(lists::history(&open(&table).await?, printer).await),
         Command::Tables { catalog } => shown(catalog::tables(amoro, &catalog, printer).await),
         Command::Scan(scan) => shown(scan::scan(&open(&scan.table).await?, scan, printer).await),
         Command::Create(create) => shown(write::create(amoro, create, printer).await),

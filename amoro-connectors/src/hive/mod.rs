@@ -7,7 +7,7 @@ mod thrift;
 use std::time::{Duration, Instant};
 
 use amoro_api::ErrorKind::{AlreadyExists, InvalidInput, NotFound, Storage};
-use amoro_api::{Error, Properties, Result};
+use amoro_api::{Error, Properties, Result, unless_missing};
 
 pub use connection::Metastore;
 pub use records::{Database, Table};
@@ -32,10 +32,6 @@ fn names(reply: Option<Value>) -> Vec<String> {
         .iter()
         .filter_map(Value::text)
         .collect()
-}
-
-fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
-    result.map(Some).or_else(|error| if error.kind() == NotFound { Ok(None) } else { Err(error) })
 }
 
 /// Without this claim, one insert-only table fails the request for all that are asked for with it.
@@ -150,7 +146,7 @@ impl Metastore {
             .map(drop)
     }
 
-    /// Waits up to three minutes for the lock that Iceberg's writers take.
+    /// Waits up to three minutes for the lock that Iceberg's and Paimon's writers take.
     pub async fn lock(&mut self, database: &str, name: &str) -> Result<Lock> {
         const EXCLUSIVE: i32 = 3;
         const TABLE: i32 = 2;

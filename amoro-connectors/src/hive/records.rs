@@ -71,7 +71,18 @@ impl Table {
         self.0.get(12, Value::text) == "EXTERNAL_TABLE"
     }
 
+    /// The folder of its files.
+    pub fn location(&self) -> String {
+        self.0.get(7, Value::fields).get(2, Value::text)
+    }
+
+    /// The class that Hive reads it with.
+    pub fn input_format(&self) -> String {
+        self.0.get(7, Value::fields).get(3, Value::text)
+    }
+
     /// Its parameters.
+
     pub fn parameters(&self) -> Properties {
         self.0.get(9, Value::properties)
     }

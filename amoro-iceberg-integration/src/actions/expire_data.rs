@@ -11,13 +11,13 @@ use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 use super::ownership::check_may_delete;
-use super::pattern::Pattern;
 use super::properties::*;
 use crate::commit::{Decision, Operation, Update, last_write_ms};
 use crate::index::{FileIndex, Partition};
 use crate::manifest::Entry;
 use crate::schema::Columns;
 use crate::state::State;
+use amoro_optimizer::TimePattern;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Rule {
@@ -55,7 +55,7 @@ impl Rule {
                 Scalar::Integer(cut_off_ms.div_euclid(unit))
             }
             DataType::Utf8 => {
-                settings.get(&DATA_PATTERN).parse(|text| match Pattern::parse(text)? {
+                settings.get(&DATA_PATTERN).parse(|text| match TimePattern::parse(text)? {
                     pattern if pattern.is_ordered() => Ok(Scalar::Text(pattern.format(cut_off_ms))),
                     _ => Err(Error::invalid(
                         "bounds say nothing of times unless it goes from the year down",

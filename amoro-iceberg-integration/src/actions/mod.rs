@@ -8,7 +8,7 @@ mod graph;
 mod manifests;
 mod orphans;
 mod ownership;
-mod pattern;
+
 mod properties;
 mod retention;
 mod schedule;

@@ -7,11 +7,11 @@ use amoro_api::{Change, Context, CreateTags, Error, Moment, Plan, RefKind, Resul
 use chrono::{DateTime, Datelike};
 use serde::{Deserialize, Serialize};
 
-use super::pattern::Pattern;
 use super::properties::{TAG_FORMAT, TAG_MAX_AGE, TAG_OFFSET, TAG_PERIOD, one_of};
 use crate::commit::{Decision, Operation};
 use crate::metadata::{Edit, RefRecord};
 use crate::state::State;
+use amoro_optimizer::TimePattern;
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -40,7 +40,7 @@ pub(super) fn plan(state: &State, options: &CreateTags) -> Result<Plan> {
         settings.get(&TAG_PERIOD).parse(|text| one_of(text, &PERIODS))?;
     let pattern = settings
         .get(&TAG_FORMAT)
-        .parse(|text| Pattern::parse(if text.is_empty() { usual_format } else { text }))?;
+        .parse(|text| TimePattern::parse(if text.is_empty() { usual_format } else { text }))?;
     let offset = settings.count(&TAG_OFFSET)?.min(1 << 20) as i64 * 60_000;
     let max_age = settings
         .interval(&TAG_MAX_AGE)?

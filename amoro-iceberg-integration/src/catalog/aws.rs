@@ -1,10 +1,8 @@
 //! What the clients of Glue and S3 Tables share.
 
 use amoro_api::aws::Identity;
-use amoro_api::{CatalogConfig, ErrorKind, Result};
+use amoro_api::{CatalogConfig, Result};
 use amoro_connectors::http::Client;
-
-use super::{check_options, optional};
 
 /// A signing client for `service`, whose options start with its name. `more` are the catalog's others.
 pub(super) fn client(config: &CatalogConfig, service: &str, more: &[&str]) -> Result<Client> {
@@ -17,14 +15,14 @@ pub(super) fn client(config: &CatalogConfig, service: &str, more: &[&str]) -> Re
         "profile-name",
     ]
     .map(|name| format!("{service}.{name}"));
-    check_options(
-        config,
+    config.check_options(
         &more.iter().copied().chain(own.iter().map(String::as_str)).collect::<Vec<_>>(),
     )?;
     let identity = Identity::new(service, &config.options)?;
     let variables =
         [format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()), "AWS_ENDPOINT_URL".into()];
-    let url = optional(config, &own[0])
+    let url = config
+        .option(&own[0])
         .map(str::to_owned)
         .or_else(|| variables.iter().find_map(|name| std::env::var(name).ok()));
     let domain =
@@ -32,10 +30,4 @@ pub(super) fn client(config: &CatalogConfig, service: &str, more: &[&str]) -> Re
     let url = url.unwrap_or_else(|| format!("https://{service}.{}.{domain}", identity.region));
     Ok(Client::new(&url, format!("the catalog `{}`", config.name))?
         .with_signature(identity, service))
-}
-
-pub(super) fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
-    result
-        .map(Some)
-        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }

@@ -8,10 +8,7 @@ use amoro_api::{
 use async_trait::async_trait;
 
 use super::backend::{Deleter, lacks};
-use super::{
-    Backend, FolderPointer, Head, IcebergCatalog, Pointer, check_options, create_in_folder,
-    is_table, option,
-};
+use super::{Backend, FolderPointer, Head, IcebergCatalog, Pointer, create_in_folder, is_table};
 
 /// Namespaces nested deeper than this are not listed.
 const MAX_DEPTH: usize = 8;
@@ -20,8 +17,8 @@ pub(super) struct Warehouse(pub Location);
 
 impl Warehouse {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
-        check_options(config, &["warehouse"])?;
-        Ok(Self(Location::parse(option(config, "warehouse")?)?))
+        config.check_options(&["warehouse"])?;
+        Ok(Self(Location::parse(config.required("warehouse")?)?))
     }
 
     fn location(&self, name: &TableName) -> Location {

@@ -5,11 +5,12 @@ use amoro_connectors::http::{Client, Request, Response, all_pages};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::aws::{self, unless_missing};
+use super::aws;
 use super::backend::one_level;
 use super::hive_entry::{columns, pointer_in, require_pointer, with_pointer};
-use super::{Backend, Head, Swap, optional};
+use super::{Backend, Head, Swap};
 use crate::metadata::Metadata;
+use amoro_api::unless_missing;
 
 /// The members of a table and of a database that can be written back.
 const TABLE_INPUT: [&str; 8] = [
@@ -99,8 +100,9 @@ impl Glue {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
         Ok(Self {
             client: aws::client(config, "glue", &["warehouse", "glue.id", "glue.skip-archive"])?,
-            catalog_id: optional(config, "glue.id").map(str::to_owned),
-            skip_archive: !optional(config, "glue.skip-archive")
+            catalog_id: config.option("glue.id").map(str::to_owned),
+            skip_archive: !config
+                .option("glue.skip-archive")
                 .is_some_and(|flag| flag.eq_ignore_ascii_case("false")),
         })
     }

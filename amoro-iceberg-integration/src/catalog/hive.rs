@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::backend::one_level;
 use super::hive_entry::{POINTER, columns, pointer_in, require_pointer, with_pointer};
-use super::{Backend, Head, Swap, check_options, option, optional};
+use super::{Backend, Head, Swap};
 use crate::metadata::Metadata;
 
 const LOCK_ENABLED: &str = "engine.hive.lock-enabled";
@@ -25,10 +25,10 @@ pub(super) struct Hive {
 
 impl Hive {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
-        check_options(config, &["uri", "warehouse", LOCK_ENABLED])?;
+        config.check_options(&["uri", "warehouse", LOCK_ENABLED])?;
         let [warehouse, locks] =
-            ["warehouse", LOCK_ENABLED].map(|key| optional(config, key).map(str::to_owned));
-        Ok(Self { uri: option(config, "uri")?.into(), warehouse, locks })
+            ["warehouse", LOCK_ENABLED].map(|key| config.option(key).map(str::to_owned));
+        Ok(Self { uri: config.required("uri")?.into(), warehouse, locks })
     }
 
     async fn connect(&self) -> Result<Metastore> {

@@ -21,8 +21,7 @@ mod rest;
 mod s3tables;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod sql_uri;
+
 mod stored;
 
 use std::sync::Arc;
@@ -82,29 +81,4 @@ pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
         backend,
         neighbours: Arc::default(),
     }))
-}
-
-/// Fails on an option that is neither `known` nor about storage. A known one that ends in a dot
-/// takes any ending.
-fn check_options(config: &CatalogConfig, known: &[&str]) -> Result<()> {
-    let is_known = |key: &&String| {
-        known.iter().any(|known| key == known || (known.ends_with('.') && key.starts_with(known)))
-    };
-    config.options.keys().filter(|key| !is_known(key)).try_for_each(|key| {
-        if StorageAccess::is_option(key) {
-            return StorageAccess::check_option(key);
-        }
-        let (all, hint) = (known.join(", "), did_you_mean(key, known));
-        Err(Error::invalid(format!(
-            "unknown option `{key}` (it takes {all} and storage options){hint}"
-        )))
-    })
-}
-
-fn option<'a>(config: &'a CatalogConfig, key: &str) -> Result<&'a str> {
-    optional(config, key).ok_or_else(|| Error::invalid(format!("the catalog needs a `{key}`")))
-}
-
-fn optional<'a>(config: &'a CatalogConfig, key: &str) -> Option<&'a str> {
-    config.options.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
 }

@@ -7,11 +7,12 @@ use amoro_connectors::http::{Client, Request, all_pages, escape};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::aws::{self, unless_missing};
+use super::aws;
 use super::backend::{Deleter, lacks, one_level};
-use super::{Backend, Head, IcebergCatalog, Swap, option};
+use super::{Backend, Head, IcebergCatalog, Swap};
 use crate::create::first_metadata;
 use crate::metadata::Metadata;
+use amoro_api::unless_missing;
 
 pub(super) struct S3Tables {
     client: Client,
@@ -21,7 +22,7 @@ pub(super) struct S3Tables {
 
 impl S3Tables {
     pub fn new(config: &mut CatalogConfig) -> Result<Self> {
-        let arn = option(config, "warehouse")?.to_owned();
+        let arn = config.required("warehouse")?.to_owned();
         let ["arn", _, "s3tables", region, _, _] = arn.split(':').collect::<Vec<_>>()[..] else {
             return Err(Error::invalid(
                 "`warehouse` must look like arn:aws:s3tables:REGION:ACCOUNT:bucket/NAME",

@@ -1,20 +1,15 @@
 //! The catalog that Java calls JDBC and PyIceberg calls SQL, in the same database tables.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use amoro_api::{CatalogConfig, Context, Error, ErrorKind, Properties, Result, TableName};
+use amoro_api::{CatalogConfig, Context, Properties, Result, TableName};
+use amoro_connectors::sql::{Client, Statement};
 use async_trait::async_trait;
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::query::Query;
-use sqlx::{Any, AnyConnection, Connection, Row};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 
-use super::sql_uri::Database;
-use super::{Backend, Head, Swap, check_options, option};
+use super::{Backend, Head, Swap};
 use crate::metadata::Metadata;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 const CREATE_TABLES: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, \
@@ -40,83 +35,13 @@ const ADD_TABLE: &str = "INSERT INTO iceberg_tables \
 
 pub(super) struct Sql {
     name: String,
-    database: Database,
+    client: Client,
 }
-
-type Statement<'q> = Query<'q, Any, AnyArguments<'q>>;
 
 impl Sql {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
-        check_options(config, &["uri", "warehouse"])?;
-        sqlx::any::install_default_drivers();
-        Ok(Self { database: Database::parse(option(config, "uri")?)?, name: config.name.clone() })
-    }
-
-    /// A connection for each step: hours can lie between a plan and its commit.
-    async fn connect(&self, create: bool) -> Result<AnyConnection> {
-        self.within(CONNECT_TIMEOUT, AnyConnection::connect(&self.database.url(create))).await
-    }
-
-    async fn within<T>(
-        &self,
-        limit: Duration,
-        step: impl Future<Output = sqlx::Result<T>>,
-    ) -> Result<T> {
-        let failed = Error::new(
-            ErrorKind::Storage,
-            format!("cannot use {:?} of the catalog `{}`", self.database, self.name),
-        );
-        match tokio::time::timeout(limit, step).await {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(sqlx::Error::Configuration(_))) => {
-                Err(failed.with_source("its uri is malformed"))
-            }
-            Ok(Err(sqlx::Error::Database(error)))
-                if error.code().is_some_and(|code| code.len() == 5 && code.starts_with("28")) =>
-            {
-                Err(Error::new(
-                    ErrorKind::Denied,
-                    format!(
-                        "{failed}: it refused the credentials; check the user and the password"
-                    ),
-                ))
-            }
-            // The database answered, so the statement did not run, unless the server was going down.
-            Ok(Err(sqlx::Error::Database(error))) => {
-                let may_have_run = error.code().is_some_and(|code| {
-                    code.len() == 5
-                        && ["08", "53", "57", "58", "XX"]
-                            .iter()
-                            .any(|class| code.starts_with(class))
-                });
-                Err(failed.with_source(error.message().to_owned()).with_retryable(may_have_run))
-            }
-            Ok(Err(error)) => Err(failed.with_source(error).with_retryable(true)),
-            Err(_) => Err(failed
-                .with_source(format!("no answer in {} seconds", limit.as_secs()))
-                .with_retryable(true)),
-        }
-    }
-
-    async fn fetch(&self, statement: Statement<'_>) -> Result<Vec<AnyRow>> {
-        let mut connection = self.connect(false).await?;
-        let rows = self.within(QUERY_TIMEOUT, statement.fetch_all(&mut connection)).await?;
-        // The rows are in hand, whatever becomes of the goodbye.
-        let _ = connection.close().await;
-        Ok(rows)
-    }
-
-    /// All of the statements take effect, or none.
-    async fn execute(&self, statements: Vec<Statement<'_>>) -> Result<()> {
-        let mut connection = self.connect(false).await?;
-        let all = async {
-            let mut transaction = connection.begin().await?;
-            for statement in statements {
-                statement.execute(&mut *transaction).await?;
-            }
-            transaction.commit().await
-        };
-        self.within(QUERY_TIMEOUT, all).await
+        config.check_options(&["uri", "warehouse"])?;
+        Ok(Self { client: Client::new(config)?, name: config.name.clone() })
     }
 
     fn about_namespace<'q>(&self, sql: &'q str, namespace: &[String]) -> Statement<'q> {
@@ -153,7 +78,7 @@ fn is_view(row: &AnyRow) -> bool {
 impl Backend for Sql {
     async fn namespaces(&self, _: &Context) -> Result<Vec<Vec<String>>> {
         let mut namespaces = BTreeSet::new();
-        for row in self.fetch(sqlx::query(NAMESPACES).bind(self.name.clone())).await? {
+        for row in self.client.fetch(sqlx::query(NAMESPACES).bind(self.name.clone())).await? {
             let levels: Vec<_> =
                 text(&row, "name").unwrap_or_default().split('.').map(str::to_owned).collect();
             namespaces.extend((1..=levels.len()).map(|depth| levels[..depth].to_vec()));
@@ -167,6 +92,7 @@ impl Backend for Sql {
         context: &Context,
     ) -> Result<Option<Properties>> {
         let rows = self
+            .client
             .fetch(self.about_namespace(&format!("SELECT * FROM {PROPERTIES}"), namespace))
             .await?;
         let pairs = rows
@@ -195,17 +121,18 @@ impl Backend for Sql {
         let updates = pairs.map(|(key, value)| {
             self.about_namespace(SET_PROPERTY, namespace).bind(key).bind(value)
         });
-        self.execute(removals.chain(updates).collect()).await
+        self.client.execute(removals.chain(updates).collect()).await
     }
 
     async fn drop_namespace(&self, namespace: &[String]) -> Result<()> {
-        self.execute(vec![self.about_namespace(&format!("DELETE FROM {PROPERTIES}"), namespace)])
+        self.client
+            .execute(vec![self.about_namespace(&format!("DELETE FROM {PROPERTIES}"), namespace)])
             .await
     }
 
     async fn tables(&self, namespace: &[String], _: &Context) -> Result<Vec<String>> {
         let sql = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2";
-        let rows = self.fetch(self.about_namespace(sql, namespace)).await?;
+        let rows = self.client.fetch(self.about_namespace(sql, namespace)).await?;
         Ok(rows
             .iter()
             .filter(|row| !is_view(row))
@@ -215,6 +142,7 @@ impl Backend for Sql {
 
     async fn head(&self, name: &TableName, _: &Context) -> Result<Option<Head>> {
         let rows = self
+            .client
             .fetch(self.about(&format!("SELECT * FROM iceberg_tables WHERE {ROW}"), name))
             .await?;
         rows.iter()
@@ -225,20 +153,22 @@ impl Backend for Sql {
     }
 
     async fn register(&self, name: &TableName, pointer: &str, _: &Metadata) -> Result<()> {
-        self.execute(vec![self.about(ADD_TABLE, name).bind(pointer.to_owned())]).await
+        self.client.execute(vec![self.about(ADD_TABLE, name).bind(pointer.to_owned())]).await
     }
 
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
         let sql =
             format!("UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE {ROW}");
-        self.execute(vec![
-            self.about(&sql, from).bind(to.namespace().join(".")).bind(to.name().to_owned()),
-        ])
-        .await
+        self.client
+            .execute(vec![
+                self.about(&sql, from).bind(to.namespace().join(".")).bind(to.name().to_owned()),
+            ])
+            .await
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
-        self.execute(vec![self.about(&format!("DELETE FROM iceberg_tables WHERE {ROW}"), name)])
+        self.client
+            .execute(vec![self.about(&format!("DELETE FROM iceberg_tables WHERE {ROW}"), name)])
             .await
     }
 
@@ -254,17 +184,22 @@ impl Backend for Sql {
         );
         let (update, mut connection) = (
             self.about(&sql, name).bind(to.to_owned()).bind(from.to_owned()),
-            self.connect(false).await?,
+            self.client.connect(false).await?,
         );
-        let updated = self.within(QUERY_TIMEOUT, try_update(update, &mut connection)).await;
+        let updated = self.client.run(try_update(update, &mut connection)).await;
         Ok(updated.map_or_else(Swap::from, |moved| if moved { Swap::Done } else { Swap::Lost }))
     }
 
     async fn prepare(&self) -> Result<()> {
-        let mut connection = self.connect(true).await?;
-        if self.fetch(sqlx::query("SELECT table_name FROM iceberg_tables LIMIT 1")).await.is_err() {
+        let mut connection = self.client.connect(true).await?;
+        if self
+            .client
+            .fetch(sqlx::query("SELECT table_name FROM iceberg_tables LIMIT 1"))
+            .await
+            .is_err()
+        {
             for statement in CREATE_TABLES {
-                self.within(QUERY_TIMEOUT, sqlx::query(statement).execute(&mut connection)).await?;
+                self.client.run(sqlx::query(statement).execute(&mut connection)).await?;
             }
         }
         Ok(())
@@ -278,7 +213,7 @@ impl Backend for Sql {
         let sql = format!(
             "SELECT * FROM iceberg_tables WHERE NOT ({ROW}) AND REPLACE(metadata_location, $4, '') <> metadata_location"
         );
-        let rows = self.fetch(self.about(&sql, name).bind(folder.to_owned())).await?;
+        let rows = self.client.fetch(self.about(&sql, name).bind(folder.to_owned())).await?;
         let name = |row| {
             ["catalog_name", "table_namespace", "table_name"]
                 .map(|part| text(row, part).unwrap_or_default())
@@ -292,7 +227,8 @@ impl Backend for Sql {
 
     async fn explain_missing(&self, name: &TableName) -> Option<String> {
         let sql = "SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND table_namespace = $2 AND table_name = $3";
-        let other = text(self.fetch(self.about(sql, name)).await.ok()?.first()?, "catalog_name")?;
+        let other =
+            text(self.client.fetch(self.about(sql, name)).await.ok()?.first()?, "catalog_name")?;
         Some(format!(": the database holds it under the catalog name `{other}`"))
     }
 }

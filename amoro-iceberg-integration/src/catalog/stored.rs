@@ -4,7 +4,7 @@ use amoro_api::{Context, Location, NewTable, Result, StorageAccess, TableName};
 use async_trait::async_trait;
 
 use super::backend::Deleter;
-use super::{Head, IcebergCatalog, Neighbours, Pointer, Swap, is_table, option, version};
+use super::{Head, IcebergCatalog, Neighbours, Pointer, Swap, is_table, version};
 use crate::commit::NextMetadata;
 use crate::create::first_metadata;
 use crate::metadata::parse_raw;
@@ -23,7 +23,7 @@ pub(super) async fn create_with_file(
         .and_then(|mut found| found.remove("location"))
     {
         Some(own) => Location::parse(&own)?,
-        None => backend.folder(&Location::parse(option(config, "warehouse")?)?, name.namespace()),
+        None => backend.folder(&Location::parse(config.required("warehouse")?)?, name.namespace()),
     };
     let mut location = folder.join(name.name());
     // A renamed or dropped table may still live there.

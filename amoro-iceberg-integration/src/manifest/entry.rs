@@ -8,8 +8,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
-use crate::avro::Shape;
 use crate::values;
+use amoro_optimizer::avro::Shape;
 
 /// A live data or delete file.
 #[derive(Debug)]

@@ -10,9 +10,9 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use serde_json::{Value, json};
 
 use super::{Entry, list, optional, record, required};
-use crate::avro::{self, Container, Encoder, Shape};
 use crate::partition::{BoundSpec, SpecField};
 use crate::values;
+use amoro_optimizer::avro::{self, Container, Encoder, Shape};
 
 /// The ids of status, snapshot id and the two sequence numbers, which a rewrite changes.
 pub(super) const STAMP_IDS: [i32; 4] = [0, 1, 3, 4];

@@ -4,8 +4,8 @@ use amoro_api::{Error, Result};
 use serde_json::Value;
 
 use super::{Stamp, list, optional, record, required};
-use crate::avro::{Container, ContainerWriter, Encoder, Shape};
 use crate::metadata::SnapshotRecord;
+use amoro_optimizer::avro::{Container, ContainerWriter, Encoder, Shape};
 
 const KNOWN_IDS: std::ops::RangeInclusive<i32> = 500..=520;
 

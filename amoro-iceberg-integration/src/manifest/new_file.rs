@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Vector;
 use super::layout::EntryLayout;
-use crate::avro::Encoder;
 use crate::schema::all_fields;
 use crate::settings::MetricsMode;
 use crate::values;
+use amoro_optimizer::avro::Encoder;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct NewFile {

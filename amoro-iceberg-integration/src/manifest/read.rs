@@ -8,10 +8,10 @@ use bytes::Bytes;
 
 use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
 use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, Vector};
-use crate::avro::{Container, Logical, Shape, take_long};
 use crate::metadata::Metadata;
 use crate::partition::Spec;
 use crate::{lock, values};
+use amoro_optimizer::avro::{Container, Logical, Shape, take_long};
 
 #[derive(Debug)]
 pub(crate) struct Manifest {

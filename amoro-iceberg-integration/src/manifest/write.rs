@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::layout::{EntryLayout, Header};
 use super::list::FieldSummary;
 use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, NewFile};
-use crate::avro::{ContainerWriter, Encoder};
 use crate::metadata::SnapshotId;
 use crate::partition::BoundSpec;
 use crate::values;
+use amoro_optimizer::avro::{ContainerWriter, Encoder};
 
 /// The snapshot that is being written.
 #[derive(Debug, Clone, Copy)]

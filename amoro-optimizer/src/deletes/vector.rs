@@ -1,9 +1,10 @@
 use amoro_api::{Error, Result};
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 const MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
+const MAGIC_32: [u8; 4] = 1_581_511_376u32.to_be_bytes();
 
-/// Deleted positions as a portable 64-bit Roaring bitmap, framed by its length and a checksum.
+/// Deleted positions as a portable Roaring bitmap, framed by its length and a checksum.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeletionVector {
@@ -14,20 +15,45 @@ pub struct DeletionVector {
 }
 
 impl DeletionVector {
-    pub(crate) fn new(mut positions: RoaringTreemap) -> Result<Self> {
+    /// Of 64-bit positions.
+    pub fn new(mut positions: RoaringTreemap) -> Result<Self> {
         positions.optimize();
         let mut body = MAGIC.to_vec();
-        let written = positions.serialize_into(&mut body);
-        written.map_err(|e| Error::internal("cannot encode a deletion vector").with_source(e))?;
-        let [length, checksum] = [body.len() as u32, crc32fast::hash(&body)].map(u32::to_be_bytes);
-        Ok(Self { rows: positions.len(), bytes: [&length[..], &body, &checksum].concat() })
+        Self::frame(positions.len(), positions.serialize_into(&mut body).map(|()| body))
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Option<RoaringTreemap> {
+    /// Of 32-bit positions.
+    pub fn narrow(positions: &RoaringTreemap) -> Result<Self> {
+        let narrow =
+            positions.iter().map(|position| i32::try_from(position).ok().map(i32::cast_unsigned));
+        let narrow = narrow.collect::<Option<RoaringBitmap>>();
+        let mut narrow = narrow.ok_or_else(|| {
+            Error::unsupported("a file has too many rows for a 32-bit deletion vector")
+        })?;
+        narrow.optimize();
+        let mut body = MAGIC_32.to_vec();
+        Self::frame(narrow.len(), narrow.serialize_into(&mut body).map(|()| body))
+    }
+
+    fn frame(rows: u64, body: std::io::Result<Vec<u8>>) -> Result<Self> {
+        let body =
+            body.map_err(|e| Error::internal("cannot encode a deletion vector").with_source(e))?;
+        let [length, checksum] = [body.len() as u32, crc32fast::hash(&body)].map(u32::to_be_bytes);
+        Ok(Self { rows, bytes: [&length[..], &body, &checksum].concat() })
+    }
+
+    /// The positions of the vector, of either width, that `bytes` start with. `None` if it is damaged.
+    pub fn decode(bytes: &[u8]) -> Option<RoaringTreemap> {
         let (length, rest) = bytes.split_first_chunk()?;
-        let (body, checksum) = rest.split_last_chunk()?;
-        let is_whole = u32::from_be_bytes(*length) as usize == body.len()
-            && u32::from_be_bytes(*checksum) == crc32fast::hash(body);
-        RoaringTreemap::deserialize_from(body.strip_prefix(&MAGIC).filter(|_| is_whole)?).ok()
+        let (body, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        let is_whole = u32::from_be_bytes(*rest.first_chunk()?) == crc32fast::hash(body);
+        match body.split_first_chunk().filter(|_| is_whole)? {
+            (&MAGIC, bitmap) => RoaringTreemap::deserialize_from(bitmap).ok(),
+            (&MAGIC_32, bitmap) => Some(RoaringTreemap::from_bitmaps([(
+                0,
+                RoaringBitmap::deserialize_from(bitmap).ok()?,
+            )])),
+            _ => None,
+        }
     }
 }

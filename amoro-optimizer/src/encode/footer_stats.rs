@@ -90,6 +90,7 @@ pub(super) fn chunk_statistics(
         Type::DOUBLE => {
             typed(bounds, is_exact, nulls, |b| Some(f64::from_le_bytes(*b.first_chunk()?))).into()
         }
+        Type::INT96 => Statistics::Int96(typed(None, false, nulls, |_| None)),
         Type::BYTE_ARRAY => {
             Statistics::ByteArray(typed(bounds, is_exact, nulls, |b| Some(array(b))))
         }

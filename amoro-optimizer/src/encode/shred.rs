@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal64Type, Decimal128Type, UInt16Type};
-use arrow_array::{Array, ArrayRef};
+use arrow_array::types::{Decimal64Type, Decimal128Type, TimestampNanosecondType, UInt16Type};
+use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray};
 use arrow_schema::{DataType, Field};
 
 use super::chunk::ChunkEncoder;
 use super::physical::PlainBuffer;
+use crate::fields::is_int96;
 use crate::page::decode::{Page, PageSink, Values};
 
 /// The bytes that a decimal takes: an int, a long, or the fewest that hold the precision.
@@ -35,7 +36,11 @@ struct Slot {
 /// Appends a top-level column to the encoders of its leaves.
 pub(super) fn shred(array: &ArrayRef, field: &Field, encoders: &mut [ChunkEncoder]) -> Result<()> {
     if let ([encoder], false) = (&mut *encoders, field.data_type().is_nested()) {
-        return put_flat(array, field.is_nullable(), encoder);
+        return put_flat(
+            as_int96(array, field)?.as_ref().unwrap_or(array),
+            field.is_nullable(),
+            encoder,
+        );
     }
     let slots: Vec<_> = (0..array.len())
         .map(|index| Slot { index: Some(index), definition: 0, repetition: 0 })
@@ -65,6 +70,27 @@ fn put_flat(array: &ArrayRef, is_nullable: bool, encoder: &mut ChunkEncoder) -> 
         definition: &definition,
         values: Values::Plain(values.view()),
     })
+}
+
+/// The nanoseconds of the day, and then the Julian day.
+fn as_int96(array: &dyn Array, field: &Field) -> Result<Option<ArrayRef>> {
+    const DAY: i64 = 86_400_000_000_000;
+    const EPOCH_DAY: i64 = 2_440_588;
+    let Some(times) =
+        array.as_primitive_opt::<TimestampNanosecondType>().filter(|_| is_int96(field))
+    else {
+        return Ok(None);
+    };
+    let encode = |time: &i64| {
+        let day = (time.div_euclid(DAY) + EPOCH_DAY) as i32;
+        time.rem_euclid(DAY).to_le_bytes().into_iter().chain(day.to_le_bytes())
+    };
+    let bytes: Vec<u8> = times.values().iter().flat_map(encode).collect();
+    Ok(Some(std::sync::Arc::new(FixedSizeBinaryArray::try_new(
+        12,
+        bytes.into(),
+        times.nulls().cloned(),
+    )?)))
 }
 
 /// Appends `source[range]`. Copying a fixed length and cutting back needs no call of `memcpy`.
@@ -125,7 +151,11 @@ fn descend(
         _ => {
             let encoder =
                 encoders.next().ok_or_else(|| Error::internal("a leaf has no encoder"))?;
-            let values = plain_values(array, slots.iter().filter_map(|slot| slot.index))?;
+            let int96 = as_int96(array, field)?;
+            let values = plain_values(
+                int96.as_deref().unwrap_or(array),
+                slots.iter().filter_map(|slot| slot.index),
+            )?;
             let has_nulls = slots.iter().any(|slot| slot.index.is_none());
             let levels = |wanted: bool, level: fn(&Slot) -> u8| {
                 if wanted { slots.iter().map(level).collect() } else { Vec::new() }
@@ -196,6 +226,9 @@ fn plain_values(array: &dyn Array, indices: impl Iterator<Item = usize>) -> Resu
                     values.for_each(|value| out.data.extend(&value.to_be_bytes()[16 - width..]))
                 }
             }
+        }
+        (DataType::Int8 | DataType::Int16, _) => {
+            return plain_values(&arrow_cast::cast(array, &DataType::Int32)?, indices);
         }
         (_, Some(4)) => {
             let data = array.to_data();

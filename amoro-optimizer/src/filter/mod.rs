@@ -80,7 +80,8 @@ impl Filter {
         self.root.may_match(range_of)
     }
 
-    pub(crate) fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+    /// For each row of a batch that has its [columns](Self::columns), whether it matches.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
         self.root.evaluate(batch)
     }
 }

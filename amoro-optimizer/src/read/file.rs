@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use amoro_api::{Context, Error, Location, Result};
-use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
@@ -76,13 +76,9 @@ impl ParquetFile {
             )));
         }
         let columns = metadata.file_metadata().schema().get_fields();
-        let has_ids = has_ids(&metadata);
+        let names = names_of(&source, projection, &metadata);
         let id = |column: &parquet::schema::types::Type| {
-            if has_ids {
-                id_of(column)
-            } else {
-                find_name(&projection.name_mapping, column.name())?.field_id
-            }
+            names.map_or(id_of(column), |names| find_name(names, column.name())?.field_id)
         };
         let roots: HashMap<_, _> =
             columns.iter().enumerate().filter_map(|(at, column)| Some((id(column)?, at))).collect();
@@ -129,13 +125,15 @@ impl ParquetFile {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let mut metadata = ArrowReaderMetadata::try_new(self.metadata.clone(), options.clone())?;
         let leaves = self.metadata.file_metadata().schema_descr().columns();
-        if leaves.iter().any(|leaf| leaf.physical_type() == Type::INT96) {
+        if !self.source.has_nanoseconds()
+            && leaves.iter().any(|leaf| leaf.physical_type() == Type::INT96)
+        {
             let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == Type::INT96);
             let fields: Fields = metadata
                 .schema()
                 .fields()
                 .iter()
-                .map(|field| int96_as_micros(field, &mut is_int96))
+                .map(|field| super::int96::as_micros(field, &mut is_int96))
                 .collect();
             metadata = ArrowReaderMetadata::try_new(
                 self.metadata.clone(),
@@ -143,10 +141,11 @@ impl ParquetFile {
             )?;
         }
         let mut fields = metadata.schema().fields().clone();
-        if !has_ids(&self.metadata) {
+        if let Some(names) = names_of(&self.source, &self.projection, &self.metadata) {
+            let overrides = self.source.schema.is_some();
             fields = fields
                 .iter()
-                .map(|field| with_mapped_ids(field, field.name(), &self.projection.name_mapping))
+                .map(|field| with_mapped_ids(field, field.name(), names, overrides))
                 .collect();
         }
         Ok(self.arrow.get_or_init(|| ArrowView { metadata, fields }))
@@ -214,6 +213,18 @@ async fn read_footer(
     Ok((metadata, tail, size))
 }
 
+/// `None` if the file's own ids tell its columns apart.
+fn names_of<'a>(
+    source: &'a DataFile,
+    projection: &'a Projection,
+    metadata: &ParquetMetaData,
+) -> Option<&'a [MappedName]> {
+    match &source.schema {
+        Some(schema) => Some(&schema.names),
+        None => (!has_ids(metadata)).then_some(&projection.name_mapping),
+    }
+}
+
 fn has_ids(metadata: &ParquetMetaData) -> bool {
     metadata.file_metadata().schema().get_fields().iter().any(|column| id_of(column).is_some())
 }
@@ -222,38 +233,23 @@ fn find_name<'a>(mapping: &'a [MappedName], name: &str) -> Option<&'a MappedName
     mapping.iter().find(|mapped| mapped.names.iter().any(|known| known == name))
 }
 
-fn with_mapped_ids(field: &Field, name: &str, mapping: &[MappedName]) -> FieldRef {
-    let Some(mapped) = find_name(mapping, name) else { return Arc::new(field.clone()) };
+fn with_mapped_ids(field: &Field, name: &str, mapping: &[MappedName], overrides: bool) -> FieldRef {
+    let Some(mapped) = find_name(mapping, name) else {
+        return Arc::new(if overrides { with_field_id(field.clone(), -1) } else { field.clone() });
+    };
     let child = |(at, child): (usize, &FieldRef)| {
         let name = match field.data_type() {
             DataType::List(_) => "element",
             DataType::Map(..) => ["key", "value"][at.min(1)],
             _ => child.name(),
         };
-        with_mapped_ids(child, name, &mapped.fields)
+        with_mapped_ids(child, name, &mapped.fields, overrides)
     };
     let field = with_children(field, children(field).iter().enumerate().map(child).collect());
     // A column that is mapped to no id is known to be unused; -1 matches no field.
-    Arc::new(if field_id(&field).is_some() {
+    Arc::new(if field_id(&field).is_some() && !overrides {
         field
     } else {
         with_field_id(field, mapped.field_id.unwrap_or(-1))
     })
-}
-
-/// As nanoseconds, the reader's default, dates beyond 1677 to 2262 would wrap around.
-fn int96_as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bool>) -> FieldRef {
-    let parts = children(field);
-    if !parts.is_empty() {
-        return Arc::new(with_children(
-            field,
-            parts.iter().map(|part| int96_as_micros(part, is_int96)).collect(),
-        ));
-    }
-    match is_int96.next() {
-        Some(true) => Arc::new(
-            field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None)),
-        ),
-        _ => field.clone(),
-    }
 }

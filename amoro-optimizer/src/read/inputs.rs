@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use amoro_api::Location;
-use arrow_schema::{Field, Schema, SchemaRef};
+use amoro_api::{Location, Result};
+use arrow_array::ArrayRef;
+use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
 use crate::Scalar;
-use crate::fields::field_id;
+use crate::fields::{children, field_id};
 
 /// The columns to read, and how to find them in files of any age.
 #[derive(Debug, Clone)]
@@ -53,6 +54,14 @@ pub struct MappedName {
     pub fields: Vec<MappedName>,
 }
 
+impl MappedName {
+    /// The names that a field and its parts have now.
+    pub fn of(field: &FieldRef) -> Self {
+        let fields = children(field).iter().map(Self::of).collect();
+        Self { field_id: field_id(field), names: vec![field.name().clone()], fields }
+    }
+}
+
 fn null_as_empty<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<MappedName>, D::Error> {
@@ -81,6 +90,27 @@ pub enum Inherited {
     Counting(i64),
 }
 
+/// Turns a stored column into the type that the table now has.
+pub type Cast = Arc<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
+
+/// How to read the files of one version of a schema, in a format that finds columns by name.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct StoredSchema {
+    /// They win over any ids in the file.
+    pub names: Vec<MappedName>,
+    /// By id, for the leaves whose type has changed in a way that the format defines.
+    pub casts: HashMap<i32, Cast>,
+    /// Reads ORC's timestamps and Parquet's INT96 to the nanosecond, and so only from 1677 to 2262.
+    pub has_nanoseconds: bool,
+}
+
+impl std::fmt::Debug for StoredSchema {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("StoredSchema").field("names", &self.names).finish_non_exhaustive()
+    }
+}
+
 /// A file of rows.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -103,6 +133,10 @@ pub struct DataFile {
     pub format: FileFormat,
     /// False for a delete file, whose count some writers get wrong and nothing relies on.
     pub(crate) records_are_exact: bool,
+    /// The schema that it was written with, unless its columns are found by their ids.
+    pub schema: Option<Arc<StoredSchema>>,
+    /// The row groups to read.
+    pub(crate) row_groups: std::ops::Range<usize>,
 }
 
 impl DataFile {
@@ -118,7 +152,24 @@ impl DataFile {
             inherited: Vec::new(),
             format: FileFormat::Parquet,
             records_are_exact: true,
+            schema: None,
+            row_groups: 0..usize::MAX,
         }
+    }
+
+    pub(crate) fn has_nanoseconds(&self) -> bool {
+        self.schema.as_ref().is_some_and(|schema| schema.has_nanoseconds)
+    }
+
+    pub(crate) fn cast(&self, field: &Field) -> Option<&Cast> {
+        self.schema.as_ref()?.casts.get(&field_id(field)?)
+    }
+
+    /// Whether a column, or any part of it, is read as other values than are stored.
+    pub(crate) fn converts(&self, field: &Field) -> bool {
+        self.inherited(field).is_some()
+            || self.cast(field).is_some()
+            || children(field).iter().any(|part| self.converts(part))
     }
 
     pub(crate) fn inherited(&self, field: &Field) -> Option<Inherited> {

@@ -3,12 +3,14 @@
 mod file;
 mod foreign;
 mod inputs;
+mod int96;
 mod row_group;
 mod waves;
 
 pub use file::is_written_as;
 pub use inputs::{
-    DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
+    Cast, DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
+    StoredSchema,
 };
 pub(crate) use row_group::{Batches, RowGroup, chunk_range};
 pub(crate) use waves::Waves;

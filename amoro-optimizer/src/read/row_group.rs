@@ -70,6 +70,11 @@ impl RowGroup {
         &self.file.source
     }
 
+    /// Its place in its file.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
     /// Its file's place in the list that was asked for.
     pub fn file_index(&self) -> usize {
         self.file.index
@@ -174,6 +179,13 @@ impl RowGroup {
         roots.sort_unstable();
         roots.dedup();
         let stored = self.metadata().schema_descr();
+        for leaf in roots.iter().flat_map(|root| leaves_of(stored, *root)) {
+            if self.source().has_nanoseconds()
+                && stored.column(leaf).physical_type() == parquet::basic::Type::INT96
+            {
+                super::int96::check_range(self, leaf)?;
+            }
+        }
         let chunks = roots
             .iter()
             .flat_map(|root| leaves_of(stored, *root))
@@ -216,8 +228,11 @@ impl RowGroup {
         apply: impl FnOnce(&Conformer<'_>) -> Result<T>,
     ) -> Result<T> {
         let matching = if projection.strict { Matching::IdStrictly } else { Matching::Id };
-        let conformer =
-            Conformer { matching, fillers: &[&self.source().constants, &projection.defaults] };
+        let conformer = Conformer {
+            matching,
+            fillers: &[&self.source().constants, &projection.defaults],
+            file: Some(self.source()),
+        };
         apply(&conformer).map_err(|e| e.context(self.location()))
     }
 

@@ -68,6 +68,17 @@ impl Waves {
         waves
     }
 
+    /// The row groups of a few files, with none of their bytes fetched.
+    pub async fn footers(
+        job: &Arc<Job>,
+        files: impl IntoIterator<Item = (usize, DataFile)>,
+        projection: &Projection,
+    ) -> Result<Vec<RowGroup>> {
+        let open = |(index, file)| ParquetFile::open(job, file, index, projection, false);
+        let files = futures::future::try_join_all(files.into_iter().map(open)).await?;
+        Ok(files.iter().flat_map(row_groups).collect())
+    }
+
     fn fetch_ahead(&mut self, mut loader: Loader) {
         if !loader.files.is_empty() || !loader.opened.is_empty() {
             let load = async move { loader.load().await.map(|wave| (loader, wave)) };
@@ -148,24 +159,16 @@ impl Loader {
             opening.push(ParquetFile::open(&self.job, file, index, &self.projection, whole));
         }
         let files: Vec<_> = stream::iter(opening).buffered(REQUESTS).try_collect().await?;
-        for file in files {
-            let mut first_row = 0;
-            for (index, group) in file
-                .metadata
-                .row_groups()
-                .iter()
-                .enumerate()
-                .filter(|(_, group)| group.num_rows() > 0)
-            {
-                self.opened.push_back(RowGroup {
-                    file: file.clone(),
-                    index,
-                    first_row,
-                    fetched: Arc::new([]),
-                });
-                first_row += group.num_rows() as u64;
-            }
-        }
+        self.opened.extend(files.iter().flat_map(row_groups));
         Ok(())
     }
+}
+
+/// Those that were asked for and have rows.
+fn row_groups(file: &Arc<ParquetFile>) -> impl Iterator<Item = RowGroup> {
+    let groups = file.metadata.row_groups().iter().enumerate().scan(0, |rows, (index, group)| {
+        let first_row = std::mem::replace(rows, *rows + group.num_rows() as u64);
+        Some(RowGroup { file: file.clone(), index, first_row, fetched: Arc::new([]) })
+    });
+    groups.filter(|group| group.rows() > 0 && file.source.row_groups.contains(&group.index))
 }

@@ -91,7 +91,7 @@ fn copy_chunk(leaf: &Leaf, group: &RowGroup, source: usize) -> Result<Option<Chu
     }))
 }
 
-fn trusted_stats(leaf: &Leaf, stored: &ColumnChunkMetaData) -> Option<ChunkStats> {
+pub(crate) fn trusted_stats(leaf: &Leaf, stored: &ColumnChunkMetaData) -> Option<ChunkStats> {
     let statistics = stored.statistics()?;
     let nulls = statistics.null_count_opt()?;
     if nulls == stored.num_values() as u64 {

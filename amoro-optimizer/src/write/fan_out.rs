@@ -82,7 +82,7 @@ impl FanOut {
         let (placement, schema) = (self.placement.clone(), self.layout.schema().clone());
         let sort = move |sorter: &mut Sorter| {
             let values = placement.partition_values(&batch)?;
-            let conformer = Conformer { matching: Matching::Id, fillers: &[] };
+            let conformer = Conformer { matching: Matching::Id, fillers: &[], file: None };
             let batch = conformer.batch(batch.schema().fields(), &batch, &schema)?;
             if values.is_empty() {
                 Ok(Some(batch))

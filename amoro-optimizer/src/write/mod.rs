@@ -13,6 +13,7 @@ use amoro_api::{Location, Result};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 
+pub(crate) use copy::trusted_stats;
 pub(crate) use fan_out::{FanOut, pack_batch, unpack_batch};
 pub(crate) use rolling::RollingWriter;
 

@@ -70,6 +70,12 @@ impl RollingWriter {
                 Piece::Stored(group, Selection { live: None, .. })
                     if is_worth_copying(&self.layout, group) =>
                 {
+                    if self.layout.options().keep_order {
+                        while !to_encode.is_empty() {
+                            self.encode_some(&mut to_encode).await?;
+                        }
+                        self.end_row_group().await?;
+                    }
                     self.copy(group).await?
                 }
                 _ if piece.live_rows() == 0 => self.consumed(piece.bytes()),

@@ -131,6 +131,7 @@ async fn of_table(
             reply.with_rows(stream::export(rows, runtime()?.handle().clone()))
         }
         F::Refs => reply.with("refs", &table.refs(context).await?),
+        F::History => reply.with("events", &table.history(context).await?),
         F::SnapshotAsOf => {
             let moment = Moment::At(request.get("timestamp_ms")?);
             reply.with("snapshot", &table.snapshot_as_of(moment, context).await?)

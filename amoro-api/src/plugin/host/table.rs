@@ -5,7 +5,7 @@ use crate::plugin::abi::PluginFunction as F;
 use crate::plugin::message::Message;
 use crate::plugin::stream;
 use crate::{
-    Action, Alteration, Commit, Context, FileInfo, Moment, Plan, Ref, Report, Result, Rows,
+    Action, Alteration, Commit, Context, Event, FileInfo, Moment, Plan, Ref, Report, Result, Rows,
     ScanOptions, Schedule, Snapshot, Table, TableInfo, Task, TaskOutput, WriteOptions,
 };
 
@@ -33,6 +33,11 @@ impl Table for LoadedTable {
             return Ok(Vec::new());
         }
         self.0.call(F::Refs, Message::new(), context, |reply| reply.get("refs")).await
+    }
+
+    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+        self.0.need(F::History, "listing a table's history")?;
+        self.0.call(F::History, Message::new(), context, |reply| reply.get("events")).await
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {

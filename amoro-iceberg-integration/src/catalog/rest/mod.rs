@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::backend::Deleter;
-use super::{Backend, Head, IcebergCatalog, Pointer, check_options, optional};
+use super::{Backend, Head, IcebergCatalog, Pointer};
 use crate::create::first_metadata;
 use crate::metadata::Metadata;
 use session::Session;
@@ -59,12 +59,12 @@ fn identifier(name: &TableName) -> Value {
 impl Rest {
     /// Puts the server's defaults below the options in `config`, and its overrides above them.
     pub async fn connect(config: &mut CatalogConfig) -> Result<Self> {
-        check_options(config, OPTIONS)?;
+        config.check_options(OPTIONS)?;
         let first = Session::new(config, None)?;
         let answer = first
             .call(
                 Request::new("GET", "/v1/config")
-                    .with_query("warehouse", optional(config, "warehouse")),
+                    .with_query("warehouse", config.option("warehouse")),
             )
             .await?;
         let [defaults, overrides] = ["defaults", "overrides"].map(|key| {
@@ -72,17 +72,17 @@ impl Rest {
         });
         config.options =
             defaults.into_iter().chain(config.options.clone()).chain(overrides).collect();
-        if let Some(region) = optional(config, "rest.signing-region").map(str::to_owned) {
+        if let Some(region) = config.option("rest.signing-region").map(str::to_owned) {
             config.options.entry("client.region".into()).or_insert(region);
         }
-        let service = optional(config, "rest.signing-name");
+        let service = config.option("rest.signing-name");
         Ok(Self {
-            root: optional(config, "prefix")
+            root: config
+                .option("prefix")
                 .map_or("/v1".into(), |prefix| format!("/v1/{}", prefix.trim_matches('/'))),
-            separator: optional(config, "namespace-separator").unwrap_or("%1F").into(),
+            separator: config.option("namespace-separator").unwrap_or("%1F").into(),
             is_s3_tables: service == Some("s3tables")
-                || optional(config, "warehouse")
-                    .is_some_and(|name| name.contains("s3tablescatalog/")),
+                || config.option("warehouse").is_some_and(|name| name.contains("s3tablescatalog/")),
             is_flat: matches!(service, Some("s3tables" | "glue")),
             session: Arc::new(Session::new(config, Some(first))?),
         })

@@ -9,8 +9,6 @@ use amoro_connectors::http::{Client, Request, Response};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::catalog::{option, optional};
-
 pub(super) struct Session {
     pub client: Client,
     headers: Vec<(String, String)>,
@@ -32,14 +30,14 @@ struct Token {
 impl Session {
     /// It takes over the token of an `earlier` session.
     pub fn new(config: &CatalogConfig, earlier: Option<Self>) -> Result<Self> {
-        let (uri, name) = (option(config, "uri")?, format!("the catalog `{}`", config.name));
+        let (uri, name) = (config.required("uri")?, format!("the catalog `{}`", config.name));
         let headers = config.options.iter().filter_map(|(key, value)| {
             Some((key.strip_prefix("header.")?.to_owned(), value.clone()))
         });
         let mut headers: Vec<_> = headers.collect();
         let given = ["token", "credential"]
             .into_iter()
-            .filter_map(|key| optional(config, key)?.rsplit(':').next());
+            .filter_map(|key| config.option(key)?.rsplit(':').next());
         let secrets: Vec<_> = given
             .map(str::to_owned)
             .chain(headers.iter().map(|(_, value)| value.clone()))
@@ -48,13 +46,13 @@ impl Session {
 
         let mut client = Client::new(uri, &name)?.hiding(secrets.clone());
         let is = |key, value: &str| {
-            optional(config, key).is_some_and(|given| given.eq_ignore_ascii_case(value))
+            config.option(key).is_some_and(|given| given.eq_ignore_ascii_case(value))
         };
         if is("rest.sigv4-enabled", "true") || is("rest.auth.type", "sigv4") {
             let mut identity = Identity::new("rest", &config.options)?;
             identity.region =
-                optional(config, "rest.signing-region").map_or(identity.region, str::to_owned);
-            let service = optional(config, "rest.signing-name").unwrap_or("execute-api");
+                config.option("rest.signing-region").map_or(identity.region, str::to_owned);
+            let service = config.option("rest.signing-name").unwrap_or("execute-api");
             if !format!("{service}{}", identity.region).bytes().all(|byte| byte.is_ascii_graphic())
             {
                 return Err(Error::invalid(
@@ -71,13 +69,13 @@ impl Session {
                 ("grant_type", Some("client_credentials")),
                 ("client_id", id),
                 ("client_secret", Some(secret)),
-                ("scope", optional(config, "scope").or(Some("catalog"))),
-                ("audience", optional(config, "audience")),
-                ("resource", optional(config, "resource")),
+                ("scope", config.option("scope").or(Some("catalog"))),
+                ("audience", config.option("audience")),
+                ("resource", config.option("resource")),
             ];
             let own = format!("{}/v1/oauth/tokens", uri.trim_end_matches('/'));
             let client = Client::new(
-                optional(config, "oauth2-server-uri").unwrap_or(&own),
+                config.option("oauth2-server-uri").unwrap_or(&own),
                 format!("the token service of {name}"),
             )?;
             let request =
@@ -91,9 +89,9 @@ impl Session {
                 request: request.repeatable(),
             })
         };
-        let login = optional(config, "credential").map(login).transpose()?;
+        let login = config.option("credential").map(login).transpose()?;
         let fixed =
-            optional(config, "token").map(|value| Token { value: value.into(), renew_at: None });
+            config.option("token").map(|value| Token { value: value.into(), renew_at: None });
         let token = earlier.map_or_else(|| Arc::new(Mutex::new(fixed)), |earlier| earlier.token);
         Ok(Self { client, headers, login, token })
     }

@@ -48,9 +48,13 @@ impl Transcoded {
             failure: Arc::default(),
         };
         let (failure, spooling) = (input.failure.clone(), job.clone());
+        let has_nanoseconds = source.has_nanoseconds();
         let transcode = move || {
-            let decoded =
-                if format == FileFormat::Orc { orc::decode(input) } else { avro::decode(input) };
+            let decoded = if format == FileFormat::Orc {
+                orc::decode(input, has_nanoseconds)
+            } else {
+                avro::decode(input)
+            };
             spool(&spooling, decoded?)
         };
         // A decoder would pass a storage error off as damage.

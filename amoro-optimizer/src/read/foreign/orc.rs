@@ -12,11 +12,12 @@ use prost::Message;
 use super::{BATCH_ROWS, Decoded, Input};
 use crate::fields::{children, with_children, with_field_id};
 
-pub(super) fn decode(input: Input) -> Result<Decoded> {
+pub(super) fn decode(input: Input, has_nanoseconds: bool) -> Result<Decoded> {
     let damaged = || Error::corrupt("it is cut short or is not an ORC file");
     let builder =
         ArrowReaderBuilder::try_new(input.clone()).map_err(|e| damaged().with_source(e))?;
     let types = Types::read(&input, builder.file_metadata().compression()).ok_or_else(damaged)?;
+    let types = Types { has_nanoseconds, ..types };
     let schema = builder.schema();
     let [plain, with_ids] = [false, true].map(|with_ids| types.parts(schema.fields(), 0, with_ids));
     let builder = builder.with_schema(Arc::new(Schema::new(plain.ok_or_else(damaged)?)));
@@ -27,7 +28,10 @@ pub(super) fn decode(input: Input) -> Result<Decoded> {
 }
 
 /// The footer's types. The reader drops their attributes, which hold the field ids.
-struct Types(Vec<proto::Type>);
+struct Types {
+    all: Vec<proto::Type>,
+    has_nanoseconds: bool,
+}
 
 impl Types {
     fn read(input: &Input, compression: Option<Compression>) -> Option<Self> {
@@ -37,21 +41,22 @@ impl Types {
         let start = (input.len() - 1 - u64::from(*length)).checked_sub(footer_length)?;
         let (stored, mut footer) = (input.range(start, footer_length).ok()?, Vec::new());
         Decompressor::new(stored, compression, Vec::new()).read_to_end(&mut footer).ok()?;
-        Some(Self(proto::Footer::decode(&footer[..]).ok()?.types))
+        Some(Self { all: proto::Footer::decode(&footer[..]).ok()?.types, has_nanoseconds: false })
     }
 
     fn parts(&self, fields: &[FieldRef], parent: usize, with_ids: bool) -> Option<Vec<FieldRef>> {
-        let parts = fields.iter().zip(&self.0.get(parent)?.subtypes);
+        let parts = fields.iter().zip(&self.all.get(parent)?.subtypes);
         parts.map(|(field, at)| self.field(field, *at as usize, with_ids)).collect()
     }
 
     fn field(&self, field: &Field, at: usize, with_ids: bool) -> Option<FieldRef> {
-        let attributes = &self.0.get(at)?.attributes;
+        let attributes = &self.all.get(at)?.attributes;
         let attribute =
             |key| attributes.iter().find(|pair| pair.key() == key).map(|pair| pair.value());
         let field = match field.data_type() {
             DataType::Timestamp(_, zone) => {
-                let in_nanos = attribute("iceberg.timestamp-unit") == Some("NANOS");
+                let in_nanos =
+                    self.has_nanoseconds || attribute("iceberg.timestamp-unit") == Some("NANOS");
                 let unit = if in_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
                 field.clone().with_data_type(DataType::Timestamp(unit, zone.clone()))
             }

@@ -1,7 +1,8 @@
 //! Java's patterns for times, such as `'tag-'yyyyMMdd`.
 
 use amoro_api::{Error, Result};
-use chrono::DateTime;
+use chrono::format::{Parsed, StrftimeItems};
+use chrono::{DateTime, NaiveDateTime};
 
 /// From the largest unit down.
 const UNITS: [(&str, &str); 7] = [
@@ -14,13 +15,16 @@ const UNITS: [(&str, &str); 7] = [
     ("SSS", "%3f"),
 ];
 
-pub(super) struct Pattern {
+/// A way to write a time.
+#[derive(Debug, Clone)]
+pub struct TimePattern {
     strftime: String,
     /// Indices into [`UNITS`].
     units: Vec<usize>,
 }
 
-impl Pattern {
+impl TimePattern {
+    /// It takes `yyyy`, `MM`, `dd`, `HH`, `mm`, `ss`, `SSS` and quoted text.
     pub fn parse(text: &str) -> Result<Self> {
         let (mut strftime, mut units, mut rest, mut is_quoted) =
             (String::new(), Vec::new(), text, false);
@@ -53,6 +57,15 @@ impl Pattern {
     /// Whether its texts sort as their times do.
     pub fn is_ordered(&self) -> bool {
         !self.units.is_empty() && self.units.iter().copied().eq(0..self.units.len())
+    }
+
+    /// The time that `text` stands for. It must give a day; smaller units that it lacks are zero.
+    pub fn read(&self, text: &str) -> Option<NaiveDateTime> {
+        let mut parts = Parsed::new();
+        chrono::format::parse(&mut parts, text, StrftimeItems::new(&self.strftime)).ok()?;
+        // Each of these fails, and changes nothing, if the text gave another value.
+        let _ = (parts.hour_mod_12().is_none().then(|| parts.set_hour(0)), parts.set_minute(0));
+        parts.to_naive_datetime_with_offset(0).ok()
     }
 
     /// In UTC.

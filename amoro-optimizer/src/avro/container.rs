@@ -11,7 +11,7 @@ const BLOCK_BYTES: usize = 512 << 10;
 const MAX_BLOCK_BYTES: u64 = 1 << 30;
 
 /// An Avro object container file.
-pub(crate) struct Container<'a> {
+pub struct Container<'a> {
     /// The header's entries, as they are encoded.
     pub raw_header: &'a [u8],
     header: BTreeMap<&'a [u8], &'a [u8]>,
@@ -95,8 +95,8 @@ impl<'a> Container<'a> {
     }
 }
 
-/// Writes a container, deflated as Iceberg's Java library does it.
-pub(crate) struct ContainerWriter {
+/// Writes a container, deflated, which every reader has.
+pub struct ContainerWriter {
     file: Encoder,
     sync: uuid::Uuid,
     block: Encoder,

@@ -11,7 +11,7 @@ const MAX_NODES: usize = 10_000;
 
 /// An Avro type, reduced to what reading needs.
 #[derive(Debug, Clone)]
-pub(crate) enum Shape {
+pub enum Shape {
     Null,
     Boolean,
     /// Also ints and enums.
@@ -28,16 +28,17 @@ pub(crate) enum Shape {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Logical {
+pub enum Logical {
     None,
     Decimal,
     Uuid,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Field {
+pub struct Field {
     /// -1 if it has none.
     pub id: i32,
+    pub name: Arc<str>,
     pub shape: Shape,
 }
 
@@ -82,7 +83,8 @@ impl Parser {
                 let field = |field: &Value| {
                     let id =
                         field["field-id"].as_i64().and_then(|id| id.try_into().ok()).unwrap_or(-1);
-                    Some(Field { id, shape: self.parse(&field["type"])? })
+                    let name = field["name"].as_str().unwrap_or_default().into();
+                    Some(Field { id, name, shape: self.parse(&field["type"])? })
                 };
                 Shape::Record(
                     schema["fields"].as_array()?.iter().map(field).collect::<Option<_>>()?,
@@ -109,6 +111,7 @@ impl Shape {
     }
 
     /// The type of the next value, which for a union is the branch that the value takes.
+    #[inline]
     pub fn resolve(&self, input: &mut &[u8]) -> Result<&Self> {
         match self {
             Self::Union(branches) => branches.get(take_long(input)? as usize).ok_or_else(cut),
@@ -117,6 +120,7 @@ impl Shape {
     }
 
     /// Takes the next value, and returns its bytes.
+    #[inline]
     pub fn skip<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8]> {
         let start = *input;
         self.pass(input).ok_or_else(cut)?;
@@ -166,6 +170,7 @@ impl Shape {
         }
     }
 
+    #[inline]
     pub fn long(&self, input: &mut &[u8]) -> Result<Option<i64>> {
         match self.resolve(input)? {
             Self::Null => Ok(None),
@@ -174,6 +179,7 @@ impl Shape {
         }
     }
 
+    #[inline]
     pub fn bytes<'a>(&self, input: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
         match self.resolve(input)? {
             Self::Null => return Ok(None),
@@ -247,5 +253,5 @@ impl Shape {
 }
 
 fn unexpected() -> Error {
-    Error::corrupt("a field has another type than the Iceberg specification gives it")
+    Error::corrupt("a field has another type than its format's specification gives it")
 }

@@ -1,15 +1,16 @@
-//! As much of Avro as manifests need, keyed by field id.
+//! As much of Avro as manifests need.
 //!
 //! The Avro libraries resolve by name and drop what they do not know. Reading bytes in place lets a
 //! rewritten manifest carry each entry over exactly as its writer made it.
+#![allow(missing_docs)]
 
 mod container;
 mod shape;
 
 use amoro_api::{Error, Result};
 
-pub(crate) use container::{Container, ContainerWriter};
-pub(crate) use shape::{Field, Logical, Shape};
+pub use container::{Container, ContainerWriter};
+pub use shape::{Field, Logical, Shape};
 
 fn cut() -> Error {
     Error::corrupt("it is cut short or damaged")
@@ -29,7 +30,7 @@ fn next_long(input: &mut &[u8]) -> Option<i64> {
 }
 
 #[inline]
-pub(crate) fn take_long(input: &mut &[u8]) -> Result<i64> {
+pub fn take_long(input: &mut &[u8]) -> Result<i64> {
     next_long(input).ok_or_else(cut)
 }
 
@@ -62,9 +63,10 @@ fn take_blocks<'a>(
 
 /// Appends Avro values.
 #[derive(Default)]
-pub(crate) struct Encoder(pub Vec<u8>);
+pub struct Encoder(pub Vec<u8>);
 
 impl Encoder {
+    #[inline]
     pub fn long(&mut self, value: impl Into<i64>) {
         let value = value.into();
         let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;

@@ -1,0 +1,116 @@
+//! The database of a catalog: SQLite or PostgreSQL.
+
+mod uri;
+
+use std::time::Duration;
+
+use amoro_api::{CatalogConfig, Error, ErrorKind, Result};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, Connection};
+
+use uri::Database;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A query with its arguments.
+pub type Statement<'q> = Query<'q, Any, AnyArguments<'q>>;
+
+/// Its errors never repeat the address, and are retryable if the statement may have run.
+#[derive(Debug, Clone)]
+pub struct Client {
+    name: String,
+    database: Database,
+}
+
+impl Client {
+    /// For the catalog's `uri`.
+    pub fn new(config: &CatalogConfig) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        Ok(Self { database: Database::parse(config.required("uri")?)?, name: config.name.clone() })
+    }
+
+    /// Whether it speaks SQLite's dialect, and not PostgreSQL's.
+    pub fn is_sqlite(&self) -> bool {
+        matches!(self.database, Database::Sqlite(_))
+    }
+
+    /// Whether it is a SQLite file that has not been made.
+    pub fn is_absent(&self) -> bool {
+        matches!(&self.database, Database::Sqlite(path) if !path.exists())
+    }
+
+    /// A connection for each step: hours can lie between a plan and its commit.
+    pub async fn connect(&self, create: bool) -> Result<AnyConnection> {
+        self.within(CONNECT_TIMEOUT, AnyConnection::connect(&self.database.url(create))).await
+    }
+
+    /// Runs a step on a connection, within the time that a query may take.
+    pub async fn run<T>(&self, step: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        self.within(QUERY_TIMEOUT, step).await
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        step: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T> {
+        let failed = Error::new(
+            ErrorKind::Storage,
+            format!("cannot use {:?} of the catalog `{}`", self.database, self.name),
+        );
+        match tokio::time::timeout(limit, step).await {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(sqlx::Error::Configuration(_))) => {
+                Err(failed.with_source("its uri is malformed"))
+            }
+            Ok(Err(sqlx::Error::Database(error)))
+                if error.code().is_some_and(|code| code.len() == 5 && code.starts_with("28")) =>
+            {
+                Err(Error::new(
+                    ErrorKind::Denied,
+                    format!(
+                        "{failed}: it refused the credentials; check the user and the password"
+                    ),
+                ))
+            }
+            // The database answered, so the statement did not run, unless the server was going down.
+            Ok(Err(sqlx::Error::Database(error))) => {
+                let may_have_run = error.code().is_some_and(|code| {
+                    code.len() == 5
+                        && ["08", "53", "57", "58", "XX"]
+                            .iter()
+                            .any(|class| code.starts_with(class))
+                });
+                Err(failed.with_source(error.message().to_owned()).with_retryable(may_have_run))
+            }
+            Ok(Err(error)) => Err(failed.with_source(error).with_retryable(true)),
+            Err(_) => Err(failed
+                .with_source(format!("no answer in {} seconds", limit.as_secs()))
+                .with_retryable(true)),
+        }
+    }
+
+    /// The rows of a query.
+    pub async fn fetch(&self, statement: Statement<'_>) -> Result<Vec<AnyRow>> {
+        let mut connection = self.connect(false).await?;
+        let rows = self.within(QUERY_TIMEOUT, statement.fetch_all(&mut connection)).await?;
+        // The rows are in hand, whatever becomes of the goodbye.
+        let _ = connection.close().await;
+        Ok(rows)
+    }
+
+    /// All of the statements take effect, or none.
+    pub async fn execute(&self, statements: Vec<Statement<'_>>) -> Result<()> {
+        let mut connection = self.connect(false).await?;
+        let all = async {
+            let mut transaction = connection.begin().await?;
+            for statement in statements {
+                statement.execute(&mut *transaction).await?;
+            }
+            transaction.commit().await
+        };
+        self.within(QUERY_TIMEOUT, all).await
+    }
+}

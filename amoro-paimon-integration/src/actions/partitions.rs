@@ -1,0 +1,181 @@
+//! Drops old partitions, as an `OVERWRITE` snapshot. Their files go when the snapshots before it do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use amoro_api::{Context, Error, ExpireData, Moment, Plan, Result, async_trait};
+use amoro_optimizer::{Scalar, TimePattern, sweep};
+use arrow_array::temporal_conversions::date32_to_datetime;
+use arrow_schema::DataType;
+use chrono::NaiveDateTime;
+use serde::{Deserialize, Serialize};
+
+use crate::cast::date_time;
+use crate::commit::{Decision, Delta, Operation};
+use crate::contents::Contents;
+use crate::row::Blob;
+use crate::schema::TableSchema;
+use crate::settings::{PARTITION_LIFE, PARTITION_LIMIT};
+use crate::support::refusal;
+use crate::table::{PaimonTable, State};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Expiry {
+    before_ms: i64,
+    column: Option<String>,
+    partitions: BTreeSet<Blob>,
+}
+
+/// The time that a partition's values stand for. One that stands for none never expires.
+fn time_of(
+    schema: &TableSchema,
+    column: Option<&str>,
+    formatter: Option<&TimePattern>,
+    partition: &Blob,
+) -> Result<Option<NaiveDateTime>> {
+    let (names, values) = (schema.names(&schema.partition), schema.partition_values(partition)?);
+    let pattern = column
+        .map(|name| format!("${name}"))
+        .or(schema.option("partition.timestamp-pattern").map(Into::into));
+    let mut text = pattern.unwrap_or_else(|| format!("${}", names[0]));
+    let mut parts: Vec<_> =
+        names.iter().zip(values.iter().zip(schema.types(&schema.partition))).collect();
+    // So that `$dt` does not take the start of `$dt_hour`.
+    parts.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+    for (name, value) in parts {
+        let (mark, is_all) = (format!("${name}"), text == format!("${name}"));
+        let part = match value {
+            _ if !text.contains(&mark) => continue,
+            (Scalar::Integer(ticks), DataType::Timestamp(unit, None)) if is_all => {
+                return Ok(date_time(*ticks, &unit));
+            }
+            (Scalar::Integer(days), DataType::Date32) if is_all => {
+                return Ok(date32_to_datetime(*days as i32));
+            }
+            (Scalar::Integer(number), kind) if kind.is_integer() => number.to_string(),
+            (Scalar::Text(part), _) => part.clone(),
+            _ => return Ok(None),
+        };
+        text = text.replace(&mark, &part);
+    }
+    Ok(match formatter {
+        Some(formatter) => formatter.read(&text),
+        None if text.find('-') != Some(4) => None,
+        None => [text.clone(), format!("{text} 00:00:00")]
+            .iter()
+            .find_map(|text| NaiveDateTime::parse_from_str(text, "%F %T%.f").ok()),
+    })
+}
+
+impl Expiry {
+    /// Oldest first.
+    fn due(&self, schema: &TableSchema, contents: &Contents) -> Result<Vec<Blob>> {
+        let strategy = schema
+            .option("partition.expiration-strategy")
+            .filter(|_| self.column.is_none())
+            .unwrap_or("values-time");
+        let formatter =
+            schema.option("partition.timestamp-formatter").map(TimePattern::parse).transpose();
+        let (formatter, mut times) =
+            (formatter.map_err(|e| e.context("partition.timestamp-formatter"))?, BTreeMap::new());
+        for ((partition, _), bucket) in &contents.buckets {
+            let time = match strategy.to_lowercase().as_str() {
+                "values-time" => {
+                    time_of(schema, self.column.as_deref(), formatter.as_ref(), partition)?
+                }
+                "update-time" => {
+                    let created = bucket
+                        .files
+                        .iter()
+                        .map(|entry| entry.file.created_ms)
+                        .collect::<Option<Vec<_>>>();
+                    created.and_then(|all| {
+                        date_time(all.into_iter().max()?, &arrow_schema::TimeUnit::Millisecond)
+                    })
+                }
+                other => return Err(refusal(format!("partition.expiration-strategy = {other}"))),
+            };
+            let newest = times.entry(partition).or_insert(NaiveDateTime::MIN);
+            *newest = time.unwrap_or(NaiveDateTime::MAX).max(*newest);
+        }
+        let mut due: Vec<_> = times
+            .into_iter()
+            .filter(|(_, time)| *time < super::local_time(self.before_ms))
+            .collect();
+        due.sort_by_key(|(_, time)| *time);
+        Ok(due.into_iter().map(|(partition, _)| partition.clone()).collect())
+    }
+}
+
+pub(super) async fn plan(
+    table: &PaimonTable,
+    options: &ExpireData,
+    plan: &mut Plan,
+    context: &Context,
+) -> Result<()> {
+    let (state, contents) = table.load_all(context).await?;
+    let (schema, life) =
+        (&state.schema, state.settings.interval(&PARTITION_LIFE)?.map(Moment::from));
+    contents.check_known()?;
+    sweep::check_may_delete(&state.settings)?;
+    if schema.flag("metastore.partitioned-table") {
+        return Err(refusal("metastore.partitioned-table = true"));
+    }
+    let names = schema.names(&schema.partition);
+    if names.is_empty() || options.column.as_ref().is_some_and(|column| !names.contains(column)) {
+        return Err(Error::invalid(format!(
+            "Paimon's data expires by partition, and the partition columns are [{}]",
+            names.join(", ")
+        )));
+    }
+    let before = options.older_than.or(life).ok_or_else(|| {
+        Error::invalid("give an age (--older-than), or set partition.expiration-time")
+    })?;
+    let mut expiry = Expiry {
+        before_ms: before.timestamp_ms(),
+        column: options.column.clone(),
+        partitions: BTreeSet::new(),
+    };
+    let due = expiry.due(schema, &contents)?;
+    expiry.partitions =
+        due.iter().take(state.settings.count(&PARTITION_LIMIT)? as usize).cloned().collect();
+    if let left @ 1.. = due.len() - expiry.partitions.len() {
+        plan.notes.push(format!(
+            "{left} more partitions are over {}, and wait for another run",
+            PARTITION_LIMIT.key()
+        ));
+    }
+    plan.expected.files_removed =
+        contents.entries().filter(|entry| expiry.partitions.contains(&entry.partition)).count()
+            as u64;
+    let names = expiry
+        .partitions
+        .iter()
+        .map(|partition| schema.partition_name(partition))
+        .collect::<Result<_>>()?;
+    super::add_task(plan, names, &expiry)
+}
+
+#[async_trait]
+impl Operation for Expiry {
+    async fn decide(
+        &self,
+        _: &PaimonTable,
+        state: &State,
+        contents: &Contents,
+        _: &Context,
+    ) -> Result<Decision> {
+        let (due, mut delta) =
+            (BTreeSet::from_iter(self.due(&state.schema, contents)?), Delta::new("OVERWRITE"));
+        let goes =
+            |partition: &Blob| due.contains(partition) && self.partitions.contains(partition);
+        delta.entries = contents
+            .entries()
+            .filter(|entry| goes(&entry.partition))
+            .map(|entry| entry.deleted())
+            .collect();
+        let index: Vec<_> =
+            contents.index.iter().filter(|entry| !goes(&entry.partition)).cloned().collect();
+        delta.index = (index.len() < contents.index.len()).then_some((index, Vec::new()));
+        Ok(if delta.entries.is_empty() { Decision::Unneeded } else { Decision::Apply(delta) })
+    }
+}

@@ -1,0 +1,225 @@
+//! Tags by Paimon's schedule: the first snapshot after a period gets the period's name.
+
+use amoro_api::{Change, Commit, Context, Error, ErrorKind, Plan, Result, unless_missing};
+use amoro_optimizer::TimePattern;
+use chrono::{Datelike, Local, NaiveDate, Timelike};
+use serde_json::json;
+
+use super::local_time;
+use crate::catalog::Authority;
+use crate::now_ms;
+use crate::schema::TableSchema;
+use crate::settings::{TAG_DELAY, TAG_LIFE, TAG_LIMIT};
+use crate::snapshot::Snapshot;
+use crate::support::refusal;
+use crate::table::{PaimonTable, State};
+
+const HOUR_MS: i64 = 3_600_000;
+
+/// A tag's file, which expires after `life_ms`.
+pub(crate) fn tag_json(mut snapshot: Snapshot, life_ms: Option<i64>) -> Vec<u8> {
+    snapshot.more.retain(|key, _| !key.starts_with("tag"));
+    if let (Some(life_ms), now) = (life_ms, local_time(now_ms())) {
+        let created = json!([
+            now.year(),
+            now.month(),
+            now.day(),
+            now.hour(),
+            now.minute(),
+            now.second(),
+            now.nanosecond()
+        ]);
+        snapshot.more.extend([
+            ("tagCreateTime".into(), created),
+            ("tagTimeRetained".into(), json!(life_ms as f64 / 1000.0)),
+        ]);
+    }
+    snapshot.to_json()
+}
+
+/// When a tag expires, if it says so in the way that we know.
+pub(crate) fn tag_end_ms(tag: &Snapshot) -> Option<i64> {
+    let (created, seconds) =
+        (tag.more.get("tagCreateTime")?.as_array()?, tag.more.get("tagTimeRetained")?.as_f64()?);
+    let part = |at: usize| created.get(at).and_then(|part| part.as_u64()).unwrap_or(0) as u32;
+    let created = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
+        part(3),
+        part(4),
+        part(5),
+        part(6),
+    )?;
+    Some(
+        created
+            .and_local_timezone(Local)
+            .latest()?
+            .timestamp_millis()
+            .saturating_add((seconds * 1000.0) as i64),
+    )
+}
+
+struct Periods {
+    length_ms: i64,
+    names: TimePattern,
+    by_watermark: bool,
+}
+
+impl Periods {
+    /// `None` if the table has no schedule.
+    fn new(schema: &TableSchema) -> Result<Option<Self>> {
+        let word = |key, usual| schema.option(key).unwrap_or(usual).to_lowercase();
+        let (mode, period, style) = (
+            word("tag.automatic-creation", "none"),
+            word("tag.creation-period", "daily"),
+            word("tag.period-formatter", "with_dashes"),
+        );
+        if mode == "none" || mode == "batch" {
+            return Ok(None);
+        }
+        let unknown = [
+            "tag.creation-period-duration",
+            "sink.process-time-zone",
+            "sink.watermark-time-zone",
+            "tag.callbacks",
+        ];
+        if let Some(key) = unknown.into_iter().find(|key| schema.option(key).is_some()) {
+            return Err(refusal(key));
+        }
+        let (hours, pattern) = match (
+            mode == "process-time" || mode == "watermark",
+            period.as_str(),
+            style.as_str(),
+        ) {
+            (true, "daily", "with_dashes") => (24, "yyyy-MM-dd"),
+            (true, "daily", "without_dashes" | "without_dashes_and_spaces") => (24, "yyyyMMdd"),
+            (true, "hourly", "with_dashes") => (1, "yyyy-MM-dd HH"),
+            (true, "hourly", "without_dashes") => (1, "yyyyMMdd HH"),
+            (true, "hourly", "without_dashes_and_spaces") => (1, "yyyyMMddHH"),
+            (true, "two-hours", _) => (2, "yyyy-MM-dd HH"),
+            _ => {
+                return Err(refusal(format!(
+                    "tag.automatic-creation = {mode} with the period {period} and the formatter {style}"
+                )));
+            }
+        };
+        Ok(Some(Self {
+            length_ms: hours * HOUR_MS,
+            names: TimePattern::parse(pattern)?,
+            by_watermark: mode == "watermark",
+        }))
+    }
+
+    /// The number of the last period that had ended by a snapshot's time.
+    fn ended_by(&self, snapshot: &Snapshot, delay_ms: i64) -> Option<i64> {
+        let clock = match self.by_watermark {
+            true => snapshot.number("watermark").filter(|watermark| *watermark > 0)?,
+            false => local_time(snapshot.time_millis).and_utc().timestamp_millis(),
+        };
+        Some(clock.saturating_sub(delay_ms).div_euclid(self.length_ms) - 1)
+    }
+
+    fn of_tag(&self, name: &str) -> Option<i64> {
+        let period = self.names.read(name)?.and_utc().timestamp_millis().div_euclid(self.length_ms);
+        (self.names.format(period * self.length_ms) == name).then_some(period)
+    }
+}
+
+pub(super) fn are_scheduled(schema: &TableSchema) -> bool {
+    !matches!(Periods::new(schema), Ok(None))
+}
+
+/// Those past their own time, and the schedule's oldest beyond its limit.
+pub(super) async fn expired(
+    table: &PaimonTable,
+    state: &State,
+    context: &Context,
+) -> Result<Vec<String>> {
+    let (tags, periods) =
+        (table.folder.tags(context).await?, Periods::new(&state.schema).ok().flatten());
+    let scheduled = tags
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| periods.as_ref().is_some_and(|periods| periods.of_tag(name).is_some()));
+    let surplus: Vec<_> =
+        scheduled.rev().skip(state.settings.count(&TAG_LIMIT)?.max(1) as usize).collect();
+    let is_over = |(name, tag): &&(String, Snapshot)| {
+        surplus.contains(&name) || tag_end_ms(tag).is_some_and(|end| end < now_ms())
+    };
+    Ok(tags.iter().filter(is_over).map(|(name, _)| name.clone()).collect())
+}
+
+pub(super) async fn plan(
+    table: &PaimonTable,
+    state: &State,
+    plan: &mut Plan,
+    context: &Context,
+) -> Result<()> {
+    let periods = Periods::new(&state.schema)?.ok_or_else(|| {
+        Error::invalid("the table has no schedule; set tag.automatic-creation to process-time")
+    })?;
+    if matches!(table.home.authority, Authority::Service(_)) {
+        return Err(Error::unsupported(
+            "a REST catalog keeps its tables' tags; create them with its own tools",
+        ));
+    }
+    let delay_ms = state.settings.interval(&TAG_DELAY)?.unwrap_or_default().as_millis() as i64;
+    let (mut last, mut tags) = (
+        table
+            .folder
+            .names("tag", context)
+            .await?
+            .iter()
+            .filter_map(|name| periods.of_tag(name))
+            .max(),
+        Vec::new(),
+    );
+    for snapshot in table.folder.snapshots(context).await? {
+        if let Some(period) =
+            periods.ended_by(&snapshot, delay_ms).filter(|period| Some(*period) > last)
+        {
+            tags.push((periods.names.format(period * periods.length_ms), snapshot.id));
+            last = Some(period);
+        }
+    }
+    plan.expected.cleanup.refs_created = tags.iter().map(|(name, _)| name.clone()).collect();
+    super::add_task(plan, plan.expected.cleanup.refs_created.clone(), &tags)
+}
+
+pub(super) async fn commit(
+    table: &PaimonTable,
+    state: &State,
+    tags: Vec<(String, i64)>,
+    context: &Context,
+) -> Result<Commit> {
+    let (life_ms, mut change) = (
+        state.settings.interval(&TAG_LIFE)?.map(|life| life.as_millis() as i64),
+        Change::default(),
+    );
+    for (name, id) in tags {
+        let create = async {
+            let Some(snapshot) =
+                unless_missing(table.folder.snapshot("snapshot", id, context).await)?
+            else {
+                return Ok(false);
+            };
+            context
+                .storage()
+                .create(&table.folder.file("tag", &name)?, tag_json(snapshot, life_ms))
+                .await
+                .map(|()| true)
+        };
+        match create.await {
+            Ok(is_made) => change.cleanup.refs_created.extend(is_made.then_some(name)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => {
+                return Ok(Commit::Unknown(format!(
+                    "some of the tags may have been made: {error}"
+                )));
+            }
+        }
+    }
+    Ok(if change.cleanup.refs_created.is_empty() {
+        Commit::Unneeded
+    } else {
+        Commit::Committed(change)
+    })
+}

@@ -1,0 +1,69 @@
+//! A warehouse of folders `DATABASE.db/TABLE`.
+
+use amoro_api::{
+    CatalogConfig, Context, Error, Location, NewTable, Result, StorageAccess, async_trait,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Backend, Home, create_in_empty, folder_of};
+use crate::folder::{Folder, REQUESTS};
+
+pub(super) struct Warehouse(Location);
+
+impl Warehouse {
+    pub fn new(config: &CatalogConfig) -> Result<Self> {
+        config.check_options(&["warehouse"])?;
+        Location::parse(config.required("warehouse")?).map(Self)
+    }
+}
+
+#[async_trait]
+impl Backend for Warehouse {
+    async fn databases(&self, context: &Context) -> Result<Vec<String>> {
+        if self.0.local_path().is_some_and(|path| !path.is_dir()) {
+            return Err(Error::not_found(format!("the warehouse {} does not exist", self.0)));
+        }
+        let folders = context.storage().list(&self.0).await?.1;
+        Ok(folders.iter().filter_map(|name| Some(name.strip_suffix(".db")?.to_owned())).collect())
+    }
+
+    async fn tables(&self, database: &str, context: &Context) -> Result<Vec<String>> {
+        let names = context.storage().list(&folder_of(&self.0, database, "")).await?.1;
+        let probe = |name: String| async move {
+            Ok(Folder::main(&folder_of(&self.0, database, &name))
+                .is_table(context)
+                .await?
+                .then_some(name))
+        };
+        stream::iter(names)
+            .map(probe)
+            .buffered(REQUESTS)
+            .try_filter_map(async |name| Ok(name))
+            .try_collect()
+            .await
+    }
+
+    async fn find(
+        &self,
+        database: &str,
+        table: &str,
+        access: &StorageAccess,
+        context: &Context,
+    ) -> Result<Option<Home>> {
+        let location = folder_of(&self.0, database, table);
+        Ok(Folder::main(&location)
+            .is_table(context)
+            .await?
+            .then(|| Home { access: access.clone(), ..Home::at(location) }))
+    }
+
+    async fn create(
+        &self,
+        database: &str,
+        table: &str,
+        new: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        create_in_empty(&folder_of(&self.0, database, table), new, context).await
+    }
+}

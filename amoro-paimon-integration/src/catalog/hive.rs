@@ -1,0 +1,178 @@
+//! The Hive Metastore, with the lock that Java takes.
+
+use amoro_api::{
+    CatalogConfig, Context, Error, Location, NewTable, Properties, Result, StorageAccess,
+    async_trait,
+};
+use amoro_connectors::hive::{Database, Metastore, Table};
+use amoro_optimizer::fields::children;
+use arrow_schema::{DataType, Field};
+use futures::future::BoxFuture;
+
+use super::{Backend, Home, Lock, create_in_empty, folder_of};
+
+const CLASSES: [&str; 3] = [
+    "org.apache.paimon.hive.mapred.PaimonInputFormat",
+    "org.apache.paimon.hive.mapred.PaimonOutputFormat",
+    "org.apache.paimon.hive.PaimonSerDe",
+];
+
+pub(super) struct Hive {
+    config: CatalogConfig,
+    uri: String,
+}
+
+impl Hive {
+    pub fn new(config: &CatalogConfig) -> Result<Self> {
+        config.check_options(&["uri", "warehouse", "lock.enabled"])?;
+        Ok(Self { config: config.clone(), uri: config.required("uri")?.into() })
+    }
+}
+
+fn is_paimon(table: &Table) -> bool {
+    table.input_format() == CLASSES[0]
+}
+
+fn hive_type(field: &Field) -> String {
+    let parts = || children(field).into_iter();
+    match field.data_type() {
+        DataType::Struct(_) => {
+            format!(
+                "struct<{}>",
+                parts()
+                    .map(|part| format!("{}:{}", part.name(), hive_type(&part)))
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )
+        }
+        DataType::List(element) => format!("array<{}>", hive_type(element)),
+        DataType::Map(..) => {
+            format!("map<{}>", parts().map(|part| hive_type(&part)).collect::<Vec<_>>().join(","))
+        }
+        DataType::Decimal128(digits, scale) => format!("decimal({digits},{scale})"),
+        DataType::Boolean => "boolean".into(),
+        DataType::Int8 => "tinyint".into(),
+        DataType::Int16 => "smallint".into(),
+        DataType::Int32 => "int".into(),
+        DataType::Int64 => "bigint".into(),
+        DataType::Float32 => "float".into(),
+        DataType::Float64 => "double".into(),
+        DataType::Binary => "binary".into(),
+        DataType::Date32 => "date".into(),
+        DataType::Timestamp(..) => "timestamp".into(),
+        _ => "string".into(),
+    }
+}
+
+#[async_trait]
+impl Backend for Hive {
+    async fn databases(&self, _: &Context) -> Result<Vec<String>> {
+        Metastore::connect(&self.uri).await?.database_names().await
+    }
+
+    async fn tables(&self, database: &str, _: &Context) -> Result<Vec<String>> {
+        let tables = Metastore::connect(&self.uri).await?.tables(database).await?;
+        Ok(tables.iter().filter(|table| is_paimon(table)).map(Table::name).collect())
+    }
+
+    async fn find(
+        &self,
+        database: &str,
+        table: &str,
+        access: &StorageAccess,
+        _: &Context,
+    ) -> Result<Option<Home>> {
+        let Some(entry) =
+            Metastore::connect(&self.uri).await?.table(database, table).await?.filter(is_paimon)
+        else {
+            return Ok(None);
+        };
+        // With `location-in-properties`, the metastore's own location is a stand-in.
+        let location = Location::parse(
+            &entry.parameters().remove("paimon_location").unwrap_or(entry.location()),
+        )?;
+        let lock =
+            TableLock { uri: self.uri.clone(), database: database.into(), table: table.into() };
+        Ok(Some(Home { access: access.clone(), ..Home::locked(location, &self.config, lock) }))
+    }
+
+    async fn create(
+        &self,
+        database: &str,
+        table: &str,
+        new: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        let (mut metastore, schema) =
+            (Metastore::connect(&self.uri).await?, crate::create::first_schema(new)?);
+        if schema.flag("metastore.partitioned-table") {
+            return Err(crate::support::refusal("metastore.partitioned-table = true"));
+        }
+        if metastore.table(database, table).await?.is_some() {
+            return Err(Error::new(
+                amoro_api::ErrorKind::AlreadyExists,
+                format!("the metastore has a table {database}.{table} already"),
+            ));
+        }
+        let warehouse = self.config.option("warehouse").map(Location::parse).transpose()?;
+        if metastore.database(database).await?.is_none() {
+            let place = warehouse
+                .iter()
+                .map(|warehouse| ("location".into(), url(&folder_of(warehouse, database, ""))));
+            metastore
+                .create_database(Database::new(database).with_properties(place.collect()))
+                .await?;
+        }
+        let folder = metastore
+            .database(database)
+            .await?
+            .and_then(|found| found.properties().remove("location"));
+        let location = Location::parse(&folder.ok_or_else(|| {
+            Error::invalid(format!("the database `{database}` has no location"))
+        })?)?
+        .join(table);
+        create_in_empty(&location, new, context).await?;
+        let columns: Vec<_> = schema
+            .columns
+            .fields()
+            .iter()
+            .map(|field| (field.name().clone(), hive_type(field), None))
+            .collect();
+        let parameters = [
+            ("EXTERNAL", "TRUE"),
+            ("table_type", "PAIMON"),
+            ("storage_handler", "org.apache.paimon.hive.PaimonStorageHandler"),
+        ];
+        let parameters: Properties =
+            parameters.map(|(key, value)| (key.into(), value.into())).into();
+        metastore
+            .create_table(
+                Table::external(database, table, CLASSES)
+                    .with_parameters(&parameters)
+                    .with_storage(&url(&location), &columns),
+            )
+            .await
+    }
+}
+
+fn url(location: &Location) -> String {
+    format!("{}/{}", location.root(), location.key())
+}
+
+struct TableLock {
+    uri: String,
+    database: String,
+    table: String,
+}
+
+#[async_trait]
+impl Lock for TableLock {
+    async fn run(&self, work: BoxFuture<'_, Result<()>>) -> Result<()> {
+        let not_begun = |e: Error| e.with_retryable(false);
+        let mut metastore = Metastore::connect(&self.uri).await.map_err(not_begun)?;
+        let lock = metastore.lock(&self.database, &self.table).await.map_err(not_begun)?;
+        let result = work.await;
+        metastore.unlock(lock).await;
+        result
+    }
+}

@@ -1,0 +1,189 @@
+//! Java's JDBC catalog, in the same database tables and with the same lock.
+
+use std::time::{Duration, Instant};
+
+use amoro_api::{
+    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Result, StorageAccess,
+    async_trait,
+};
+use amoro_connectors::sql::{Client, Statement};
+use futures::future::BoxFuture;
+use sqlx::Row;
+
+use super::{Backend, Home, Lock, create_in_empty, folder_of};
+
+/// As in Java: a lock that is older than this is taken for a dead writer's.
+const LOCK_SECONDS: i64 = 8 * 60;
+const CREATE_TABLES: [&str; 2] = [
+    "CREATE TABLE IF NOT EXISTS paimon_tables (catalog_key VARCHAR(255) NOT NULL, database_name VARCHAR(255) NOT NULL, \
+     table_name VARCHAR(255) NOT NULL, PRIMARY KEY (catalog_key, database_name, table_name))",
+    "CREATE TABLE IF NOT EXISTS paimon_database_properties (catalog_key VARCHAR(255) NOT NULL, \
+     database_name VARCHAR(255) NOT NULL, property_key VARCHAR(255), property_value VARCHAR(1000), \
+     PRIMARY KEY (catalog_key, database_name, property_key))",
+];
+const CREATE_LOCKS: &str = "CREATE TABLE IF NOT EXISTS paimon_distributed_locks (lock_id VARCHAR(255) NOT NULL, \
+     acquired_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP NOT NULL, expire_time_seconds BIGINT DEFAULT 0 NOT NULL, PRIMARY KEY (lock_id))";
+
+pub(super) struct Jdbc {
+    config: CatalogConfig,
+    client: Client,
+    key: String,
+    warehouse: Location,
+}
+
+impl Jdbc {
+    pub fn new(config: &CatalogConfig) -> Result<Self> {
+        config.check_options(&["uri", "warehouse", "catalog-key", "lock.enabled"])?;
+        let (key, warehouse) = (
+            config.option("catalog-key").unwrap_or("jdbc").into(),
+            Location::parse(config.required("warehouse")?)?,
+        );
+        Ok(Self { config: config.clone(), client: Client::new(config)?, key, warehouse })
+    }
+
+    fn query<'q>(&self, sql: &'q str, more: &[&str]) -> Statement<'q> {
+        more.iter().fold(sqlx::query(sql).bind(self.key.clone()), |query, text| {
+            query.bind(text.to_string())
+        })
+    }
+
+    async fn names(&self, sql: &str, more: &[&str]) -> Result<Vec<String>> {
+        let rows = self.client.fetch(self.query(sql, more)).await?;
+        rows.iter()
+            .map(|row| {
+                row.try_get(0)
+                    .map_err(|e| Error::corrupt("a name in the catalog is no text").with_source(e))
+            })
+            .collect()
+    }
+
+    /// Whether the database holds a Paimon catalog. One that another format shares may not yet.
+    async fn is_set_up(&self) -> Result<bool> {
+        let sql = match self.client.is_sqlite() {
+            true => "SELECT 1 FROM sqlite_master WHERE name = 'paimon_tables'",
+            false => "SELECT 1 WHERE to_regclass('paimon_tables') IS NOT NULL",
+        };
+        Ok(!self.client.is_absent() && !self.client.fetch(sqlx::query(sql)).await?.is_empty())
+    }
+}
+
+#[async_trait]
+impl Backend for Jdbc {
+    async fn databases(&self, _: &Context) -> Result<Vec<String>> {
+        let sql = "SELECT database_name FROM paimon_tables WHERE catalog_key = $1 \
+             UNION SELECT database_name FROM paimon_database_properties WHERE catalog_key = $1";
+        if self.client.is_absent() || self.is_set_up().await? {
+            self.names(sql, &[]).await
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    async fn tables(&self, database: &str, _: &Context) -> Result<Vec<String>> {
+        self.names(
+            "SELECT table_name FROM paimon_tables WHERE catalog_key = $1 AND database_name = $2",
+            &[database],
+        )
+        .await
+    }
+
+    async fn find(
+        &self,
+        database: &str,
+        table: &str,
+        access: &StorageAccess,
+        _: &Context,
+    ) -> Result<Option<Home>> {
+        let sql = "SELECT table_name FROM paimon_tables WHERE catalog_key = $1 AND database_name = $2 AND table_name = $3";
+        if !self.is_set_up().await? || self.names(sql, &[database, table]).await?.is_empty() {
+            return Ok(None);
+        }
+        let lock =
+            RowLock { client: self.client.clone(), id: format!("{}.{database}.{table}", self.key) };
+        Ok(Some(Home {
+            access: access.clone(),
+            ..Home::locked(folder_of(&self.warehouse, database, table), &self.config, lock)
+        }))
+    }
+
+    async fn create(
+        &self,
+        database: &str,
+        table: &str,
+        new: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        if !self.is_set_up().await? {
+            drop(self.client.connect(true).await?);
+            self.client.execute(CREATE_TABLES.map(sqlx::query).into()).await?;
+        }
+        create_in_empty(&folder_of(&self.warehouse, database, table), new, context).await?;
+        let keep_database = "INSERT INTO paimon_database_properties VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING";
+        let add = "INSERT INTO paimon_tables (catalog_key, database_name, table_name) VALUES ($1, $2, $3)";
+        self.client
+            .execute(vec![
+                self.query(keep_database, &[database]),
+                self.query(add, &[database, table]),
+            ])
+            .await
+    }
+}
+
+struct RowLock {
+    client: Client,
+    id: String,
+}
+
+impl RowLock {
+    async fn acquire(&self) -> Result<()> {
+        let age = match self.client.is_sqlite() {
+            true => "strftime('%s', 'now') - strftime('%s', acquired_at)",
+            // The column has no zone, and Java's session may be in another than ours.
+            false => "EXTRACT(EPOCH FROM AGE(NOW(), acquired_at)) - 14 * 3600",
+        };
+        let stale = format!(
+            "DELETE FROM paimon_distributed_locks WHERE lock_id = $1 AND {age} > expire_time_seconds"
+        );
+        let take = "INSERT INTO paimon_distributed_locks (lock_id, expire_time_seconds) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING lock_id";
+        if self
+            .client
+            .fetch(sqlx::query("SELECT 1 FROM paimon_distributed_locks LIMIT 1"))
+            .await
+            .is_err()
+        {
+            self.client.execute(vec![sqlx::query(CREATE_LOCKS)]).await?;
+        }
+        let start = Instant::now();
+        while self
+            .client
+            .fetch(sqlx::query(take).bind(self.id.clone()).bind(LOCK_SECONDS))
+            .await?
+            .is_empty()
+        {
+            if start.elapsed().as_secs() as i64 > LOCK_SECONDS {
+                let why = format!(
+                    "another writer holds the lock `{}`; if it is dead, delete that row of paimon_distributed_locks",
+                    self.id
+                );
+                return Err(Error::new(ErrorKind::Storage, why));
+            }
+            self.client.execute(vec![sqlx::query(&stale).bind(self.id.clone())]).await?;
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(20..200))).await;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Lock for RowLock {
+    async fn run(&self, work: BoxFuture<'_, Result<()>>) -> Result<()> {
+        self.acquire().await.map_err(|e| e.with_retryable(false))?;
+        let result = work.await;
+        let release = sqlx::query("DELETE FROM paimon_distributed_locks WHERE lock_id = $1")
+            .bind(self.id.clone());
+        if let Err(error) = self.client.execute(vec![release]).await {
+            tracing::warn!("the lock `{}` stays until it times out: {error}", self.id);
+        }
+        result
+    }
+}

@@ -1,0 +1,268 @@
+//! Paimon's own REST protocol, with a bearer token. The catalog keeps each table's latest snapshot.
+
+use std::sync::{Arc, Mutex};
+
+use amoro_api::{
+    CatalogConfig, Context, CredentialVendor, Error, ErrorKind, Location, NewTable, Properties,
+    Result, StorageAccess, async_trait,
+};
+use amoro_connectors::http::{Client, Request, all_pages, escape};
+use serde_json::{Value, json};
+
+use super::{Authority, Backend, Home, Service, storage_options};
+use crate::snapshot::Snapshot;
+use crate::{lock, now_ms};
+
+#[derive(Clone)]
+pub(super) struct Rest {
+    client: Arc<Client>,
+    headers: Vec<(String, String)>,
+    root: String,
+    vends: bool,
+}
+
+fn texts(json: &Value) -> Properties {
+    json.as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())))
+        .collect()
+}
+
+impl Rest {
+    pub async fn connect(config: &CatalogConfig) -> Result<Self> {
+        config.check_options(&[
+            "uri",
+            "warehouse",
+            "prefix",
+            "token",
+            "token.provider",
+            "data-token.enabled",
+            "header.",
+        ])?;
+        if let Some(other) = config.option("token.provider").filter(|provider| *provider != "bear")
+        {
+            return Err(Error::unsupported(format!(
+                "token.provider = {other} is not supported; only a bearer token is"
+            )));
+        }
+        let headers = |options: &Properties| {
+            let given = options.iter().filter_map(|(key, value)| {
+                Some((key.strip_prefix("header.")?.into(), value.clone()))
+            });
+            given
+                .chain(
+                    config
+                        .option("token")
+                        .map(|token| ("authorization".into(), format!("Bearer {token}"))),
+                )
+                .collect::<Vec<_>>()
+        };
+        let secrets = headers(&config.options)
+            .into_iter()
+            .map(|(_, value)| value)
+            .chain(config.option("token").map(Into::into));
+        let client =
+            Client::new(config.required("uri")?, format!("the catalog `{}`", config.name))?
+                .hiding(secrets);
+        let mut rest = Self {
+            client: Arc::new(client),
+            headers: headers(&config.options),
+            root: "/v1".into(),
+            vends: false,
+        };
+        let served = rest
+            .json(
+                Request::new("GET", "/v1/config")
+                    .with_query("warehouse", config.option("warehouse")),
+            )
+            .await?;
+        let options: Properties =
+            [texts(&served["defaults"]), config.options.clone(), texts(&served["overrides"])]
+                .into_iter()
+                .flatten()
+                .collect();
+        rest.root.extend(options.get("prefix").map(|prefix| format!("/{}", escape(prefix))));
+        (rest.headers, rest.vends) = (
+            headers(&options),
+            options.get("data-token.enabled").is_some_and(|flag| flag.eq_ignore_ascii_case("true")),
+        );
+        Ok(rest)
+    }
+
+    async fn send(&self, request: Request) -> Result<amoro_connectors::http::Response> {
+        self.client
+            .send(
+                &self
+                    .headers
+                    .iter()
+                    .fold(request, |request, (name, value)| request.with_header(name, value)),
+            )
+            .await
+    }
+
+    async fn json(&self, request: Request) -> Result<Value> {
+        self.client.json(&self.send(request).await?)
+    }
+
+    fn tables_path(&self, database: &str) -> String {
+        format!("{}/databases/{}/tables", self.root, escape(database))
+    }
+
+    async fn names(&self, path: &str, key: &str) -> Result<Vec<String>> {
+        let page = |token: Option<String>| {
+            self.json(Request::new("GET", path).with_query("pageToken", token.as_deref()))
+        };
+        Ok(all_pages(key, "nextPageToken", page)
+            .await?
+            .iter()
+            .filter_map(|name| Some(name.as_str()?.into()))
+            .collect())
+    }
+
+    /// `None` also for the other kinds of table that such a catalog holds.
+    async fn table(&self, path: &str) -> Result<Option<Value>> {
+        let response = self.send(Request::new("GET", path)).await?;
+        let table = (response.status != 404).then(|| self.client.json(&response)).transpose()?;
+        Ok(table.filter(|table| {
+            table["schema"]["options"]["type"]
+                .as_str()
+                .is_none_or(|kind| kind.eq_ignore_ascii_case("table"))
+        }))
+    }
+}
+
+#[async_trait]
+impl Backend for Rest {
+    async fn databases(&self, _: &Context) -> Result<Vec<String>> {
+        self.names(&format!("{}/databases", self.root), "databases").await
+    }
+
+    async fn tables(&self, database: &str, _: &Context) -> Result<Vec<String>> {
+        let (path, mut ours) = (self.tables_path(database), Vec::new());
+        for name in self.names(&path, "tables").await? {
+            ours.extend(self.table(&format!("{path}/{}", escape(&name))).await?.map(|_| name));
+        }
+        Ok(ours)
+    }
+
+    async fn find(
+        &self,
+        database: &str,
+        table: &str,
+        access: &StorageAccess,
+        _: &Context,
+    ) -> Result<Option<Home>> {
+        let path = format!("{}/{}", self.tables_path(database), escape(table));
+        let Some(found) = self.table(&path).await? else { return Ok(None) };
+        let location = found["path"].as_str().ok_or_else(|| {
+            Error::corrupt(format!("the catalog gave no path for {database}.{table}"))
+        })?;
+        let served = Arc::new(RestTable {
+            rest: self.clone(),
+            path,
+            id: found["id"].clone(),
+            token: Mutex::default(),
+        });
+        let mut home = Home {
+            access: access.clone(),
+            authority: Authority::Service(served.clone()),
+            ..Home::at(Location::parse(location)?)
+        };
+        if self.vends && found["isExternal"] != true {
+            served.refresh().await?;
+            home.access = access.with_vendor(served);
+        }
+        Ok(Some(home))
+    }
+
+    async fn create(&self, database: &str, table: &str, new: &NewTable, _: &Context) -> Result<()> {
+        let schema = crate::create::first_schema(new)?.json;
+        let body = json!({"name": database, "options": {}});
+        let made = self
+            .send(Request::new("POST", format!("{}/databases", self.root)).with_json(&body))
+            .await?;
+        // Whoever may not create databases can still have one.
+        if !matches!(made.status, 200..300 | 403 | 409) {
+            return Err(self.client.error(&made));
+        }
+        let parts = ["fields", "partitionKeys", "primaryKeys", "options"]
+            .map(|key| (key.to_owned(), schema[key].clone()));
+        let body = json!({"identifier": {"database": database, "object": table}, "schema": Value::Object(parts.into_iter().collect())});
+        let made =
+            self.send(Request::new("POST", self.tables_path(database)).with_json(&body)).await?;
+        if matches!(made.status, 200..300) { Ok(()) } else { Err(self.client.error(&made)) }
+    }
+}
+
+struct RestTable {
+    rest: Rest,
+    path: String,
+    id: Value,
+    /// The storage options that were handed out, and when to ask again.
+    token: Mutex<(Properties, i64)>,
+}
+
+#[async_trait]
+impl Service for RestTable {
+    async fn latest(&self) -> Result<Option<Snapshot>> {
+        let response =
+            self.rest.send(Request::new("GET", format!("{}/snapshot", self.path))).await?;
+        let is_empty = |body: Value| {
+            body["resourceType"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("snapshot"))
+        };
+        if response.status == 404 && serde_json::from_slice(&response.body).is_ok_and(is_empty) {
+            return Ok(None);
+        }
+        let snapshot = self.rest.client.json(&response)?["snapshot"]["snapshot"].clone();
+        (!snapshot.is_null()).then(|| Snapshot::parse(snapshot.to_string().as_bytes())).transpose()
+    }
+
+    async fn commit(
+        &self,
+        base: Option<&Snapshot>,
+        next: &Snapshot,
+        statistics: Vec<Value>,
+    ) -> Result<()> {
+        let base = base.and_then(|base| base.more.get("uuid"));
+        let body = json!({"tableId": self.id, "baseSnapshotUuid": base, "snapshot": next, "statistics": statistics});
+        let response = self
+            .rest
+            .send(Request::new("POST", format!("{}/commit", self.path)).with_json(&body))
+            .await?;
+        let taken =
+            || Error::new(ErrorKind::AlreadyExists, "the catalog did not take the snapshot");
+        match response.status {
+            409 => Err(taken()),
+            // An answer that cannot be read may be that of a commit.
+            200..300
+                if self.rest.client.json(&response).map_err(|e| e.with_retryable(true))?["success"]
+                    == true =>
+            {
+                Ok(())
+            }
+            200..300 => Err(taken()),
+            _ => Err(self.rest.client.error(&response)),
+        }
+    }
+}
+
+#[async_trait]
+impl CredentialVendor for RestTable {
+    fn options(&self, _: &Location) -> (String, Properties) {
+        (String::new(), lock(&self.token).0.clone())
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        if lock(&self.token).1 <= now_ms() {
+            let answer =
+                self.rest.json(Request::new("GET", format!("{}/token", self.path))).await?;
+            let life = answer["expiresAt"]
+                .as_i64()
+                .map_or(600_000, |end| end.saturating_sub(now_ms()) / 2);
+            *lock(&self.token) =
+                (storage_options(&texts(&answer["token"])), now_ms() + life.max(1000));
+        }
+        Ok(())
+    }
+}

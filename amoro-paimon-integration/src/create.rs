@@ -1,0 +1,145 @@
+use amoro_api::{
+    Context, Error, ErrorKind, Location, NewTable, Properties, Result, Settings, did_you_mean,
+};
+use serde_json::json;
+
+use crate::engine::Engine;
+use crate::folder::Folder;
+use crate::schema::TableSchema;
+use crate::settings::{FileSettings, normalize};
+use crate::support::{self, Need};
+use crate::types::TypeWriter;
+
+const RESERVED: [&str; 5] = ["_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", "rowkind"];
+
+pub(crate) fn first_schema(table: &NewTable) -> Result<TableSchema> {
+    if !table.sort_order.is_empty() {
+        return Err(Error::unsupported(
+            "a Paimon table stores no sort order; give one to optimize instead",
+        ));
+    }
+    let names: Vec<_> = table.schema.fields().iter().map(|field| field.name()).collect();
+    if let Some(name) =
+        names.iter().find(|name| RESERVED.contains(&name.as_str()) || name.starts_with("_KEY_"))
+    {
+        return Err(Error::invalid(format!("Paimon keeps the column name `{name}` for itself")));
+    }
+    for list in [&table.key, &table.partitioning] {
+        for (at, name) in list.iter().enumerate() {
+            match table.schema.fields().find(name) {
+                None if name.contains('(') => {
+                    return Err(Error::unsupported(format!(
+                        "Paimon partitions by plain columns, not by `{name}`"
+                    )));
+                }
+                None => {
+                    return Err(Error::invalid(format!(
+                        "there is no column `{name}`{}",
+                        did_you_mean(name, &names)
+                    )));
+                }
+                Some((_, field)) if field.data_type().is_nested() || list[..at].contains(name) => {
+                    return Err(Error::invalid(format!(
+                        "`{name}` is nested or given twice, so it cannot be in a key or a partitioning"
+                    )));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    let is_keyed = !table.key.is_empty();
+    if is_keyed
+        && (table.partitioning.iter().any(|name| !table.key.contains(name))
+            || table.key.len() == table.partitioning.len())
+    {
+        return Err(Error::unsupported(
+            "the key must hold all partition columns and at least one more",
+        ));
+    }
+    let required = |field: &arrow_schema::FieldRef| {
+        field
+            .as_ref()
+            .clone()
+            .with_nullable(field.is_nullable() && !table.key.contains(field.name()))
+            .into()
+    };
+    let (mut writer, mut options) = (TypeWriter::default(), normalize(&table.properties)?);
+    let fields =
+        writer.fields(&table.schema.fields().iter().map(required).collect::<Vec<_>>(), 0)?;
+    if is_keyed {
+        options.entry("bucket".into()).or_insert("1".into());
+    }
+    // Not the default of every release.
+    options.entry("file.format".into()).or_insert("parquet".into());
+    let schema = TableSchema::parse(json!({
+        "version": 3, "id": 0, "fields": fields, "highestFieldId": writer.next_id - 1,
+        "partitionKeys": table.partitioning, "primaryKeys": table.key, "options": options, "timeMillis": crate::now_ms(),
+    }))?;
+    support::check(&schema, Need::Read)?;
+    check_options(&schema).map(|()| schema)
+}
+
+/// Fails on options under which Java or we could not work.
+pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
+    FileSettings::new(
+        schema,
+        &Settings::new(Properties::new(), schema.options.clone(), Properties::new()),
+    )?;
+    let (buckets, bucket_key) = (schema.buckets()?, schema.listed("bucket-key")?);
+    let unfit = |at: &usize| {
+        schema.partition.contains(at)
+            || schema.stored[*at].data_type().is_nested()
+            || (schema.is_keyed() && !schema.key.contains(at))
+    };
+    let is_named = |at: &usize| {
+        matches!(schema.stored[*at].data_type(), arrow_schema::DataType::Binary)
+            || schema.stored[*at].data_type().is_floating()
+    };
+    let mistakes = [
+        (buckets == 0 || buckets < -2, "bucket must be -1 or above 0"),
+        (
+            bucket_key.iter().any(unfit),
+            "a bucket-key has plain columns that are in the key, if there is one, and not in the partitioning",
+        ),
+        (
+            buckets > 0 && bucket_key.is_empty() && !schema.is_keyed(),
+            "a table with buckets and no key needs a bucket-key",
+        ),
+        (buckets == -1 && !bucket_key.is_empty(), "a bucket-key needs a number as bucket"),
+        (
+            schema.tracks_rows() && (schema.is_keyed() || buckets > 0),
+            "row-tracking.enabled is for tables with no key and no buckets",
+        ),
+        (
+            schema.partition.iter().any(is_named),
+            "a column of floats or bytes cannot name a partition",
+        ),
+        (
+            !schema.is_keyed()
+                && schema.option("merge-engine").or(schema.option("sequence.field")).is_some(),
+            "a merge-engine or a sequence.field needs a key",
+        ),
+    ];
+    if let Some((_, rule)) = mistakes.iter().find(|(is_made, _)| *is_made) {
+        return Err(Error::invalid(*rule));
+    }
+    schema.is_keyed().then(|| Engine::new(schema)).transpose().map(drop)
+}
+
+pub(crate) async fn in_folder(
+    location: &Location,
+    table: &NewTable,
+    context: &Context,
+) -> Result<()> {
+    let (schema, folder) = (first_schema(table)?, Folder::main(location));
+    if folder.is_table(context).await? {
+        return Err(Error::new(
+            ErrorKind::AlreadyExists,
+            format!("there is already a table at {location}"),
+        ));
+    }
+    if table.dry_run {
+        return Ok(());
+    }
+    context.storage().create(&folder.file("schema", 0)?, format!("{:#}", schema.json)).await
+}

@@ -1,0 +1,118 @@
+//! The names of partitions, which are also their folders.
+
+use amoro_api::Result;
+use amoro_optimizer::Scalar;
+use arrow_array::temporal_conversions::date32_to_datetime;
+use arrow_array::types::{Decimal128Type, DecimalType};
+use arrow_schema::DataType;
+use chrono::Timelike;
+
+use crate::cast::{date_time, timestamp_text};
+use crate::row::Blob;
+use crate::schema::TableSchema;
+use crate::support::refusal;
+
+impl TableSchema {
+    pub fn partition_values(&self, partition: &Blob) -> Result<Vec<Scalar>> {
+        partition.values(&self.types(&self.partition))
+    }
+
+    /// Each column with its value, as Java writes it.
+    pub fn partition_spec(&self, values: &[Scalar]) -> Result<Vec<(String, String)>> {
+        let is_legacy = !self.is("partition.legacy-name", "false");
+        let part = |(at, value): (&usize, &Scalar)| {
+            let field = self.columns.field(*at);
+            let text = match (value, field.data_type()) {
+                (Scalar::Null, _) => Some(String::new()),
+                (Scalar::Text(text), _) => Some(text.clone()),
+                (Scalar::Boolean(value), _) => Some(value.to_string()),
+                (Scalar::Decimal(value), DataType::Decimal128(_, scale)) => {
+                    Some(Decimal128Type::format_decimal(*value, 38, *scale))
+                }
+                (Scalar::Integer(ticks), DataType::Timestamp(unit, _)) if is_legacy => {
+                    date_time(*ticks, unit).map(|time| {
+                        let pattern = if (time.second(), time.nanosecond()) == (0, 0) {
+                            "%FT%R"
+                        } else {
+                            "%FT%T%.f"
+                        };
+                        time.format(pattern).to_string()
+                    })
+                }
+                (Scalar::Integer(ticks), DataType::Timestamp(unit, None)) => {
+                    date_time(*ticks, unit)
+                        .map(|time| timestamp_text(time, self.spelled_type(field)))
+                }
+                (Scalar::Integer(days), DataType::Date32) if !is_legacy => {
+                    date32_to_datetime(*days as i32).map(|time| time.date().to_string())
+                }
+                (Scalar::Integer(value), other) => {
+                    (is_legacy || other.is_integer()).then(|| value.to_string())
+                }
+                _ => None,
+            };
+            let text = text.ok_or_else(|| {
+                refusal(format!(
+                    "the partition column {} ({})",
+                    field.name(),
+                    self.spelled_type(field)
+                ))
+            })?;
+            let default =
+                || self.option("partition.default-name").unwrap_or("__DEFAULT_PARTITION__").into();
+            Ok((field.name().clone(), if is_blank(&text) { default() } else { text }))
+        };
+        self.partition.iter().zip(values).map(part).collect()
+    }
+
+    /// Such as `day=2024-05-01/region=eu`.
+    pub fn partition_path(&self, values: &[Scalar]) -> Result<String> {
+        let parts = self.partition_spec(values)?.into_iter();
+        Ok(parts
+            .map(|(name, value)| format!("{}={}", escape(&name), escape(&value)))
+            .collect::<Vec<_>>()
+            .join("/"))
+    }
+
+    pub fn partition_name(&self, partition: &Blob) -> Result<String> {
+        self.partition_path(&self.partition_values(partition)?)
+    }
+
+    pub fn spelled_type(&self, field: &arrow_schema::Field) -> &str {
+        amoro_optimizer::fields::field_id(field)
+            .and_then(|id| self.spelled.get(&id))
+            .map_or("", String::as_str)
+    }
+}
+
+/// By Java's idea of white space.
+pub(crate) fn is_blank(text: &str) -> bool {
+    let is_space = |c: char| c.is_whitespace() && !"\u{85}\u{a0}\u{2007}\u{202f}".contains(c);
+    text.chars().all(|c| is_space(c) || ('\x1c'..='\x1f').contains(&c))
+}
+
+pub(crate) fn escape(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\x01'..='\x1f'
+        | '\x7f'
+        | '"'
+        | '#'
+        | '%'
+        | '\''
+        | '*'
+        | '/'
+        | ':'
+        | '='
+        | '?'
+        | '\\'
+        | '{'
+        | '}'
+        | '['
+        | ']'
+        | '^' => {
+            format!("%{:02X}", c as u32)
+        }
+        _ => c.into(),
+    };
+    text.chars().map(escape).collect()
+}

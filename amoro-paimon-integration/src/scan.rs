@@ -1,0 +1,80 @@
+use amoro_api::{Context, Result, Rows, ScanOptions};
+use amoro_optimizer::{Filter, Inputs, fields};
+use futures::{StreamExt, stream};
+
+use crate::engine::{Combiner, Engine, Kind, Purpose, RunRole};
+use crate::inputs::Reader;
+use crate::support::{self, Need};
+use crate::table::PaimonTable;
+
+pub(crate) async fn scan(
+    table: &PaimonTable,
+    options: &ScanOptions,
+    context: &Context,
+) -> Result<Rows> {
+    let (schema, snapshot) = table.find(options.snapshot.as_deref(), context).await?;
+    support::check(&schema, Need::Read)?;
+    let engine = schema.is_keyed().then(|| Engine::new(&schema)).transpose()?;
+    let filter =
+        options.filter.as_deref().map(|text| Filter::parse(text, &schema.columns)).transpose()?;
+    let tracked = schema
+        .file_schema(true)
+        .fields()
+        .iter()
+        .skip(schema.stored.len())
+        .filter(|_| engine.is_none())
+        .cloned()
+        .collect();
+    let all = arrow_schema::Schema::new([schema.columns.fields().to_vec(), tracked].concat());
+    let columns = options
+        .columns
+        .as_deref()
+        .map_or(Ok(schema.columns.clone()), |names| fields::select(&all, names))?;
+    let contents = table.contents(snapshot.as_ref(), context).await?;
+    let reader = Reader::new(table, schema.clone(), contents.entries(), context).await?;
+    // As in Java, since such rows have yet to replace their older versions.
+    let hides_level_0 = match schema.has_vectors() {
+        true => engine.is_some() && !schema.flag("deletion-vectors.merge-on-read"),
+        false => engine.as_ref().is_some_and(|engine| engine.kind == Kind::FirstRow),
+    };
+
+    let (mut appended, mut keyed) = (Vec::<Inputs>::new(), Vec::new());
+    for (place, bucket) in &contents.buckets {
+        let (partition, mut files) = (schema.partition_values(&place.0)?, bucket.files.clone());
+        files.retain(|entry| {
+            let is_shown = entry.file.level > 0 || !hides_level_0;
+            is_shown
+                && filter
+                    .as_ref()
+                    .is_none_or(|filter| schema.may_match(filter, &partition, Some(&entry.file)))
+        });
+        let Some(engine) = &engine else {
+            files.sort_by_key(|entry| entry.file.min_sequence);
+            let inputs = reader.inputs(place, &files, bucket, &columns)?;
+            match appended
+                .last_mut()
+                .filter(|last| last.deletes.is_empty() && inputs.deletes.is_empty())
+            {
+                Some(last) => last.files.extend(inputs.files),
+                None => appended.push(inputs),
+            }
+            continue;
+        };
+        let runs: Vec<_> = schema.runs(&files)?.into_iter().rev().collect();
+        let roles =
+            runs.iter().map(|run| RunRole { level: run.level, is_reference: false }).collect();
+        let combiner =
+            Combiner::new(&schema, engine, roles, Purpose::Scan(columns.clone(), filter.clone()));
+        let input = combiner.input();
+        let runs = runs.iter().map(|run| reader.inputs(place, &run.files, bucket, &input));
+        keyed.push((combiner.merge(), runs.collect::<Result<Vec<_>>>()?));
+    }
+    if engine.is_none() {
+        return Ok(amoro_optimizer::scan(columns, appended, filter, context));
+    }
+    let context = context.clone();
+    Ok(Rows::new(
+        columns,
+        stream::iter(keyed).flat_map(move |(merge, runs)| merge.scan(runs, &context)),
+    ))
+}

@@ -1,0 +1,334 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use amoro_api::{
+    Action, Alteration, Commit, Context, Error, ErrorKind, Event, FileInfo, FileKind, Moment,
+    OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions, Schedule, Settings, Table,
+    TableInfo, Task, TaskOutput, WriteOptions, async_trait, unless_missing, without_secrets,
+};
+use tokio::sync::OnceCell;
+
+use crate::catalog::{Authority, Home};
+use crate::contents::{Contents, ManifestCache};
+use crate::folder::{Folder, MAIN};
+use crate::schema::TableSchema;
+use crate::snapshot::Snapshot;
+use crate::{NAME, actions, alter, commit, compact, history, lock, settings};
+
+pub(crate) struct PaimonTable {
+    pub home: Home,
+    pub folder: Folder,
+    pub options: OpenOptions,
+    /// Paimon has no id for a table, so this is its place and the time of its first schema.
+    pub identity: String,
+    pub is_atomic: OnceCell<()>,
+    /// They never change.
+    schemas: Mutex<HashMap<i64, Arc<TableSchema>>>,
+    manifests: ManifestCache,
+}
+
+/// A table's latest schema and snapshot.
+#[derive(Clone)]
+pub(crate) struct State {
+    pub schema: Arc<TableSchema>,
+    pub snapshot: Option<Snapshot>,
+    pub settings: Settings,
+}
+
+impl PaimonTable {
+    pub async fn open(home: Home, options: &OpenOptions, context: &Context) -> Result<Self> {
+        Property::check_all(&settings::known(), &options.settings)?;
+        let (context, branch) =
+            (&context.with_access(&home.access), options.branch.as_deref().unwrap_or(MAIN));
+        if branch != MAIN && matches!(home.authority, Authority::Service(_)) {
+            return Err(Error::unsupported(
+                "branches of a table in a REST catalog are not supported",
+            ));
+        }
+        let folder = Folder::main(&home.location).branch(branch)?;
+        let identity = identity(&folder, context).await?.ok_or_else(|| match branch {
+            MAIN => Error::not_found(format!("there is no Paimon table at {}", home.location)),
+            _ => Error::not_found(format!("the table has no branch `{branch}`")),
+        })?;
+        let (schemas, manifests, is_atomic) = Default::default();
+        Ok(Self { home, folder, options: options.clone(), identity, is_atomic, schemas, manifests })
+    }
+
+    /// The context with the storage options and credentials of the table's catalog.
+    fn within(&self, context: &Context) -> Context {
+        context.with_access(&self.home.access)
+    }
+
+    pub async fn schema(&self, id: i64, context: &Context) -> Result<Arc<TableSchema>> {
+        if let Some(known) = lock(&self.schemas).get(&id) {
+            return Ok(known.clone());
+        }
+        let schema = Arc::new(self.folder.schema(id, context).await?);
+        Ok(lock(&self.schemas).entry(id).or_insert(schema).clone())
+    }
+
+    pub async fn latest(&self, context: &Context) -> Result<Option<Snapshot>> {
+        match &self.home.authority {
+            Authority::Service(service) => service.latest().await,
+            _ => self.folder.latest(context).await,
+        }
+    }
+
+    pub async fn load(&self, context: &Context) -> Result<State> {
+        // In this order, so that the schema is no older than the snapshot's.
+        let snapshot = self.latest(context).await?;
+        let id = self.folder.ids("schema", context).await?.pop();
+        let id = id
+            .ok_or_else(|| Error::not_found(format!("the table at {} is gone", self.folder.own)))?;
+        let schema = self.schema(id, context).await?;
+        let settings = Settings::new(
+            self.options.settings.clone(),
+            schema.options.clone(),
+            self.home.defaults.clone(),
+        );
+        Ok(State { schema, snapshot, settings })
+    }
+
+    pub async fn contents(
+        &self,
+        snapshot: Option<&Snapshot>,
+        context: &Context,
+    ) -> Result<Arc<Contents>> {
+        Contents::load(&self.folder, snapshot, &self.manifests, context).await
+    }
+
+    /// The latest state with its files. It starts over if that state is expired under it.
+    pub async fn load_all(&self, context: &Context) -> Result<(State, Arc<Contents>)> {
+        amoro_optimizer::sweep::start_over(|| async {
+            let state = self.load(context).await?;
+            self.contents(state.snapshot.as_ref(), context).await.map(|contents| (state, contents))
+        })
+        .await
+    }
+
+    /// Fails unless this is the table that a plan was made for, and not one made in its place since.
+    pub async fn check_identity(&self, planned_for: &str, context: &Context) -> Result<()> {
+        if self.identity == planned_for
+            && identity(&self.folder, context).await?.as_deref() == Some(planned_for)
+        {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the plan is for the table {planned_for}, not for the one now at {}",
+            self.folder.own
+        )))
+    }
+
+    pub fn new_plan(&self, state: &State, action: impl Into<Action>) -> Plan {
+        Plan::new(
+            &self.identity,
+            state.snapshot.as_ref().map(|snapshot| snapshot.id.to_string()),
+            action.into(),
+        )
+    }
+
+    /// A snapshot by its id or its tag, with the schema that it had, or else a branch's latest state.
+    pub async fn find(
+        &self,
+        name: Option<&str>,
+        context: &Context,
+    ) -> Result<(Arc<TableSchema>, Option<Snapshot>)> {
+        let Some(name) = name.map(str::trim) else {
+            return self.load(context).await.map(|state| (state.schema, state.snapshot));
+        };
+        for kind in ["snapshot", "tag"] {
+            if let Some(snapshot) = unless_missing(self.folder.snapshot(kind, name, context).await)?
+            {
+                return Ok((self.schema(snapshot.schema_id, context).await?, Some(snapshot)));
+            }
+        }
+        let hint = match self.folder.branches(context).await?.iter().any(|branch| branch == name)
+            || name == MAIN
+        {
+            true => format!("; for the branch, give --branch {name}"),
+            false => amoro_api::did_you_mean(name, self.folder.names("tag", context).await?),
+        };
+        Err(Error::new(
+            ErrorKind::NotFound,
+            format!("the table has no snapshot or tag `{name}`{hint}"),
+        ))
+    }
+}
+
+async fn identity(folder: &Folder, context: &Context) -> Result<Option<String>> {
+    let Some(first) = folder.ids("schema", context).await?.first().copied() else {
+        return Ok(None);
+    };
+    Ok(Some(format!(
+        "{}@{}",
+        folder.json("schema", first, context).await?["timeMillis"].as_i64().unwrap_or(0),
+        folder.own
+    )))
+}
+
+// By hand, since options can hold secrets.
+impl std::fmt::Debug for PaimonTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("PaimonTable").field(&self.identity).finish()
+    }
+}
+
+#[async_trait]
+impl Table for PaimonTable {
+    async fn describe(&self, context: &Context) -> Result<TableInfo> {
+        let (state, contents) = self.load_all(&self.within(context)).await?;
+        let schema = &state.schema;
+        let mut info = TableInfo::new(NAME, self.folder.root.to_string(), schema.columns.clone());
+        info.format_version = schema.json["version"].as_u64().map(|version| version.to_string());
+        (info.key, info.partitioning) =
+            (schema.names(&schema.primary_key), schema.names(&schema.partition));
+        info.properties = without_secrets(&schema.options);
+        let shown = [
+            settings::target_size(schema),
+            settings::CODEC,
+            settings::ZSTD_LEVEL,
+            settings::RUN_TRIGGER,
+            settings::STATS_MODE,
+        ];
+        info.settings = shown
+            .iter()
+            .chain(amoro_optimizer::POLICY_PROPERTIES)
+            .map(|property| state.settings.get(property))
+            .collect();
+        info.current_snapshot = state.snapshot.as_ref().map(|snapshot| snapshot.id.to_string());
+        info.health = context.compute(move || compact::health(&state, &contents)).await?;
+        Ok(info)
+    }
+
+    async fn snapshots(&self, context: &Context) -> Result<Vec<amoro_api::Snapshot>> {
+        Ok(self
+            .folder
+            .snapshots(&self.within(context))
+            .await?
+            .into_iter()
+            .map(history::neutral)
+            .collect())
+    }
+
+    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
+        let context = &self.within(context);
+        let (schema, snapshot) = self.find(snapshot, context).await?;
+        let (contents, mut files) = (self.contents(snapshot.as_ref(), context).await?, Vec::new());
+        for (place, bucket) in &contents.buckets {
+            let (folder, partition) =
+                (self.folder.bucket(&schema, place)?, schema.partition_name(&place.0)?);
+            let mut add = |mut info: FileInfo| {
+                (info.partition, info.group) = (partition.clone(), Some(folder.name().into()));
+                files.push(info);
+            };
+            for file in bucket.files.iter().map(|entry| &entry.file) {
+                let mut info = FileInfo::new(
+                    file.location(&folder)?.to_string(),
+                    FileKind::Data,
+                    file.bytes,
+                    file.rows,
+                );
+                (info.level, info.sequence) = (file.level.try_into().ok(), Some(file.max_sequence));
+                add(info);
+            }
+            for vector in bucket.vectors.values() {
+                let (path, rows) = (
+                    self.folder.index_file(&schema, &vector.file)?,
+                    vector.range.rows.unwrap_or(0),
+                );
+                add(FileInfo::new(
+                    path.to_string(),
+                    FileKind::PositionDeletes,
+                    vector.range.length,
+                    rows as u64,
+                ));
+            }
+        }
+        Ok(files)
+    }
+
+    async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
+        history::refs(&self.folder, &self.within(context)).await
+    }
+
+    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+        history::events(self, &self.within(context)).await
+    }
+
+    async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
+        let (time, snapshots) =
+            (moment.timestamp_ms(), self.folder.snapshots(&self.within(context)).await?);
+        let found = snapshots
+            .iter()
+            .rfind(|snapshot| snapshot.time_millis <= time)
+            .map(|snapshot| snapshot.id.to_string());
+        found.ok_or_else(|| {
+            Error::not_found(format!(
+                "the table has no snapshot from before {} UTC",
+                amoro_api::units::format_time(time)
+            ))
+        })
+    }
+
+    async fn alter(
+        &self,
+        alterations: &[Alteration],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        alter::alter(self, alterations, dry_run, &self.within(context).uncancellable()).await
+    }
+
+    async fn schedule(&self, context: &Context) -> Result<Schedule> {
+        let context = &self.within(context);
+        actions::schedule(self, &self.load(context).await?, context).await
+    }
+
+    async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        crate::scan::scan(self, options, &self.within(context)).await
+    }
+
+    async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        crate::write::write(self, rows, options, &self.within(context)).await
+    }
+
+    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
+        actions::plan(self, action, &self.within(context)).await
+    }
+
+    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
+        let context = &self.within(context);
+        match actions::makes_snapshot(&plan.action) {
+            true => {
+                commit::check_safe(self, &self.load(context).await?, Some(&plan.action), context)
+                    .await
+            }
+            false => Ok(()),
+        }
+    }
+
+    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+        match actions::NAMES.contains(&task.summary.work.as_str()) {
+            true => TaskOutput::new(task, Default::default(), &()),
+            false => compact::execute(self, task, &self.within(context)).await,
+        }
+    }
+
+    async fn commit(
+        &self,
+        plan: &Plan,
+        outputs: &[TaskOutput],
+        context: &Context,
+    ) -> Result<Commit> {
+        actions::commit(self, plan, outputs, &self.within(context).uncancellable()).await
+    }
+
+    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
+        match plan.action {
+            Action::Optimize(_) if !outputs.is_empty() => {
+                compact::abort(self, plan, outputs, &self.within(context).uncancellable()).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
