@@ -53,7 +53,7 @@ def check() -> None:
 
 def measure() -> None:
     print("| Features | Crates | MiB |\n|---|--:|--:|")
-    for features in [*builds(), ["default"]]:
+    for features in [["default"], *builds()]:
         cargo("build", features, "--release", "--quiet")
         stripped = TARGET / "release" / "amoro-stripped"
         subprocess.run(["strip", "-o", stripped, TARGET / "release" / "amoro"], check=True)
