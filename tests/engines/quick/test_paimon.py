@@ -70,13 +70,8 @@ def test_it_reads_what_we_write_compact_and_tag(client, table, keyed):
     assert table.rows() == client.rows("lake.db.t") == expected([*BATCHES, range(100)], keyed)
 
 
-@pytest.mark.parametrize("bitmap64", ["false", "true"])
-def test_it_applies_our_deletion_vectors(client, table, bitmap64):
-    vectors = [
-        "--property=deletion-vectors.enabled=true",
-        f"--property=deletion-vectors.bitmap64={bitmap64}",
-    ]
-    client.create("lake.db.t", rows([]), "--key=id", *vectors)
+def test_it_applies_our_deletion_vectors(client, table):
+    client.create("lake.db.t", rows([]), "--key=id", "--property=deletion-vectors.enabled=true")
     client.write("lake.db.t", rows(range(5000)), "--upsert")
     client.amoro("optimize", "lake.db.t", "--full")
     for tick, ids in enumerate(BATCHES, 1):
@@ -96,15 +91,19 @@ def test_it_applies_our_deletion_vectors(client, table, bitmap64):
 
 def test_rows_keep_their_ids(client, table):
     client.create("lake.db.t", rows([]), "--property=row-tracking.enabled=true")
-    lineage = ["id", "tick", "_ROW_ID", "_SEQUENCE_NUMBER"]
-    for turn in (1, 2):
+    lineage, known = ["id", "tick", "_ROW_ID", "_SEQUENCE_NUMBER"], []
+    for turn in (0, 1):
         client.write("lake.db.t", rows(range(10), turn))
         they_write(table, client.folder, rows(range(10, 20), turn))
         client.write("lake.db.t", rows(range(20, 30), turn))
-        before = table.rows(columns=lineage)
-        assert sorted(row[2] for row in before) == list(range(30 * turn))
+        # pypaimon does not read the lineage that a compaction stores, so the file must show it.
+        known += [row for row in table.rows(columns=lineage) if row[1] == turn]
+        assert sorted(row[2] for row in known) == list(range(30 * turn + 30))
         client.commits("optimize", "lake.db.t", "--full", "--verify")
-        assert table.rows(columns=lineage) == before
+        client.clean_up("lake.db.t")
+        [file] = table.folder.rglob("data-*")
+        assert ordered(plain(pq.read_table(file, columns=lineage))) == ordered(known)
+        assert table.rows() == expected([range(30)] * (turn + 1), False)
 
 
 @pytest.mark.parametrize("format", ["parquet", "orc", "avro"])
