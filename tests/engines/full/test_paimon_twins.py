@@ -54,11 +54,12 @@ def aggregation(functions, kinds):
 
 RETRACTABLE = {
     "sum": ["INT", "BIGINT", "FLOAT", "DOUBLE", "DECIMAL(12, 2)"],
-    "product": ["SMALLINT", "DOUBLE"],
     "last_value": ["STRING"],
     "last_non_null_value": ["BIGINT"],
 }
 FUNCTIONS = RETRACTABLE | {
+    # Retracting from a null product gives null in Paimon 2, and the retracted value in Java 0.9.
+    "product": ["SMALLINT", "DOUBLE"],
     "min": ["INT", "STRING", "DATE"],
     "max": ["DOUBLE", "DECIMAL(12, 2)", "TIMESTAMP(6)"],
     "first_value": ["INT"],
