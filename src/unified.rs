@@ -42,7 +42,15 @@ pub(crate) async fn open(
         let mut member = CatalogConfig::new(&config.name, name, &config.kind);
         (member.options, member.table_defaults) =
             (own(&config.options), own(&config.table_defaults));
-        members.push((name.clone(), registry.get(name)?.open_catalog(&member, context).await?));
+        let catalog = registry.get(name)?.open_catalog(&member, context).await.map_err(
+            |error| match error.kind() {
+                ErrorKind::InvalidInput => error.context(format!(
+                    "as {name} (write FORMAT.KEY for an option of one format alone)"
+                )),
+                _ => error,
+            },
+        )?;
+        members.push((name.clone(), catalog));
     }
     Ok(Arc::new(UnifiedCatalog(members)))
 }

@@ -180,9 +180,7 @@ impl Contents {
         let mut unknown = unknown
             .chain(self.entries().map(|entry| &entry.unknown))
             .chain(self.index.iter().map(|entry| &entry.unknown));
-        unknown
-            .find_map(Option::as_ref)
-            .map_or(Ok(()), |field| Err(refusal(format!("the manifest field {field}"))))
+        unknown.try_for_each(crate::support::check_known)
     }
 }
 

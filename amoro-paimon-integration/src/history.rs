@@ -103,7 +103,7 @@ async fn compaction(folder: &Folder, snapshot: &Snapshot, context: &Context) -> 
             files.iter().map(|entry| entry.file.bytes).sum(),
             files.iter().map(|entry| entry.file.level).max()?,
         );
-        Some(format!("{} files ({}) {verb} level {level}", files.len(), format_size(bytes)))
+        Some(format!("files {verb} level {level}: {} ({})", files.len(), format_size(bytes)))
     };
     let mut changes: Vec<_> =
         [side("removed up to", true), side("added up to", false)].into_iter().flatten().collect();

@@ -97,6 +97,11 @@ pub(crate) fn check(schema: &TableSchema, need: Need) -> Result<()> {
     Ok(())
 }
 
+/// A field of a later release may name files, and would be lost in a rewrite.
+pub(crate) fn check_known(unknown_field: &Option<String>) -> Result<()> {
+    unknown_field.as_ref().map_or(Ok(()), |name| Err(refusal(format!("the manifest field {name}"))))
+}
+
 pub(crate) fn refusal(feature: impl std::fmt::Display) -> Error {
     Error::unsupported(format!(
         "the table has {feature}, which is not supported for this; use Paimon's own engines, and nothing was changed"

@@ -6,25 +6,25 @@ use std::process::Command;
 use amoro::{
     Action, Amoro, ErrorKind, ExpireSnapshots, Moment, OpenOptions, Optimize, OptimizeMode,
     Outcome, RemoveDanglingDeletes, RemoveOrphans, Report, RewriteManifests, RunOptions,
-    ScanOptions, parquet_file,
+    ScanOptions, TableHandle, parquet_file,
 };
 use serde_json::Value;
 
 use crate::support::{contents, lines, scan};
 
-fn corpus() -> (PathBuf, Vec<Value>) {
+pub fn corpus(format: &str) -> (PathBuf, Vec<Value>) {
     let folder =
         PathBuf::from(std::env::var_os("AMORO_CORPUS").expect("AMORO_CORPUS names the corpus"));
     let index: Value =
         serde_json::from_slice(&std::fs::read(folder.join("tables.json")).unwrap()).unwrap();
     let tables = index.get("tables").unwrap_or(&index).as_array().unwrap();
     (
-        folder.join("iceberg"),
-        tables.iter().filter(|table| table["format"] == "iceberg").cloned().collect(),
+        folder.join(format),
+        tables.iter().filter(|table| table["format"] == format).cloned().collect(),
     )
 }
 
-fn unpack(folder: &Path, name: &str) -> tempfile::TempDir {
+pub fn unpack(folder: &Path, name: &str) -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
     let archive = folder.join(format!("{name}.tar.gz"));
     assert!(
@@ -33,10 +33,20 @@ fn unpack(folder: &Path, name: &str) -> tempfile::TempDir {
     copy
 }
 
+pub async fn answer(folder: &Path, name: &str, table: &TableHandle) -> Vec<String> {
+    let (file, schema) =
+        (folder.join(format!("{name}.expected.parquet")), table.describe().await.unwrap().schema);
+    let batches =
+        parquet_file::read(file, table.context()).await.unwrap().into_batches().await.unwrap();
+    let fit =
+        |batch| amoro_optimizer::conform_by_name(batch, &schema, &Default::default()).unwrap();
+    lines(&batches.iter().map(fit).collect::<Vec<_>>())
+}
+
 #[tokio::test]
 #[ignore = "needs the corpus: set AMORO_CORPUS and pass --ignored"]
 async fn every_table_keeps_its_rows_through_every_action() {
-    let ((folder, tables), amoro) = (corpus(), Amoro::new().unwrap());
+    let ((folder, tables), amoro) = (corpus("iceberg"), Amoro::new().unwrap());
     assert_eq!(tables.len(), 22);
     for entry in tables {
         let name = entry["name"].as_str().unwrap();
@@ -57,17 +67,7 @@ async fn every_table_keeps_its_rows_through_every_action() {
             let table = amoro.open_with(path.to_str().unwrap(), &options).await.unwrap();
             let info = table.describe().await.unwrap();
 
-            let answer = parquet_file::read(
-                folder.join(format!("{name}.expected.parquet")),
-                amoro.context(),
-            )
-            .await
-            .unwrap();
-            let fit = |batch| {
-                amoro_optimizer::conform_by_name(batch, &info.schema, &Default::default()).unwrap()
-            };
-            let mut expected =
-                lines(&answer.into_batches().await.unwrap().iter().map(fit).collect::<Vec<_>>());
+            let mut expected = answer(&folder, name, &table).await;
             // The answer is PyIceberg's, which turns a null map of structs into an empty one.
             for row in expected
                 .iter_mut()

@@ -10,10 +10,11 @@ mod deletes;
 mod evolution;
 mod expiry;
 mod maintain;
-
 mod opening;
 mod order;
 mod orphans;
+#[cfg(feature = "paimon")]
+mod paimon;
 mod pipeline;
 mod support;
 mod v3;

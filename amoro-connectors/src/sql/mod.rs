@@ -37,12 +37,18 @@ impl Client {
     }
 
     /// Whether it is a SQLite file that has not been made.
-    pub fn is_absent(&self) -> bool {
+    fn is_absent(&self) -> bool {
         matches!(&self.database, Database::Sqlite(path) if !path.exists())
     }
 
     /// A connection for each step: hours can lie between a plan and its commit.
     pub async fn connect(&self, create: bool) -> Result<AnyConnection> {
+        if !create && self.is_absent() {
+            return Err(Error::not_found(format!(
+                "cannot use {:?} of the catalog `{}`: there is no such file",
+                self.database, self.name
+            )));
+        }
         self.within(CONNECT_TIMEOUT, AnyConnection::connect(&self.database.url(create))).await
     }
 
@@ -99,6 +105,27 @@ impl Client {
         // The rows are in hand, whatever becomes of the goodbye.
         let _ = connection.close().await;
         Ok(rows)
+    }
+
+    /// Whether the database has this table. The catalogs of several formats may share one.
+    pub async fn has_table(&self, table: &str) -> Result<bool> {
+        let sql = match self.is_sqlite() {
+            true => "SELECT 1 FROM sqlite_master WHERE name = $1",
+            false => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
+        };
+        Ok(!self.fetch(sqlx::query(sql).bind(table.to_owned())).await?.is_empty())
+    }
+
+    /// As [`fetch`](Self::fetch), with no rows if `table` has not been made yet.
+    pub async fn fetch_from(&self, table: &str, statement: Statement<'_>) -> Result<Vec<AnyRow>> {
+        match self.fetch(statement).await {
+            Err(error)
+                if !error.is_retryable() && matches!(self.has_table(table).await, Ok(false)) =>
+            {
+                Ok(Vec::new())
+            }
+            rows => rows,
+        }
     }
 
     /// All of the statements take effect, or none.

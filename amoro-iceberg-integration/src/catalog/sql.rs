@@ -11,6 +11,7 @@ use sqlx::{AnyConnection, Row};
 use super::{Backend, Head, Swap};
 use crate::metadata::Metadata;
 
+const TABLES: &str = "iceberg_tables";
 const CREATE_TABLES: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, \
      table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, \
@@ -78,7 +79,9 @@ fn is_view(row: &AnyRow) -> bool {
 impl Backend for Sql {
     async fn namespaces(&self, _: &Context) -> Result<Vec<Vec<String>>> {
         let mut namespaces = BTreeSet::new();
-        for row in self.client.fetch(sqlx::query(NAMESPACES).bind(self.name.clone())).await? {
+        for row in
+            self.client.fetch_from(TABLES, sqlx::query(NAMESPACES).bind(self.name.clone())).await?
+        {
             let levels: Vec<_> =
                 text(&row, "name").unwrap_or_default().split('.').map(str::to_owned).collect();
             namespaces.extend((1..=levels.len()).map(|depth| levels[..depth].to_vec()));
@@ -143,7 +146,7 @@ impl Backend for Sql {
     async fn head(&self, name: &TableName, _: &Context) -> Result<Option<Head>> {
         let rows = self
             .client
-            .fetch(self.about(&format!("SELECT * FROM iceberg_tables WHERE {ROW}"), name))
+            .fetch_from(TABLES, self.about(&format!("SELECT * FROM {TABLES} WHERE {ROW}"), name))
             .await?;
         rows.iter()
             .filter(|row| !is_view(row))

@@ -11,7 +11,7 @@ use crate::folder::{Folder, MAIN, REQUESTS, child};
 use crate::manifest::Entry;
 use crate::schema::TableSchema;
 use crate::snapshot::Snapshot;
-use crate::support::refusal;
+use crate::support::{check_known, refusal};
 use crate::table::PaimonTable;
 
 #[derive(Default)]
@@ -125,6 +125,7 @@ impl Needed {
         for list in lists.filter(|list| !self.read.contains(*list)).cloned().collect::<Vec<_>>() {
             let mut unread = Vec::new();
             for manifest in folder.list(&list, context).await? {
+                check_known(&manifest.unknown)?;
                 let location = folder.manifest(&manifest.name)?;
                 unread.extend((!self.files.contains(&location)).then_some(manifest.name));
                 self.files.extend([(location, Some(manifest.bytes))]);
@@ -157,9 +158,7 @@ impl Needed {
     }
 
     fn add_entry(&mut self, folder: &Folder, schema: &TableSchema, entry: &Entry) -> Result<()> {
-        if let Some(field) = &entry.unknown {
-            return Err(refusal(format!("the manifest field {field}")));
-        }
+        check_known(&entry.unknown)?;
         let place = entry.place();
         if !self.folders.contains_key(&place) {
             self.folders.insert(place.clone(), folder.bucket(schema, &place)?);

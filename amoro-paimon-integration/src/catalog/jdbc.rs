@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use amoro_api::{
     CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Result, StorageAccess,
-    async_trait,
+    async_trait, unless_missing,
 };
 use amoro_connectors::sql::{Client, Statement};
 use futures::future::BoxFuture;
@@ -14,6 +14,7 @@ use super::{Backend, Home, Lock, create_in_empty, folder_of};
 
 /// As in Java: a lock that is older than this is taken for a dead writer's.
 const LOCK_SECONDS: i64 = 8 * 60;
+const TABLES: &str = "paimon_tables";
 const CREATE_TABLES: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS paimon_tables (catalog_key VARCHAR(255) NOT NULL, database_name VARCHAR(255) NOT NULL, \
      table_name VARCHAR(255) NOT NULL, PRIMARY KEY (catalog_key, database_name, table_name))",
@@ -48,22 +49,13 @@ impl Jdbc {
     }
 
     async fn names(&self, sql: &str, more: &[&str]) -> Result<Vec<String>> {
-        let rows = self.client.fetch(self.query(sql, more)).await?;
+        let rows = self.client.fetch_from(TABLES, self.query(sql, more)).await?;
         rows.iter()
             .map(|row| {
                 row.try_get(0)
                     .map_err(|e| Error::corrupt("a name in the catalog is no text").with_source(e))
             })
             .collect()
-    }
-
-    /// Whether the database holds a Paimon catalog. One that another format shares may not yet.
-    async fn is_set_up(&self) -> Result<bool> {
-        let sql = match self.client.is_sqlite() {
-            true => "SELECT 1 FROM sqlite_master WHERE name = 'paimon_tables'",
-            false => "SELECT 1 WHERE to_regclass('paimon_tables') IS NOT NULL",
-        };
-        Ok(!self.client.is_absent() && !self.client.fetch(sqlx::query(sql)).await?.is_empty())
     }
 }
 
@@ -72,11 +64,7 @@ impl Backend for Jdbc {
     async fn databases(&self, _: &Context) -> Result<Vec<String>> {
         let sql = "SELECT database_name FROM paimon_tables WHERE catalog_key = $1 \
              UNION SELECT database_name FROM paimon_database_properties WHERE catalog_key = $1";
-        if self.client.is_absent() || self.is_set_up().await? {
-            self.names(sql, &[]).await
-        } else {
-            Ok(Vec::new())
-        }
+        self.names(sql, &[]).await
     }
 
     async fn tables(&self, database: &str, _: &Context) -> Result<Vec<String>> {
@@ -95,7 +83,9 @@ impl Backend for Jdbc {
         _: &Context,
     ) -> Result<Option<Home>> {
         let sql = "SELECT table_name FROM paimon_tables WHERE catalog_key = $1 AND database_name = $2 AND table_name = $3";
-        if !self.is_set_up().await? || self.names(sql, &[database, table]).await?.is_empty() {
+        if unless_missing(self.names(sql, &[database, table]).await)?
+            .is_none_or(|names| names.is_empty())
+        {
             return Ok(None);
         }
         let lock =
@@ -113,8 +103,8 @@ impl Backend for Jdbc {
         new: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        if !self.is_set_up().await? {
-            drop(self.client.connect(true).await?);
+        drop(self.client.connect(true).await?);
+        if !self.client.has_table(TABLES).await? {
             self.client.execute(CREATE_TABLES.map(sqlx::query).into()).await?;
         }
         create_in_empty(&folder_of(&self.warehouse, database, table), new, context).await?;
@@ -145,12 +135,7 @@ impl RowLock {
             "DELETE FROM paimon_distributed_locks WHERE lock_id = $1 AND {age} > expire_time_seconds"
         );
         let take = "INSERT INTO paimon_distributed_locks (lock_id, expire_time_seconds) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING lock_id";
-        if self
-            .client
-            .fetch(sqlx::query("SELECT 1 FROM paimon_distributed_locks LIMIT 1"))
-            .await
-            .is_err()
-        {
+        if !self.client.has_table("paimon_distributed_locks").await? {
             self.client.execute(vec![sqlx::query(CREATE_LOCKS)]).await?;
         }
         let start = Instant::now();

@@ -83,8 +83,15 @@ impl<'a> Stage<'a> {
                 || written.iter().map(|entry| i64::from(entry.file.level)),
             );
             let deleted = written.iter().filter(|entry| entry.is_delete).count() as u64;
-            let ranges =
-                [buckets().min(), buckets().max(), levels().min(), levels().max(), None, None];
+            let ranges = [
+                buckets().min(),
+                buckets().max(),
+                levels().min(),
+                levels().max(),
+                None,
+                None,
+                None,
+            ];
             manifests.push(ManifestMeta {
                 name,
                 bytes,

@@ -73,15 +73,15 @@ impl Picker {
         let is_full = match mode {
             Some(OptimizeMode::Full) => true,
             Some(OptimizeMode::Minor) => false,
-            Some(_) => {
-                outweighs(self.duplicate_ratio) || self.engine.producer == Producer::FullCompaction
+            Some(_)
+                if outweighs(self.duplicate_ratio)
+                    || self.engine.producer == Producer::FullCompaction =>
+            {
+                true
             }
-            None => false,
+            _ => self.is_full_due(runs, top),
         };
-        let count = if is_full
-            || self.is_full_due(runs, top)
-            || (runs.len() >= self.trigger && outweighs(self.amplification))
-        {
+        let count = if is_full || (runs.len() >= self.trigger && outweighs(self.amplification)) {
             runs.len()
         } else if runs.len() >= self.trigger && self.extend(runs, 1) > 1 {
             self.extend(runs, 1)

@@ -90,19 +90,20 @@ pub(crate) struct ManifestMeta {
     pub deleted: u64,
     pub partitions: Stats,
     pub schema_id: i64,
-    /// The least and the greatest bucket, level and row id.
-    pub ranges: [Option<i64>; 6],
+    /// The least and the greatest bucket, level and row id, and the number of buckets.
+    pub ranges: [Option<i64>; 7],
     /// A field of a later release, which writing this again would lose.
     pub unknown: Option<String>,
 }
 
-const RANGES: [(&str, &str); 6] = [
+const RANGES: [(&str, &str); 7] = [
     ("_MIN_BUCKET", "int"),
     ("_MAX_BUCKET", "int"),
     ("_MIN_LEVEL", "int"),
     ("_MAX_LEVEL", "int"),
     ("_MIN_ROW_ID", "long"),
     ("_MAX_ROW_ID", "long"),
+    ("_TOTAL_BUCKETS", "int"),
 ];
 
 impl Record for ManifestMeta {
@@ -121,7 +122,7 @@ impl Record for ManifestMeta {
 
     fn read(fields: &mut Fields) -> Result<Self> {
         check_version(fields, 2)?;
-        let mut ranges = [None; 6];
+        let mut ranges = [None; RANGES.len()];
         for (range, (name, _)) in ranges.iter_mut().zip(RANGES) {
             *range = fields.take(name)?;
         }

@@ -137,7 +137,8 @@ def test_a_streaming_writer_without_a_lock_is_not_raced(paimon_peer, tmp_path):
 
 def test_one_run_maintains_both_formats_of_a_metastore(paimon_peer, tmp_path, hive):
     ours, theirs = hive
-    client = PaimonClient(tmp_path, ours | {"formats": ["iceberg", "paimon"]})
+    shared = {"paimon." * (key in LOCKED) + key: value for key, value in ours.items()}
+    client = PaimonClient(tmp_path, shared | {"formats": ["iceberg", "paimon"]})
     table = PeerTable(paimon_peer, theirs, "mixed_paimon")
     create_counters(table)
     scenarios.create(client, "lake.db.mixed_iceberg")

@@ -113,6 +113,17 @@ MODES = {
     "avro": Mode({"file.format": "avro"}),
 }
 
+# Merging some runs first would change their rows, so our minor compaction takes all runs.
+MERGED_WHOLE = {
+    "partial-update-sequence-field",
+    "sequence-groups",
+    "sequence-groups-retracted",
+    "remove-record-on-delete",
+    "aggregation",
+    "aggregation-retracted",
+    "full-compaction-aggregation",
+}
+
 
 class Twins:
     def __init__(self, java, folder, mode, keyed=True):
@@ -161,9 +172,9 @@ class Twins:
                 for table in (self.ours, self.theirs)
             ]
 
-    def compact(self, how):
+    def compact(self, how, is_whole=False):
         self.client.commits("optimize", self.ours.folder, f"--{how}", "--verify")
-        self.theirs("compact", full=how == "full", options=COMPACTING)
+        self.theirs("compact", full=is_whole or how == "full", options=COMPACTING)
         assert self.client.amoro("snapshots", self.ours.folder)[-1]["operation"] == "compact"
         self.added.clear()
         self.agree(how)
@@ -208,7 +219,7 @@ def assert_same(got, expected, what):
 
 @pytest.mark.parametrize("name", MODES)
 def test_keyed_tables(paimon_peer, tmp_path, name):
-    twins = Twins(paimon_peer, tmp_path, MODES[name])
+    twins, is_whole = Twins(paimon_peer, tmp_path, MODES[name]), name in MERGED_WHOLE
     twins.write(3, 2000, range(3000))
     changes = twins.compact("full")
     assert twins.levels() == {5}
@@ -220,13 +231,13 @@ def test_keyed_tables(paimon_peer, tmp_path, name):
         assert_same(
             twins.client.rows(twins.ours.folder), twins.ours.rows(), "our scan with level 0"
         )
-        twins.compact("minor")
-        assert 0 not in twins.levels() and len(twins.levels()) > 1
+        twins.compact("minor", is_whole)
+        assert 0 not in twins.levels() and (twins.levels() == {5}) == is_whole
     twins.write(2, 100, range(2800, 3400))
     twins.compact("full")
 
     twins.write(5, 100, range(2800, 3400))
-    twins.compact("minor")
+    twins.compact("minor", is_whole)
     twins.write(2, 100, range(2800, 3500))
     for full in (False, True):
         for table in (twins.ours, twins.theirs):

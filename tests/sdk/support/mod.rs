@@ -24,7 +24,7 @@ pub const NO_FRAGMENTS: (&str, &str) = ("self-optimizing.fragment-ratio", "10000
 
 /// A filesystem table in a temporary folder.
 pub struct Fixture {
-    _folder: tempfile::TempDir,
+    pub _folder: tempfile::TempDir,
     pub path: PathBuf,
     pub table: TableHandle,
 }
