@@ -152,6 +152,7 @@ fn next_schema(state: &State, alterations: &[Alteration]) -> Result<Option<Table
     (json["options"], json["id"], json["timeMillis"]) =
         (options.into(), (schema.id + 1).into(), crate::now_ms().into());
     let next = TableSchema::parse(json)?;
+    support::check(&next, Need::Change)?;
     // A table that we cannot compact may still be given an option.
     match (crate::create::check_options(schema), crate::create::check_options(&next)) {
         (Ok(()), Err(error)) => Err(error),

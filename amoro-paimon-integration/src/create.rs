@@ -12,6 +12,14 @@ use crate::types::TypeWriter;
 
 const RESERVED: [&str; 5] = ["_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", "rowkind"];
 
+const FLAGS: [&str; 5] = [
+    "write-only",
+    "deletion-vectors.enabled",
+    "ignore-delete",
+    "row-tracking.enabled",
+    "force-lookup",
+];
+
 pub(crate) fn first_schema(table: &NewTable) -> Result<TableSchema> {
     if !table.sort_order.is_empty() {
         return Err(Error::unsupported(
@@ -95,7 +103,27 @@ pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
         matches!(schema.stored[*at].data_type(), arrow_schema::DataType::Binary)
             || schema.stored[*at].data_type().is_floating()
     };
+    let count = |key: &str, usual| schema.number(key).map(|number| number.unwrap_or(usual));
+    let are_in_order = |kind: &str| {
+        let least =
+            count(&format!("{kind}.num-retained.min"), count("snapshot.num-retained.min", 10)?)?;
+        let most = count(
+            &format!("{kind}.num-retained.max"),
+            count("snapshot.num-retained.max", i32::MAX)?,
+        )?;
+        Ok::<_, Error>(0 < least && least <= most)
+    };
+    let is_no_flag =
+        |key: &&str| schema.option(key).is_some() && !schema.flag(key) && !schema.is(key, "false");
+    if let Some(key) = FLAGS.into_iter().find(is_no_flag) {
+        return Err(Error::invalid(format!("{key} must be true or false")));
+    }
     let mistakes = [
+        (
+            !are_in_order("snapshot")? || !are_in_order("changelog")?,
+            "num-retained.min, which is 10 unless set, must be from 1 to num-retained.max",
+        ),
+        (count("num-levels", 2)? < 2, "num-levels must be at least 2"),
         (buckets == 0 || buckets < -2, "bucket must be -1 or above 0"),
         (
             bucket_key.iter().any(unfit),

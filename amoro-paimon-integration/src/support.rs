@@ -32,6 +32,7 @@ const REFUSED: &[(&str, When, Need)] = {
         ("blob-field", IsSet, Read),
         ("blob-descriptor-field", IsSet, Read),
         ("vector-field", IsSet, Read),
+        ("fields.*.map.storage-layout", IsNot("default"), Read),
         ("bucket", Is("-2"), Read),
         ("pk-clustering-override", Is("true"), Read),
         ("sequence.snapshot-ordering", Is("true"), Read),

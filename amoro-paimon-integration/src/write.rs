@@ -166,6 +166,15 @@ fn deletes(rows: Rows, schema: &TableSchema, engine: &Engine, context: &Context)
         Arc::new(Schema::new(schema.stored.clone())),
         [&schema.primary_key[..], &engine.sequence].concat(),
     );
+    // A later record of the key is folded onto the delete's own values, which must so be null.
+    let filled = (0..schema.stored.len())
+        .find(|at| !needed.contains(at) && !schema.stored[*at].is_nullable());
+    if let Some(at) = filled.filter(|_| engine.folds()) {
+        return Err(refusal(format!(
+            "a merge-engine that combines records and the NOT NULL column `{}`",
+            schema.stored[at].name()
+        )));
+    }
     let required = |at: &usize| schema.stored[*at].as_ref().clone().with_nullable(false);
     let mut needed: Vec<_> = needed.iter().map(required).collect();
     needed.dedup();

@@ -82,7 +82,6 @@ impl Table {
     }
 
     /// Its parameters.
-
     pub fn parameters(&self) -> Properties {
         self.0.get(9, Value::properties)
     }

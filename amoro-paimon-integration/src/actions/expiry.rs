@@ -1,5 +1,7 @@
 //! Removes the oldest snapshots and the tags that have had their time, and then their files.
 
+use std::collections::HashMap;
+
 use amoro_api::{Change, Commit, Context, Error, ExpireSnapshots, Moment, Plan, Result};
 use amoro_optimizer::sweep::{self, Garbage, KEEP_DURATION, start_over};
 use serde::{Deserialize, Serialize};
@@ -51,23 +53,19 @@ fn first_retained(
             // A snapshot's time counts from when the next took its place.
             let by_age =
                 age.map_or(first.id, |age| first_from(Moment::from(age).timestamp_ms()) - 1);
-            let end =
-                by_age.max(but_last(settings.count(&RETAINED_MAX)?.max(1))).min(but_last(count));
-            // A restored job that does not find its last commit makes it again.
-            let since = Moment::from(settings.minutes(&WRITER_RETENTION)?).timestamp_ms();
-            let job = snapshots
-                .iter()
-                .rfind(|snapshot| snapshot.is_streamed())
-                .filter(|job| job.id < end && job.time_millis >= since);
-            notes.extend(job.map(|job| {
-                format!(
-                    "snapshot {} stays, so that a streaming job can find its last checkpoint",
-                    job.id
-                )
-            }));
-            job.map_or(end, |job| job.id)
+            by_age.max(but_last(settings.count(&RETAINED_MAX)?.max(1))).min(but_last(count))
         }
     };
+    // A restored job that does not find its last commit makes it again.
+    let since = Moment::from(settings.minutes(&WRITER_RETENTION)?).timestamp_ms();
+    let streamed =
+        snapshots.iter().filter(|snapshot| snapshot.is_streamed() && snapshot.time_millis >= since);
+    let last_of_jobs: HashMap<_, _> =
+        streamed.map(|snapshot| (&snapshot.commit_user, snapshot.id)).collect();
+    if let Some(id) = last_of_jobs.into_values().min().filter(|id| *id < end) {
+        notes.push(format!("the snapshots from {id} on stay, so that a streaming job can find its last checkpoint; see {}", WRITER_RETENTION.key()));
+        end = id;
+    }
     end = end.max(first.id);
     let known = |id: &String| id.trim().parse().ok().filter(|id| (first.id..=last.id).contains(id));
     let named = options.snapshots.iter().map(|id| {

@@ -6,7 +6,7 @@ use amoro_api::{Context, Error, ExpireData, Moment, Plan, Result, async_trait};
 use amoro_optimizer::{Scalar, TimePattern, sweep};
 use arrow_array::temporal_conversions::date32_to_datetime;
 use arrow_schema::DataType;
-use chrono::NaiveDateTime;
+use chrono::{Datelike, Months, NaiveDateTime, TimeDelta, Timelike};
 use serde::{Deserialize, Serialize};
 
 use crate::cast::date_time;
@@ -21,6 +21,8 @@ use crate::table::{PaimonTable, State};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Expiry {
     before_ms: i64,
+    /// All of a partition's period must be that old. Paimon's own option looks at its start.
+    is_whole: bool,
     column: Option<String>,
     partitions: BTreeSet<Blob>,
 }
@@ -66,6 +68,20 @@ fn time_of(
     })
 }
 
+/// The latest that a period with this start can end: on a full hour it may be an hour, and so on.
+fn longest_end(start: NaiveDateTime) -> Option<NaiveDateTime> {
+    let is_first = start.day() == 1;
+    match (start.hour(), start.minute(), start.second()) {
+        (0, 0, 0) if is_first => {
+            start.checked_add_months(Months::new(if start.month() == 1 { 12 } else { 1 }))
+        }
+        (0, 0, 0) => start.checked_add_signed(TimeDelta::days(1)),
+        (_, 0, 0) => start.checked_add_signed(TimeDelta::hours(1)),
+        (_, _, 0) => start.checked_add_signed(TimeDelta::minutes(1)),
+        _ => start.checked_add_signed(TimeDelta::seconds(1)),
+    }
+}
+
 impl Expiry {
     /// Oldest first.
     fn due(&self, schema: &TableSchema, contents: &Contents) -> Result<Vec<Blob>> {
@@ -97,9 +113,19 @@ impl Expiry {
             let newest = times.entry(partition).or_insert(NaiveDateTime::MIN);
             *newest = time.unwrap_or(NaiveDateTime::MAX).max(*newest);
         }
+        let starts = BTreeSet::from_iter(times.values().copied());
+        let age_from = |start: NaiveDateTime| match self.is_whole
+            && strategy.eq_ignore_ascii_case("values-time")
+        {
+            true => {
+                starts.range(start..).nth(1).copied().into_iter().chain(longest_end(start)).min()
+            }
+            false => Some(start),
+        };
+        let before = super::local_time(self.before_ms);
         let mut due: Vec<_> = times
             .into_iter()
-            .filter(|(_, time)| *time < super::local_time(self.before_ms))
+            .filter(|(_, time)| age_from(*time).is_some_and(|time| time < before))
             .collect();
         due.sort_by_key(|(_, time)| *time);
         Ok(due.into_iter().map(|(partition, _)| partition.clone()).collect())
@@ -132,6 +158,7 @@ pub(super) async fn plan(
     })?;
     let mut expiry = Expiry {
         before_ms: before.timestamp_ms(),
+        is_whole: options.older_than.is_some(),
         column: options.column.clone(),
         partitions: BTreeSet::new(),
     };

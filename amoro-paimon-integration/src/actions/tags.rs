@@ -141,8 +141,9 @@ pub(super) async fn expired(
         .filter(|name| periods.as_ref().is_some_and(|periods| periods.of_tag(name).is_some()));
     let surplus: Vec<_> =
         scheduled.rev().skip(state.settings.count(&TAG_LIMIT)?.max(1) as usize).collect();
+    let by_time = !state.schema.is("tag.time-expire-enabled", "false");
     let is_over = |(name, tag): &&(String, Snapshot)| {
-        surplus.contains(&name) || tag_end_ms(tag).is_some_and(|end| end < now_ms())
+        surplus.contains(&name) || (by_time && tag_end_ms(tag).is_some_and(|end| end < now_ms()))
     };
     Ok(tags.iter().filter(is_over).map(|(name, _)| name.clone()).collect())
 }

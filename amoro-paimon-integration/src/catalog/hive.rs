@@ -167,10 +167,13 @@ struct TableLock {
 
 #[async_trait]
 impl Lock for TableLock {
-    async fn run(&self, work: BoxFuture<'_, Result<()>>) -> Result<()> {
+    async fn run(&self, suffix: &str, work: BoxFuture<'_, Result<()>>) -> Result<()> {
         let not_begun = |e: Error| e.with_retryable(false);
         let mut metastore = Metastore::connect(&self.uri).await.map_err(not_begun)?;
-        let lock = metastore.lock(&self.database, &self.table).await.map_err(not_begun)?;
+        let lock = metastore
+            .lock(&self.database, &format!("{}{suffix}", self.table))
+            .await
+            .map_err(not_begun)?;
         let result = work.await;
         metastore.unlock(lock).await;
         result

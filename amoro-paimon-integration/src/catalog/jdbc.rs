@@ -14,6 +14,8 @@ use super::{Backend, Home, Lock, create_in_empty, folder_of};
 
 /// As in Java: a lock that is older than this is taken for a dead writer's.
 const LOCK_SECONDS: i64 = 8 * 60;
+/// The most that a time zone differs from UTC.
+const ZONE_SECONDS: i64 = 14 * 3600;
 const TABLES: &str = "paimon_tables";
 const CREATE_TABLES: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS paimon_tables (catalog_key VARCHAR(255) NOT NULL, database_name VARCHAR(255) NOT NULL, \
@@ -125,34 +127,35 @@ struct RowLock {
 }
 
 impl RowLock {
-    async fn acquire(&self) -> Result<()> {
-        let age = match self.client.is_sqlite() {
-            true => "strftime('%s', 'now') - strftime('%s', acquired_at)",
-            // The column has no zone, and Java's session may be in another than ours.
-            false => "EXTRACT(EPOCH FROM AGE(NOW(), acquired_at)) - 14 * 3600",
+    async fn acquire(&self, id: &str) -> Result<()> {
+        // PostgreSQL's column has no zone, and each client fills and judges it in its own. So our
+        // row claims a longer life, by which we also know that it is in UTC.
+        let life = LOCK_SECONDS + if self.client.is_sqlite() { 0 } else { ZONE_SECONDS };
+        let is_stale = match self.client.is_sqlite() {
+            true => {
+                "strftime('%s', 'now') - strftime('%s', acquired_at) > expire_time_seconds".into()
+            }
+            false => format!(
+                "EXTRACT(EPOCH FROM AGE(NOW(), acquired_at)) > CASE expire_time_seconds \
+                 WHEN {life} THEN {LOCK_SECONDS} ELSE expire_time_seconds + {ZONE_SECONDS} END"
+            ),
         };
-        let stale = format!(
-            "DELETE FROM paimon_distributed_locks WHERE lock_id = $1 AND {age} > expire_time_seconds"
-        );
+        let stale =
+            format!("DELETE FROM paimon_distributed_locks WHERE lock_id = $1 AND {is_stale}");
         let take = "INSERT INTO paimon_distributed_locks (lock_id, expire_time_seconds) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING lock_id";
         if !self.client.has_table("paimon_distributed_locks").await? {
             self.client.execute(vec![sqlx::query(CREATE_LOCKS)]).await?;
         }
         let start = Instant::now();
-        while self
-            .client
-            .fetch(sqlx::query(take).bind(self.id.clone()).bind(LOCK_SECONDS))
-            .await?
-            .is_empty()
+        while self.client.fetch(sqlx::query(take).bind(id.to_owned()).bind(life)).await?.is_empty()
         {
             if start.elapsed().as_secs() as i64 > LOCK_SECONDS {
                 let why = format!(
-                    "another writer holds the lock `{}`; if it is dead, delete that row of paimon_distributed_locks",
-                    self.id
+                    "another writer holds the lock `{id}`; if it is dead, delete that row of paimon_distributed_locks"
                 );
                 return Err(Error::new(ErrorKind::Storage, why));
             }
-            self.client.execute(vec![sqlx::query(&stale).bind(self.id.clone())]).await?;
+            self.client.execute(vec![sqlx::query(&stale).bind(id.to_owned())]).await?;
             tokio::time::sleep(Duration::from_millis(fastrand::u64(20..200))).await;
         }
         Ok(())
@@ -161,13 +164,14 @@ impl RowLock {
 
 #[async_trait]
 impl Lock for RowLock {
-    async fn run(&self, work: BoxFuture<'_, Result<()>>) -> Result<()> {
-        self.acquire().await.map_err(|e| e.with_retryable(false))?;
+    async fn run(&self, suffix: &str, work: BoxFuture<'_, Result<()>>) -> Result<()> {
+        let id = format!("{}{suffix}", self.id);
+        self.acquire(&id).await.map_err(|e| e.with_retryable(false))?;
         let result = work.await;
         let release = sqlx::query("DELETE FROM paimon_distributed_locks WHERE lock_id = $1")
-            .bind(self.id.clone());
+            .bind(id.to_owned());
         if let Err(error) = self.client.execute(vec![release]).await {
-            tracing::warn!("the lock `{}` stays until it times out: {error}", self.id);
+            tracing::warn!("the lock `{id}` stays until it times out: {error}");
         }
         result
     }

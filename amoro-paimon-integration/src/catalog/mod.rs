@@ -49,8 +49,9 @@ pub(crate) enum Authority {
 /// The lock that Java's writers take on a table.
 #[async_trait]
 pub(crate) trait Lock: Send + Sync {
-    /// An error of the lock itself is not retryable, since `work` was not begun.
-    async fn run(&self, work: BoxFuture<'_, Result<()>>) -> Result<()>;
+    /// `suffix` follows the table's name. An error of the lock itself is not retryable, since `work`
+    /// was not begun.
+    async fn run(&self, suffix: &str, work: BoxFuture<'_, Result<()>>) -> Result<()>;
 }
 
 /// A catalog that keeps a table's versions.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Delta;
 use crate::catalog::Authority;
+use crate::folder::MAIN;
 use crate::snapshot::Snapshot;
 use crate::table::{PaimonTable, State};
 
@@ -39,7 +40,14 @@ pub(super) async fn publish(
     };
     let answer = match &table.home.authority {
         Authority::Files => create.await,
-        Authority::Lock(lock) => lock.run(Box::pin(create)).await,
+        Authority::Lock(lock) => match table.options.branch.as_deref().filter(|name| *name != MAIN)
+        {
+            // Java locks the name that it was given, and a branch has two.
+            Some(name) => {
+                lock.run("", lock.run(&format!("$branch_{name}"), Box::pin(create))).await
+            }
+            None => lock.run("", Box::pin(create)).await,
+        },
         Authority::Service(service) => match statistics(state, delta) {
             Ok(statistics) => service.commit(state.snapshot.as_ref(), next, statistics).await,
             Err(error) => return Published::Refused(error),

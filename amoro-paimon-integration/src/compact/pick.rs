@@ -66,8 +66,10 @@ impl Picker {
     /// `runs` are newest first. With no `mode`, only Paimon's own triggers count.
     pub fn pick(&self, runs: &[Run], mode: Option<OptimizeMode>) -> Option<Pick> {
         let (oldest, newer) = runs.split_last()?;
-        let (top, newer_bytes) =
-            ((self.levels - 1).max(oldest.level), newer.iter().map(Run::bytes).sum::<u64>());
+        // This changelog is of what reaches the top, so the top stays put when `num-levels` grows.
+        let is_pinned = self.engine.producer == Producer::FullCompaction && oldest.level > 0;
+        let top = if is_pinned { oldest.level } else { (self.levels - 1).max(oldest.level) };
+        let newer_bytes: u64 = newer.iter().map(Run::bytes).sum();
         let fresh = runs.iter().take_while(|run| run.level == 0).count();
         let outweighs = |share: f64| newer_bytes as f64 > oldest.bytes() as f64 * share;
         let is_full = match mode {

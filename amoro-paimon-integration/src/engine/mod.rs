@@ -136,6 +136,9 @@ impl Engine {
         if engine.removes_on_delete && !engine.groups.is_empty() {
             return Err(refusal("partial-update.remove-record-on-delete beside a sequence-group"));
         }
+        if engine.folds() && engine.is_lookup && producer == Producer::FullCompaction {
+            return Err(refusal("force-lookup beside a full-compaction changelog"));
+        }
         if engine.folds() {
             engine.aggregators = (0..schema.stored.len())
                 .map(|column| engine.aggregator(schema, column))

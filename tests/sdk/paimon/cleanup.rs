@@ -4,7 +4,8 @@ use std::fs;
 
 use amoro::OptimizeMode::Full;
 use amoro::{
-    Amoro, CreateTags, ExpireData, OpenOptions, Outcome, RewriteManifests, ScanOptions, WriteMode,
+    Alteration, Amoro, CreateTags, ExpireData, Moment, OpenOptions, Outcome, Ref, RefKind,
+    RewriteManifests, ScanOptions, WriteMode,
 };
 
 use super::{appended, edit_json, expire_all, keyed, sweep_all};
@@ -84,4 +85,50 @@ async fn manifests_merge_and_history_tells_of_it() {
         history.contains("snapshot.time-retained") && history.contains("removed up to level 0: 5"),
         "{history}"
     );
+}
+
+#[tokio::test]
+async fn an_age_spares_a_partition_whose_period_is_not_over() {
+    let table = Fixture::create(appended(&[]).with_partitioning(["value"])).await;
+    for day in ["2020-01-01", "2020-01-02", "2020-01-05"] {
+        table.write(rows([1], 0, day), WriteMode::Append).await;
+    }
+    // In every time zone, this is within or before the last day, and after the one before.
+    let moment: Moment = "2020-01-05T09:30:00Z".parse().unwrap();
+    assert_eq!(table.run(ExpireData::new().with_older_than(moment)).await.files_removed, 2);
+    assert_eq!(table.rows().await, ["1|0|2020-01-05"]);
+}
+
+#[tokio::test]
+async fn each_streaming_job_keeps_its_last_commit() {
+    let table = keyed(&[]).await;
+    for (id, job) in [(1, "a"), (2, "a"), (3, "b"), (4, "b")] {
+        table.upsert([id], 0, "").await;
+        edit_json(&table.path.join(format!("snapshot/snapshot-{id}")), |snapshot| {
+            (snapshot["commitUser"], snapshot["commitIdentifier"]) = (job.into(), id.into());
+        });
+        // So that our next write is let through.
+        if id < 4 {
+            edit_json(&table.path.join(format!("snapshot/snapshot-{id}")), |snapshot| {
+                snapshot["timeMillis"] = Moment::from(days(1)).timestamp_ms().into();
+            });
+        }
+    }
+    assert!(table.run(expire_all()).await.notes.concat().contains("checkpoint"));
+    assert_eq!(table.snapshot_ids().await, ["2", "3", "4"]);
+}
+
+#[tokio::test]
+async fn a_tag_outlives_its_time_where_the_table_says_so() {
+    for (expires, left) in [("false", 1), ("true", 0)] {
+        let table = keyed(&[("tag.time-expire-enabled", expires)]).await;
+        table.upsert([1], 0, "").await;
+        table.alter(Alteration::CreateRef(Ref::new(RefKind::Tag, "old"))).await;
+        edit_json(&table.path.join("tag/tag-old"), |tag| {
+            (tag["tagCreateTime"], tag["tagTimeRetained"]) =
+                (vec![2020, 1, 1, 0, 0].into(), 60.into());
+        });
+        let _ = table.run(expire_all()).await;
+        assert_eq!(table.stored("tag-old").len(), left);
+    }
 }

@@ -1,13 +1,15 @@
 //! Each option that changes what a compaction must do is refused by name, or honoured.
 
 use amoro::OptimizeMode::{Full, Minor};
-use amoro::{Action, ErrorKind, ExpireData, Optimize, ScanOptions};
+use amoro::{
+    Action, Alteration, ErrorKind, ExpireData, NewTable, Optimize, ScanOptions, WriteMode,
+};
 
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::{Options, VECTORS, edit_json, expire_all, keyed, sweep_all};
-use crate::support::{Fixture, scan};
+use crate::support::{Fixture, rows, scan, schema};
 
 /// As another engine's DDL would set them.
 async fn altered(options: Options<'_>) -> Fixture {
@@ -37,6 +39,7 @@ async fn compaction_refuses_what_it_cannot_honour() {
         ("data-evolution.enabled", "true"),
         ("blob-field", "value"),
         ("vector-field", "value"),
+        ("fields.value.map.storage-layout", "shared-shredding"),
         ("bucket", "-2"),
         ("pk-clustering-override", "true"),
         ("clustering.incremental", "true"),
@@ -66,6 +69,12 @@ async fn compaction_refuses_what_it_cannot_honour() {
         assert_refused(&table, Optimize::new(), function).await;
         assert!(table.table.scan(ScanOptions::new()).await.is_err());
     }
+    let pair = [
+        ("merge-engine", "aggregation"),
+        ("force-lookup", "true"),
+        ("changelog-producer", "full-compaction"),
+    ];
+    assert_refused(&altered(&pair).await, Optimize::new(), "force-lookup").await;
     for kind in ["VARIANT", "BLOB"] {
         let table = altered(&[]).await;
         edit_json(&table.path.join("schema/schema-0"), |schema| {
@@ -178,11 +187,81 @@ async fn a_delete_starts_an_aggregate_over_where_the_table_says_so() {
         ("fields.part.aggregate-function", "sum"),
         ("aggregation.remove-record-on-delete", "true"),
     ];
-    let table = keyed(&options).await;
+    let optional = rows([], 0, "")
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.as_ref().clone().with_nullable(true))
+        .collect::<Vec<_>>();
+    let new = NewTable::new("paimon", schema(optional)).with_key(["id"]);
+    let table = Fixture::create(
+        options.iter().fold(new, |new, (key, value)| new.with_property(*key, *value)),
+    )
+    .await;
     table.upsert([1, 2, 3], 5, "a").await;
     table.delete([1, 2], 0).await;
     table.upsert([2, 3], 2, "b").await;
     assert_eq!(table.rows().await, ["2|2|b", "3|7|b"]);
     table.compact(Full).await;
     assert_eq!(table.rows().await, ["2|2|b", "3|7|b"]);
+}
+
+#[tokio::test]
+async fn more_levels_do_not_repeat_a_changelog() {
+    let table = keyed(&[("changelog-producer", "full-compaction")]).await;
+    table.upsert([1, 2], 0, "a").await;
+    table.compact(Full).await;
+    table.set("num-sorted-run.compaction-trigger", "8").await;
+    table.delete([2], 0).await;
+    table.compact(Full).await;
+    assert_eq!(table.changelog().await, ["0|1|0|a", "0|2|0|a", "3|2|0|a"]);
+}
+
+#[tokio::test]
+async fn alter_takes_no_option_that_would_lock_java_or_us_out() {
+    let table = altered(&[]).await;
+    let options = [
+        ("snapshot.num-retained.max", "3"),
+        ("snapshot.num-retained.min", "0"),
+        ("num-levels", "x"),
+        ("write-only", "yes"),
+        ("primary-key.nullable", "true"),
+        ("metadata.iceberg.storage", "table-location"),
+    ];
+    for (key, value) in options {
+        let change = Alteration::SetProperty(key.into(), value.into());
+        assert!(table.table.alter(&[change], false).await.is_err(), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn no_made_up_value_enters_an_aggregate() {
+    // Its columns are NOT NULL, so a delete would need values for them.
+    let table =
+        keyed(&[("merge-engine", "aggregation"), ("aggregation.remove-record-on-delete", "true")])
+            .await;
+    let refusal = table.table.write(rows([1], 0, ""), WriteMode::Delete).await.unwrap_err();
+    assert!(refusal.to_string().contains("NOT NULL column `part`"));
+}
+
+#[tokio::test]
+async fn a_delete_removes_a_row_only_if_its_group_is_current() {
+    // Written as a table whose deletes carry `part`, which the group then takes for its sequence.
+    let table = keyed(&[("sequence.field", "part")]).await;
+    table.upsert([1, 2], 5, "a").await;
+    table.delete([1], 5).await;
+    table.delete([2], 4).await;
+    edit_json(&table.path.join("schema/schema-0"), |schema| {
+        schema["fields"][2]["type"] = "STRING".into();
+        schema["options"] = serde_json::json!({
+            "bucket": "1",
+            "merge-engine": "partial-update",
+            "fields.part.sequence-group": "value",
+            "partial-update.remove-record-on-sequence-group": "part",
+        });
+    });
+    let table = Fixture { table: table.with(&[]).await, ..table };
+    assert_eq!(table.rows().await, ["2|5|a"]);
+    table.compact(Full).await;
+    assert_eq!(table.rows().await, ["2|5|a"]);
 }
