@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -11,7 +12,10 @@ from harness import ROOT
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 GROUPS = {"default", "catalogs", "stores"}
 # For each format, crates that no build without it may hold.
-FORMATS = {"iceberg": {"amoro-iceberg-integration", "iceberg"}, "paimon": {"amoro-paimon-integration"}}
+FORMATS = {
+    "iceberg": {"amoro-iceberg-integration", "iceberg"},
+    "paimon": {"amoro-paimon-integration"},
+}
 
 
 def manifest(folder: str) -> dict[str, list[str]]:
@@ -19,10 +23,10 @@ def manifest(folder: str) -> dict[str, list[str]]:
     return dict(features)
 
 
-def cargo(command: str, features: list[str], *more: str) -> str:
+def cargo(command: str, features: list[str], *more: str, root: Path = ROOT) -> str:
     chosen = ["-p", "amoro-cli", "--no-default-features", "--features", ",".join(features)]
-    line = ["cargo", command, "--locked", *chosen, *more]
-    return subprocess.run(line, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+    line = ["cargo", command, "--locked" if root == ROOT else "--offline", *chosen, *more]
+    return subprocess.run(line, cwd=root, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def crates(features: list[str]) -> set[str]:
@@ -51,15 +55,43 @@ def check() -> None:
         cargo("clippy", features, "--quiet", "--", "-D", "warnings")
 
 
+def pin_dependencies(root: Path) -> None:
+    """Gives each outside crate the features of the default build, so that it is compiled once.
+
+    The linker still leaves out all that a build does not use.
+    """
+    tree = cargo(
+        "tree", ["default"], "--edges=normal,no-proc-macro", "--prefix=none", "--format={p}|{f}"
+    )
+    lines = {line.removesuffix(" (*)") for line in tree.splitlines() if "(/" not in line}
+    cli = root / "amoro-cli" / "Cargo.toml"
+    own = tomllib.loads(cli.read_text())
+    direct = own["dependencies"] | own["dev-dependencies"]
+    with cli.open("a") as file:
+        for number, line in enumerate(sorted(lines)):
+            package, features = line.split("|")
+            name, version = package.split()
+            if name not in direct:
+                file.write(
+                    f'[dependencies.pinned{number}]\npackage = "{name}"\n'
+                    f'version = "={version[1:].partition("+")[0]}"\ndefault-features = false\n'
+                    f"features = {[one for one in features.split(',') if one]}\n"
+                )
+
+
 def measure() -> None:
     print("| Features | Crates | MiB |\n|---|--:|--:|")
-    for features in [["default"], *builds()]:
-        cargo("build", features, "--release", "--quiet")
-        stripped = TARGET / "release" / "amoro-stripped"
-        subprocess.run(["strip", "-o", stripped, TARGET / "release" / "amoro"], check=True)
-        names = ", ".join(f"`{name}`" for name in features) or "none"
-        size = stripped.stat().st_size / (1 << 20)
-        print(f"| {names} | {len(crates(features))} | {size:.1f} |", flush=True)
+    os.environ["CARGO_TARGET_DIR"] = str(TARGET)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
+        pin_dependencies(Path(folder))
+        for features in [*builds(), ["default"]]:
+            cargo("build", features, "--release", "--quiet", root=Path(folder))
+            stripped = TARGET / "release" / "amoro-stripped"
+            subprocess.run(["strip", "-o", stripped, TARGET / "release" / "amoro"], check=True)
+            names = ", ".join(f"`{name}`" for name in features) or "none"
+            size = stripped.stat().st_size / (1 << 20)
+            print(f"| {names} | {len(crates(features))} | {size:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -130,7 +130,12 @@ impl Catalog for UnifiedCatalog {
         for (_, catalog) in &self.0 {
             all.extend(catalog.namespaces(context).await?);
         }
-        Ok(all.into_iter().collect())
+        // In a warehouse, one format's folder `x.db` would pass for another format's namespace.
+        let is_folder = |levels: &Vec<String>| {
+            let database = levels.first().and_then(|first| first.strip_suffix(".db"));
+            database.is_some_and(|name| all.contains(&vec![name.to_owned()]))
+        };
+        Ok(all.iter().filter(|levels| !is_folder(levels)).cloned().collect())
     }
 
     async fn namespace_properties(

@@ -113,6 +113,11 @@ pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
         )?;
         Ok::<_, Error>(0 < least && least <= most)
     };
+    for key in schema.options.keys() {
+        let column =
+            key.strip_prefix("fields.").and_then(|rest| rest.strip_suffix(".aggregate-function"));
+        column.map(|name| schema.places(key, name)).transpose()?;
+    }
     let is_no_flag =
         |key: &&str| schema.option(key).is_some() && !schema.flag(key) && !schema.is(key, "false");
     if let Some(key) = FLAGS.into_iter().find(is_no_flag) {
@@ -122,6 +127,20 @@ pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
         (
             !are_in_order("snapshot")? || !are_in_order("changelog")?,
             "num-retained.min, which is 10 unless set, must be from 1 to num-retained.max",
+        ),
+        (
+            schema.option("changelog-producer").is_some()
+                && !schema.is("changelog-producer", "none")
+                && !schema.is_keyed(),
+            "a changelog-producer needs a key",
+        ),
+        (
+            schema.is("merge-engine", "first-row") && schema.is("changelog-producer", "input"),
+            "the first-row engine takes no input changelog",
+        ),
+        (
+            schema.flag("ignore-delete") && schema.flag("partial-update.remove-record-on-delete"),
+            "ignore-delete rules out remove-record-on-delete",
         ),
         (count("num-levels", 2)? < 2, "num-levels must be at least 2"),
         (buckets == 0 || buckets < -2, "bucket must be -1 or above 0"),

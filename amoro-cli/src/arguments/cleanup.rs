@@ -44,10 +44,10 @@ pub struct RemoveOrphans {
 pub struct ExpireData {
     #[command(flatten)]
     pub target: Target,
-    /// The column that tells a row's age [default: data-expire.field]
+    /// The column that tells a row's age [default: the table's]
     #[arg(long, value_name = "COL")]
     pub column: Option<String>,
-    /// Rows from before this have expired [default: data-expire.retention-time]
+    /// Rows from before this have expired [default: the table's retention]
     #[arg(long, value_name = "AGE")]
     pub older_than: Option<Moment>,
 }

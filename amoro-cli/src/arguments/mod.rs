@@ -277,7 +277,7 @@ pub struct Write {
     /// The rows, matched to the table's columns by name
     #[arg(value_name = "FILE.parquet")]
     pub file: PathBuf,
-    /// Replace rows that have the same key
+    /// Replace rows that have the same key, or merge with them where the table says how
     #[arg(long, conflicts_with = "delete")]
     pub upsert: bool,
     /// Remove the rows that have the file's keys

@@ -122,7 +122,7 @@ impl IcebergCatalog {
         match self.backend.head(name, context).await {
             Ok(Some(_)) => return Err(exists(format!("the table `{name}`"))),
             // A dry run has not made the catalog's database.
-            Err(error) if !dry_run || error.kind() != ErrorKind::Storage => return Err(error),
+            Err(error) if !dry_run || error.kind() != ErrorKind::NotFound => return Err(error),
             _ => {}
         }
         for depth in (1..=name.namespace().len()).filter(|_| !dry_run) {

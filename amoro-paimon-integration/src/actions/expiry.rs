@@ -189,9 +189,8 @@ pub(super) async fn plan(
     let snapshots = table.folder.snapshots(context).await?;
     let mut end = first_retained(state, options, &snapshots, &mut plan.notes)?;
     check_supported(state, options)?;
-    if let Some((next, name)) =
-        consumers(table, state, context).await?.0.filter(|(next, _)| *next < end)
-    {
+    let (slowest, lapsed) = consumers(table, state, context).await?;
+    if let Some((next, name)) = slowest.filter(|(next, _)| *next < end) {
         plan.notes.push(format!("the snapshots from {next} on stay for the consumer `{name}`"));
         end = next;
     }
@@ -210,6 +209,9 @@ pub(super) async fn plan(
     }
     (plan.expected.cleanup.snapshots_expired, plan.expected.cleanup.refs_removed) =
         (going.len() as u64, planned.tags.clone());
+    if going.len() + planned.tags.len() > 0 {
+        plan.expected.cleanup.refs_removed.extend(lapsed);
+    }
     super::add_task(plan, [going, planned.tags.clone()].concat(), &planned)
 }
 

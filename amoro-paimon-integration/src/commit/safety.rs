@@ -53,12 +53,20 @@ pub(crate) async fn hazard(
     }
     let may_collide = matches!(action, Some(Action::Optimize(_) | Action::ExpireData(_)))
         && !state.schema.flag("write-only");
-    if is_shared && !may_collide {
+    // A job numbers a bucket's records itself, so its later ones would lose to ours.
+    let may_outrank = action.is_none()
+        && state.schema.is_keyed()
+        && state.schema.option("sequence.field").is_none();
+    if is_shared && !may_collide && !may_outrank {
         return Ok(None);
     }
     let explain = |live: Snapshot| match may_collide {
         true => format!(
             "a streaming job (snapshot {}) compacts this table itself, and would fail on files that we remove; set write-only = true and restart it, or stop it and give --writers-stopped",
+            live.id
+        ),
+        false if is_shared => format!(
+            "a streaming job (snapshot {}) writes these keys too, and its later updates could lose to ours; that needs a sequence.field, or stop it and give --writers-stopped",
             live.id
         ),
         false => format!(

@@ -173,7 +173,8 @@ class Twins:
             ]
 
     def compact(self, how, is_whole=False):
-        self.client.commits("optimize", self.ours.folder, f"--{how}", "--verify")
+        flags = ["--to-parquet"] if "file.format" in self.mode.options else []
+        self.client.commits("optimize", self.ours.folder, f"--{how}", "--verify", *flags)
         self.theirs("compact", full=is_whole or how == "full", options=COMPACTING)
         assert self.client.amoro("snapshots", self.ours.folder)[-1]["operation"] == "compact"
         self.added.clear()

@@ -2,7 +2,8 @@
 
 use amoro::OptimizeMode::{Full, Minor};
 use amoro::{
-    Action, Alteration, ErrorKind, ExpireData, NewTable, Optimize, ScanOptions, WriteMode,
+    Action, Alteration, Amoro, ErrorKind, ExpireData, NewTable, OpenOptions, Optimize, Outcome,
+    ScanOptions, WriteMode,
 };
 
 use parquet::basic::Compression;
@@ -111,6 +112,10 @@ async fn a_streaming_job_is_not_raced_without_a_lock() {
         snapshot["commitIdentifier"] = 7.into()
     });
     assert_refused(&table, Optimize::new(), "--writers-stopped").await;
+    let options = OpenOptions::new().with_writers_stopped(true);
+    let vouched =
+        Amoro::new().unwrap().open_with(table.path.to_str().unwrap(), &options).await.unwrap();
+    assert_eq!(vouched.optimize(Optimize::new()).await.unwrap().outcome, Outcome::Committed);
 }
 
 #[tokio::test]
@@ -225,6 +230,7 @@ async fn alter_takes_no_option_that_would_lock_java_or_us_out() {
         ("snapshot.num-retained.min", "0"),
         ("num-levels", "x"),
         ("write-only", "yes"),
+        ("tag.num-retained-max", "many"),
         ("primary-key.nullable", "true"),
         ("metadata.iceberg.storage", "table-location"),
     ];

@@ -35,6 +35,9 @@ async fn one_run_maintains_both_formats() {
             amoro.create("c.db.ice", &appended(&[])).await.unwrap_err().kind(),
             ErrorKind::AlreadyExists
         );
+        let namespaces =
+            amoro.catalog("c").await.unwrap().namespaces(amoro.context()).await.unwrap();
+        assert_eq!(namespaces, [["db"]]);
         let done = amoro.maintain("c", &MaintainOptions::new()).await.unwrap();
         let news = done.iter().filter(|done| done.report.outcome != Outcome::NothingToDo);
         let news = Vec::from_iter(
