@@ -1,7 +1,7 @@
 //! Formats in shared libraries. `include/amoro_plugin.h` defines the ABI.
 //!
 //! Host and plugin each offer the other a table of functions, all of one signature, so the two
-//! sides share all that is `unsafe`: [`abi`], [`message`] and [`object`].
+//! sides share all that is `unsafe`: `abi`, `message` and `object`.
 
 mod abi;
 mod guest;

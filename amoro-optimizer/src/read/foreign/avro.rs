@@ -1,21 +1,58 @@
-use std::io::BufReader;
+use std::io::{BufReader, Cursor, Read};
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
 use arrow_avro::reader::ReaderBuilder;
-use arrow_schema::{DataType, Field, FieldRef};
-use serde_json::Value;
+use arrow_schema::{ArrowError, DataType, Field, FieldRef};
+use serde_json::{Value, json};
 
 use super::{BATCH_ROWS, Decoded, Input};
+use crate::avro::{Encoder, take_long};
 use crate::fields::{children, with_children, with_field_id};
 
-pub(super) fn decode(input: Input) -> Result<Decoded> {
-    let damaged = || Error::corrupt("it is cut short or is not an Avro file");
-    let reader = ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(BufReader::new(input));
+/// The schema is looked for in this much of a file's start.
+const HEAD_BYTES: u64 = 1 << 20;
+
+pub(super) fn decode(mut input: Input) -> Result<Decoded> {
+    let (damaged, mut head) =
+        (|| Error::corrupt("it is cut short or is not an Avro file"), Vec::new());
+    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|e| damaged().with_source(e))?;
+    let wrapped = wrap_union(&head);
+    let is_wrapped = wrapped.is_some();
+    let file = Cursor::new(wrapped.unwrap_or(head)).chain(BufReader::new(input));
+    let reader = ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(file);
     let reader = reader.map_err(|e| damaged().with_source(e))?;
     let schema = reader.avro_header().get("avro.schema").unwrap_or_default();
     let schema: Value = serde_json::from_slice(schema).map_err(|e| damaged().with_source(e))?;
-    Ok((members(reader.schema().fields(), &schema).into(), Box::new(reader)))
+    let fields = members(reader.schema().fields(), &schema);
+    if !is_wrapped {
+        return Ok((fields.into(), Box::new(reader)));
+    }
+    let unwrap = |batch: RecordBatch| match batch.column(0).as_struct_opt() {
+        Some(rows) if rows.null_count() == 0 => Ok(RecordBatch::from(rows)),
+        _ => Err(ArrowError::AvroError("a row is null or is no record".into())),
+    };
+    let columns = fields.iter().flat_map(|row| children(row)).collect::<Vec<_>>();
+    Ok((columns.into(), Box::new(reader.map(move |batch| unwrap(batch?)))))
+}
+
+/// Some writers declare each row as "null or a record", which the decoder takes only as a field.
+/// A record with that one field is encoded alike, so only the header changes.
+fn wrap_union(head: &[u8]) -> Option<Vec<u8>> {
+    const KEY: &[u8] = b"\x16avro.schema";
+    let (before, mut rest) =
+        head.split_at(head.windows(KEY.len()).position(|bytes| bytes == KEY)? + KEY.len());
+    let length = take_long(&mut rest).ok()?.try_into().ok()?;
+    let (schema, after) = rest.split_at_checked(length)?;
+    let union = serde_json::from_slice(schema).ok().filter(Value::is_array)?;
+    let mut wrapped = Encoder::default();
+    wrapped.bytes(
+        json!({"type": "record", "name": "_row", "fields": [{"name": "row", "type": union}]})
+            .to_string(),
+    );
+    Some([before, &wrapped.0, after].concat())
 }
 
 fn members(fields: &[FieldRef], record: &Value) -> Vec<FieldRef> {
