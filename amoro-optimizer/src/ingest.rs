@@ -12,7 +12,7 @@ use crate::deletes::{KeyEncoder, KeySet, Probe};
 use crate::job::{Budget, Job};
 use crate::layout::Layout;
 use crate::spill::Spill;
-use crate::write::{FanOut, pack_batch, unpack_batch};
+use crate::write::{FanOut, finish_all, pack_batch, unpack_batch};
 use crate::{Output, Written};
 
 /// Writes `rows` to each of `outputs`, which pick their columns by field id. Returns the files of
@@ -53,14 +53,8 @@ pub async fn ingest(
             }
             Ok(())
         };
-        let (mut so_far, mut written) = (pushed.await, Vec::new());
-        for sink in sinks {
-            so_far = sink
-                .finish(so_far)
-                .await
-                .map(|files| written.push(Written { files, work: Default::default() }));
-        }
-        so_far?;
+        let so_far = pushed.await;
+        let mut written = finish_all(sinks, so_far, FanOut::finish).await?;
         if let Some(first) = written.first_mut() {
             first.work = job.work();
             (first.work.rows_read, first.work.rows_written) =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use amoro_api::{Context, Error, ErrorKind, Location, Result};
+use amoro_api::{Context, Error, Location, Result, unless_missing};
 use amoro_optimizer::sweep::Territory;
 
 use crate::catalog::{is_metadata_file, version};
@@ -97,9 +97,6 @@ pub(super) async fn check_not_shared(
 
 /// `None` for a file that has gone, or that a crash left unfinished.
 async fn read(file: &Location, context: &Context) -> Result<Option<RawObject>> {
-    match context.storage().read(file).await {
-        Ok(bytes) => context.compute(move || Ok(parse_raw(&bytes).ok())).await,
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
+    let Some(bytes) = unless_missing(context.storage().read(file).await)? else { return Ok(None) };
+    context.compute(move || Ok(parse_raw(&bytes).ok())).await
 }

@@ -19,7 +19,7 @@ use crate::job::{Budget, Job};
 use crate::layout::Layout;
 use crate::read::Waves;
 use crate::spill::Spill;
-use crate::write::{FanOut, RollingWriter};
+use crate::write::{FanOut, RollingWriter, finish_all};
 use crate::{DataFile, Inputs, Output, Projection, Written};
 use steps::{Runs, Step};
 use windows::Windows;
@@ -133,14 +133,8 @@ impl Merge {
                 }
                 Ok(())
             };
-            let (mut so_far, mut written) = (written.await, Vec::new());
-            for writer in writers {
-                so_far = writer
-                    .finish(so_far)
-                    .await
-                    .map(|files| written.push(Written { files, work: Default::default() }));
-            }
-            so_far?;
+            let so_far = written.await;
+            let mut written = finish_all(writers, so_far, RollingWriter::finish).await?;
             let (mut work, kept) =
                 (job.work(), written[0].files.iter().map(|file| file.records).sum::<u64>());
             if records != taken + work.rows_deleted {
@@ -262,14 +256,8 @@ impl Merge {
                 }
                 Ok(())
             };
-            let (mut so_far, mut written) = (pushed.await, Vec::new());
-            for sink in sinks {
-                so_far = sink
-                    .finish(so_far)
-                    .await
-                    .map(|files| written.push(Written { files, work: Default::default() }));
-            }
-            so_far?;
+            let so_far = pushed.await;
+            let mut written = finish_all(sinks, so_far, FanOut::finish).await?;
             if let Some(Written { files, work }) = written.first_mut() {
                 *work = job.work();
                 (work.rows_read, work.rows_written) =

@@ -74,3 +74,18 @@ pub struct ColumnMetrics {
     /// No value but NaN lies outside these.
     pub bounds: Option<(Scalar, Scalar)>,
 }
+
+/// Finishes each writer in turn, also after an error, which it passes on to the later ones.
+pub(crate) async fn finish_all<W, F: Future<Output = Result<Vec<WrittenFile>>>>(
+    writers: Vec<W>,
+    mut so_far: Result<()>,
+    finish: fn(W, Result<()>) -> F,
+) -> Result<Vec<crate::Written>> {
+    let mut written = Vec::new();
+    for writer in writers {
+        so_far = finish(writer, so_far)
+            .await
+            .map(|files| written.push(crate::Written { files, work: Default::default() }));
+    }
+    so_far.map(|()| written)
+}

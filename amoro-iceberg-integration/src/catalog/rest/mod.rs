@@ -6,7 +6,7 @@ mod table;
 use std::sync::Arc;
 
 use amoro_api::{
-    CatalogConfig, Context, ErrorKind, Location, NewTable, Properties, Result, TableName,
+    CatalogConfig, Context, Location, NewTable, Properties, Result, TableName, unless_missing,
 };
 use amoro_connectors::http::{Request, all_pages, escape};
 use async_trait::async_trait;
@@ -146,13 +146,9 @@ impl Backend for Rest {
     }
 
     async fn namespace(&self, namespace: &[String], _: &Context) -> Result<Option<Properties>> {
-        match self.session.call(Request::new("GET", self.namespace_path(namespace))).await {
-            Ok(answer) => {
-                Ok(Some(serde_json::from_value(answer["properties"].clone()).unwrap_or_default()))
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
+        let answer = self.session.call(Request::new("GET", self.namespace_path(namespace))).await;
+        Ok(unless_missing(answer)?
+            .map(|answer| serde_json::from_value(answer["properties"].clone()).unwrap_or_default()))
     }
 
     async fn create_namespace(&self, namespace: &[String], properties: &Properties) -> Result<()> {
