@@ -10,8 +10,9 @@ from pathlib import Path
 from benches.measure import Result, Results, best_of_runs, run_process, run_statement
 from harness.jvm import Engine
 from harness.lake import duck
-from harness.paimon import PaimonClient, Peer, PeerTable
+from harness.paimon import PaimonClient, PeerTable
 from harness.paimon.java import java_paimon
+from harness.peers import Peer
 
 KEYS, SORTED_RUNS, ONE_IN = 6_000_000, 50, 25
 TITLE = f"(k) Paimon: {KEYS:,} keys in {SORTED_RUNS} overlapping runs, zstd level 1"

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from harness import TOOLS
 from harness.jvm import TRINO
-from harness.paimon import HERE, Peer, peer
-
-QUICK_TO_START = ("-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+from harness.paimon import HERE
+from harness.peers import QUICK_TO_START, Peer, peer
 
 
 @contextmanager

@@ -12,7 +12,8 @@ import scenarios
 
 from harness.jvm import metastore
 from harness.lake import postgres
-from harness.paimon import PaimonClient, PeerTable, ordered, plain
+from harness.paimon import PaimonClient, PeerTable
+from harness.peers import ordered, plain
 from harness.servers import aws, keys
 
 SECONDS = 25

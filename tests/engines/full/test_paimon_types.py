@@ -6,7 +6,8 @@ from random import Random
 import pyarrow as pa
 import pytest
 
-from harness.paimon import PaimonClient, PeerTable, ordered, plain
+from harness.paimon import PaimonClient, PeerTable
+from harness.peers import ordered, plain
 
 ODD = ["plain", "a b", "a/b=c", "100%", "é😀", "x:y#z?", "[{^}]", "'\"\\*", "a+b&c", "tab\there"]
 

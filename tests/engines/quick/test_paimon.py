@@ -4,8 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.paimon import PaimonClient, PeerTable, ordered, plain, pypaimon
+from harness.paimon import PaimonClient, PeerTable, pypaimon
 from harness.paimon.rest import TOKEN, WAREHOUSE, rest_catalog
+from harness.peers import ordered, plain
 
 BATCHES = [range(0, 60), range(40, 100), range(20, 70)]
 
