@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -59,6 +60,23 @@ def keys(url: str, folder: str) -> set[str]:
         .paginate(Bucket=bucket, Prefix=prefix and f"{prefix}/")
     )
     return {f"s3://{bucket}/{file['Key']}" for page in pages for file in page.get("Contents", [])}
+
+
+def upload(url: str, source: Path, folder: str) -> None:
+    bucket, _, prefix = folder.removeprefix("s3://").partition("/")
+    s3 = aws("s3", url)
+    for path in filter(Path.is_file, source.rglob("*")):
+        s3.upload_file(str(path), bucket, f"{prefix}/{path.relative_to(source)}")
+
+
+def download(url: str, folder: str, target: Path) -> None:
+    """Replaces `target` with a copy, for the Java peers, which have no S3 client set up."""
+    shutil.rmtree(target, ignore_errors=True)
+    s3 = aws("s3", url)
+    for key in keys(url, folder):
+        path = target / key.removeprefix(f"{folder}/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        s3.download_file(*key.removeprefix("s3://").split("/", 1), str(path))
 
 
 @contextmanager

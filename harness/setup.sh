@@ -3,6 +3,7 @@
 # and the S3 servers.
 
 tools=${AMORO_TOOLS:-$PWD/target/tools}
+export AMORO_CORPUS=${AMORO_CORPUS:-$PWD/../shared/corpus}
 
 debian_packages() {
     local as_root=

@@ -38,6 +38,8 @@ class HudiWrites {
     this.request = request;
     schema = new TableSchemaResolver(table).getTableAvroSchema(false);
     stored = HoodieAvroUtils.addMetadataFields(schema);
+    // Data blocks of versions 2 and 3 are alike, but hudi-rs takes only 3.
+    HoodieLogBlock.version = request.path("blockVersion").asInt(2);
   }
 
   /** Hudi 0.13 makes version 5, which is relabelled: 6 differs in nothing that is written here. */

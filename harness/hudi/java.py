@@ -68,11 +68,12 @@ class JavaTable:
         given = {name: value for name, value in properties.items() if value}
         self("create", like=self.as_file(like), properties=given)
 
-    def write(self, operation: str, rows: pa.Table, **arguments: object) -> str:
-        """Returns the commit's instant."""
-        return str(self(operation, files=[self.as_file(rows)], **arguments))
+    def write(self, operation: str, *parts: pa.Table, **arguments: object) -> str:
+        """Makes one commit, and returns its instant."""
+        files = [self.as_file(rows, index) for index, rows in enumerate(parts)]
+        return str(self(operation, files=files, **arguments))
 
-    def as_file(self, rows: pa.Table) -> str:
-        path = self.peer.log.with_name("rows.parquet")
+    def as_file(self, rows: pa.Table, index: int = 0) -> str:
+        path = self.peer.log.with_name(f"rows{index}.parquet")
         pq.write_table(rows, path)
         return str(path)

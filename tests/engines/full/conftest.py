@@ -1,6 +1,7 @@
 import pytest
 
 from harness import jvm, servers
+from harness.hudi.java import java_hudi
 from harness.lake import Lake, postgres
 from harness.paimon.java import java_paimon
 
@@ -41,4 +42,10 @@ def rest(tmp_path_factory, s3):
 @pytest.fixture(scope="session")
 def paimon_peer(tmp_path_factory):
     with java_paimon(tmp_path_factory.mktemp("paimon")) as java:
+        yield java
+
+
+@pytest.fixture(scope="session")
+def hudi_peer(tmp_path_factory):
+    with java_hudi(tmp_path_factory.mktemp("hudi")) as java:
         yield java

@@ -1,6 +1,5 @@
 """Java Paimon's streaming writer and catalogs, and tables on MinIO."""
 
-import shutil
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from harness.jvm import metastore
 from harness.lake import postgres
 from harness.paimon import PaimonClient, PeerTable
 from harness.peers import ordered, plain
-from harness.servers import aws, keys
+from harness.servers import download, keys, upload
 
 SECONDS = 25
 LOCKED = {"lock.enabled": "true"}
@@ -161,15 +160,6 @@ def test_one_run_maintains_both_formats_of_a_metastore(paimon_peer, tmp_path, hi
     assert scenarios.scan(client, "lake.db.mixed_iceberg") == [(id, 0) for id in range(13)]
 
 
-def download(s3, url, folder):
-    """Java Paimon's jar has no S3 client, so it reads a copy."""
-    shutil.rmtree(folder, ignore_errors=True)
-    for key in keys(s3, url):
-        path = folder / key.removeprefix(f"{url}/")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        aws("s3", s3).download_file("lake", key.removeprefix("s3://lake/"), str(path))
-
-
 def test_an_object_store_without_a_lock_needs_stopped_writers(paimon_peer, tmp_path, s3):
     client = PaimonClient(
         tmp_path, {"type": "filesystem", "warehouse": "s3://lake/paimon", "s3.endpoint": s3}
@@ -182,8 +172,7 @@ def test_an_object_store_without_a_lock_needs_stopped_writers(paimon_peer, tmp_p
     for _ in range(3):
         table("write", rows=[[id, id] for id in range(10)])
     (table.folder / "bucket-0" / "data-stray-0.parquet").write_text("stray")
-    for path in filter(lambda path: path.is_file(), table.folder.rglob("*")):
-        aws("s3", s3).upload_file(str(path), "lake", f"paimon/{path.relative_to(tmp_path)}")
+    upload(s3, table.folder, url)
 
     before = keys(s3, url)
     client.amoro("optimize", "lake.db.t", "--full", succeeds=False)
