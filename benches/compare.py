@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benches import history, paimon
+from benches import history, hudi, paimon
 from benches.measure import (
     MIB,
     THREADS,
@@ -22,14 +22,15 @@ from benches.measure import (
     best_of_runs,
     print_table,
     run_process,
+    run_python_peer,
     run_statement,
 )
 from benches.python_peer import PEERS as PYTHON_PEERS
 from benches.rest import rest_catalog
-from benches.tables import CASES, Case, build, live_rows
+from benches.tables import CASES, Case, build, checksum, live_rows
 from harness import ROOT
 from harness.jvm import spark, trino_server
-from harness.lake import CATALOG, Lake, duck, postgres
+from harness.lake import CATALOG, Lake, postgres
 
 NO_COPY = "self-optimizing.rewrite.use-parquet-row-group-merge.enabled=false"
 PEERS = ["amoro-merge", "duckdb", "pyiceberg", "zamboni", "iceberg-compaction", "spark", "trino"]
@@ -50,10 +51,6 @@ class Source:
 
 # Takes the name of a fresh table that shares the source's files.
 Runner = Callable[[str, Source], Result]
-
-
-def checksum(rows: str) -> object:
-    return duck().execute(f"SELECT count(*), sum(hash(t)) FROM {rows} t").fetchone()
 
 
 def prepare(lake: Lake, key: str, scale: int) -> Source:
@@ -94,10 +91,7 @@ def start(peer: str, lake: Lake, memory: int) -> Iterator[Runner]:
                     "output": f"{source.folder}/copy",
                     "is_partitioned": source.case.partitions > 1,
                 }
-                process, output = run_process(
-                    [sys.executable, "-m", "benches.python_peer", peer, json.dumps(job)]
-                )
-                return Result(float(output.split()[-1]), process.peak_bytes)
+                return run_python_peer(peer, job)
 
             yield in_python
     else:
@@ -174,14 +168,33 @@ def compare_plugin(lake: Lake, key: str, memory: int) -> Results:
     return {tool: runs[PLUGIN_ROUNDS // 2] for tool, runs in ordered.items()}
 
 
+def compare_hudi(lake: Lake, peers: list[str], memory: int, scale: int) -> Results:
+    """The Iceberg table of case (b) has the same rows, and so gives the right answer."""
+    source = prepare(lake, "b", 1)
+    results: Results = {
+        "amoro": hudi.measure("amoro", lake.folder, memory, 1, source.checksum),
+        "amoro on Iceberg, case (b)": measure("amoro", amoro(lake, memory), lake, source),
+    }
+    if hudi.PEER in peers:
+        results["hudi-rs and PyArrow"] = hudi.measure(
+            hudi.PEER, lake.folder, memory, 1, source.checksum
+        )
+    if scale > 1:
+        expected = prepare(lake, "b", scale).checksum
+        results[f"amoro, {scale} times the size"] = hudi.measure(
+            "amoro", lake.folder, memory, scale, expected
+        )
+    return results
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdsmpk",
-        help="s is the sort, m the metadata, p the plugin, and k Paimon's keys",
+        default="abcdsmpkh",
+        help="s is the sort, m the metadata, p the plugin, k Paimon's keys, and h Hudi",
     )
-    everyone = [*PEERS, paimon.PEER]
+    everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
     parser.add_argument("--scale", type=int, default=10, help="of amoro's second run; 1 for none")
     parser.add_argument("--memory", type=int, default=512, help="amoro's budget in MiB")
@@ -219,6 +232,8 @@ def main() -> None:
             others[paimon.TITLE] = paimon.compare(
                 lake.folder, arguments.peers, memory, arguments.scale
             )
+        if "h" in arguments.cases:
+            others[hudi.TITLE] = compare_hudi(lake, arguments.peers, memory, arguments.scale)
 
     print(
         f"{THREADS} cores, zstd level 3, 128 MiB files, amoro with --memory {arguments.memory}MiB"

@@ -1,11 +1,14 @@
 """Times runs, and prints their results side by side."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +19,7 @@ THREADS = len(os.sched_getaffinity(0))
 MIB = 1 << 20
 RUNS = 3
 LONG_SECONDS = 60
+JVM = ("-Xmx6g", "-XX:+UseParallelGC")
 
 
 @dataclass
@@ -44,12 +48,37 @@ def run_process(command: list[str]) -> tuple[Result, str]:
         return Result(time.perf_counter() - start, int(report.read()) * 1024), done.stdout
 
 
+def run_python_peer(peer: str, job: dict[str, object]) -> Result:
+    """The peer times its own work, without its imports."""
+    command = [sys.executable, "-m", "benches.python_peer", peer, json.dumps(job)]
+    process, output = run_process(command)
+    return Result(float(output.split()[-1]), process.peak_bytes)
+
+
 def run_statement(engine: Engine, statement: str) -> tuple[Result, list[tuple[object, ...]]]:
     """The peak is that of the JVM during this statement, with what it holds from earlier ones."""
     Path(f"/proc/{engine.pid}/clear_refs").write_text("5")
     start, rows = time.perf_counter(), engine.sql(statement)
     seconds, status = time.perf_counter() - start, Path(f"/proc/{engine.pid}/status").read_text()
     return Result(seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024), rows
+
+
+@contextmanager
+def fresh_copy(table: Path) -> Iterator[Path]:
+    """A copy beside the table, which shares its data files."""
+
+    def link_or_copy(source: str, target: str) -> None:
+        is_data = source.endswith(".parquet") or ".log." in source
+        (os.link if is_data else shutil.copy)(source, target)
+
+    copy = table.with_name("copy")
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(table, copy, copy_function=link_or_copy)
+    os.sync()
+    try:
+        yield copy
+    finally:
+        shutil.rmtree(copy)
 
 
 def best_of_runs(tool: str, run: Callable[[bool], Result]) -> Result | str:

@@ -1,13 +1,20 @@
 """A full compaction of one Paimon bucket, whose 50 overlapping runs Java wrote."""
 
 import json
-import os
 import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benches.measure import Result, Results, best_of_runs, run_process, run_statement
+from benches.measure import (
+    JVM,
+    Result,
+    Results,
+    best_of_runs,
+    fresh_copy,
+    run_process,
+    run_statement,
+)
 from harness.jvm import Engine
 from harness.lake import duck
 from harness.paimon import PaimonClient, PeerTable
@@ -33,7 +40,6 @@ OPTIONS = {
     "file.compression.zstd-level": 1,
 }
 PEER = "java-paimon"
-JVM = ("-Xmx6g", "-XX:+UseParallelGC")
 # By default Java merges nine runs at once, and first copies the others to its disk.
 JAVA_OPTIONS: dict[str, dict[str, int]] = {
     PEER: {},
@@ -73,30 +79,22 @@ def prepare(folder: Path, scale: int) -> tuple[Path, list[int]]:
     return source, json.loads(note.read_text())
 
 
-def link_or_copy(source: str, target: str) -> None:
-    (os.link if source.endswith(".parquet") else shutil.copy)(source, target)
-
-
 def compare(folder: Path, peers: list[str], memory: int, scale: int) -> Results:
     client = PaimonClient(folder, {"type": "filesystem", "warehouse": str(folder)}, "release")
 
     def measure(tool: str, runner: Runner, scale: int = 1) -> Result | str:
         source, expected = prepare(folder, scale)
-        copy = source.with_name("copy")
 
         def run(is_first: bool) -> Result:
-            shutil.rmtree(copy, ignore_errors=True)
-            shutil.copytree(source, copy, copy_function=link_or_copy)
-            os.sync()
-            result = runner(copy)
-            live = client.amoro("files", copy)
-            result.output_files = len(live)
-            result.output_bytes = sum(file["bytes"] for file in live)
-            files = {copy / "bucket-0" / Path(file["path"]).name for file in live}
-            if is_first and checksum(files, merge=False) != expected:
-                raise RuntimeError("WRONG ROWS")
-            shutil.rmtree(copy)
-            return result
+            with fresh_copy(source) as copy:
+                result = runner(copy)
+                live = client.amoro("files", copy)
+                result.output_files = len(live)
+                result.output_bytes = sum(file["bytes"] for file in live)
+                files = {copy / "bucket-0" / Path(file["path"]).name for file in live}
+                if is_first and checksum(files, merge=False) != expected:
+                    raise RuntimeError("WRONG ROWS")
+                return result
 
         return best_of_runs(tool, run)
 

@@ -7,6 +7,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,26 @@ def iceberg_compaction(job: Job) -> Callable[[], object]:
     return lambda: Compaction(catalog, job["table"], config).run()
 
 
+def hudi_rs_rewrite(job: Job) -> Callable[[], object]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from hudi import HudiTable
+
+    def work() -> None:
+        table = HudiTable(job["table"])
+        reader = table.create_file_group_reader_with_options()
+
+        def rewrite(file_slice: Any) -> None:
+            rows = pa.table(reader.read_file_slice(file_slice))
+            path = f"{job['table']}/{file_slice.file_id}.parquet"
+            pq.write_table(rows, path, compression="zstd", compression_level=3)
+
+        with ThreadPoolExecutor(job["threads"]) as pool:
+            list(pool.map(rewrite, table.get_file_slices()))
+
+    return work
+
+
 PEERS = {
     "duckdb": duckdb_copy,
     "duckdb-sort": duckdb_sort,
@@ -83,6 +104,7 @@ PEERS = {
     "pyiceberg": pyiceberg_overwrite,
     "zamboni": zamboni,
     "iceberg-compaction": iceberg_compaction,
+    "hudi-rs": hudi_rs_rewrite,
 }
 
 if __name__ == "__main__":

@@ -12,13 +12,14 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 
-from harness.lake import CATALOG, Lake
+from harness.lake import CATALOG, Lake, duck
 
 PROPERTIES = {
     "write.parquet.compression-codec": "zstd",
     "write.parquet.compression-level": "3",
     "write.target-file-size-bytes": str(128 << 20),
 }
+KEY = ["l_orderkey", "l_linenumber"]
 UPSERTS = 10
 WORDS = """packages requests accounts deposits foxes ideas theodolites beans instructions
 dependencies excuses platelets asymptotes courts dolphins sleep wake are cajole haggle nag use boost
@@ -99,22 +100,28 @@ def lineitem(ids: NDArray[np.int64], seed: int) -> pa.Table:
     )
 
 
+def file_rows(case: Case, file: int) -> pa.Table:
+    first = file * case.rows_per_file
+    table = lineitem(np.arange(first, first + case.rows_per_file), file)
+    if case.partitions > 1:
+        shard = pa.array([file % case.partitions] * len(table), pa.int32())
+        table = table.append_column("l_shard", shard)
+    return table
+
+
+def upserts(rows: int) -> Iterator[tuple[NDArray[np.int64], pa.Table]]:
+    """The ids and rows of each commit. Together they change a tenth of the table."""
+    chosen = np.random.default_rng(1).choice(rows, rows // 10, replace=False)
+    for commit, ids in enumerate(map(np.sort, np.array_split(chosen, UPSERTS))):
+        yield ids, lineitem(ids, rows + commit)
+
+
 def build(lake: Lake, name: str, case: Case, scale: int) -> None:
     """Creates `db.NAME`, with `scale` times the case's files."""
-
-    def rows(file: int) -> pa.Table:
-        first = file * case.rows_per_file
-        table = lineitem(np.arange(first, first + case.rows_per_file), file)
-        if case.partitions > 1:
-            shard = pa.array([file % case.partitions] * len(table), pa.int32())
-            table = table.append_column("l_shard", shard)
-        return table
-
-    key = ["l_orderkey", "l_linenumber"]
-    fields = [field.with_nullable(field.name not in key) for field in rows(0).schema]
+    fields = [field.with_nullable(field.name not in KEY) for field in file_rows(case, 0).schema]
     table = lake.catalog.create_table(f"db.{name}", pa.schema(fields), properties=PROPERTIES)
     with table.update_schema() as schema:
-        schema.set_identifier_fields(*key)
+        schema.set_identifier_fields(*KEY)
     if case.partitions > 1:
         with table.update_spec() as spec:
             spec.add_identity("l_shard")
@@ -125,7 +132,7 @@ def build(lake: Lake, name: str, case: Case, scale: int) -> None:
     def write(file: int) -> str:
         path = folder / f"{file:06}.parquet"
         pq.write_table(
-            rows(file).cast(stored),
+            file_rows(case, file).cast(stored),
             path,
             compression="zstd",
             compression_level=3,
@@ -147,12 +154,15 @@ def lots(count: int, commits: int) -> Iterator[range]:
 
 def upsert(lake: Lake, name: str, rows: int) -> None:
     """Of the engines here only amoro writes equality deletes; the others read them."""
-    chosen = np.random.default_rng(1).choice(rows, rows // 10, replace=False)
     path = lake.folder / "upsert.parquet"
-    for commit, ids in enumerate(np.array_split(chosen, UPSERTS)):
-        pq.write_table(lineitem(np.sort(ids), rows + commit), path)
+    for _, changed in upserts(rows):
+        pq.write_table(changed, path)
         lake.amoro("write", f"{CATALOG}.db.{name}", path, "--upsert")
     path.unlink()
+
+
+def checksum(rows: str) -> object:
+    return duck().execute(f"SELECT count(*), sum(hash(t)) FROM {rows} t").fetchone()
 
 
 def live_rows(folder: Path, case: Case) -> str:
