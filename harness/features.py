@@ -15,6 +15,7 @@ GROUPS = {"default", "catalogs", "stores"}
 FORMATS = {
     "iceberg": {"amoro-iceberg-integration", "iceberg"},
     "paimon": {"amoro-paimon-integration"},
+    "hudi": {"amoro-hudi-integration"},
 }
 
 

@@ -36,5 +36,7 @@ pub fn builtin_formats() -> Registry {
     registry.register(std::sync::Arc::new(amoro_iceberg_integration::Iceberg::default()));
     #[cfg(feature = "paimon")]
     registry.register(std::sync::Arc::new(amoro_paimon_integration::Paimon::default()));
+    #[cfg(feature = "hudi")]
+    registry.register(std::sync::Arc::new(amoro_hudi_integration::Hudi::default()));
     registry
 }

@@ -196,7 +196,8 @@ static inline void amoro_message_release(AmoroMessage *message) {
 
 /* TableInfo      {"format": "x", "location": "/t", "format_version": "1", "current_snapshot": "7",
  *                 "key": ["id"], "partitioning": [], "sort_order": [], "properties": {},
- *                 "settings": [Setting], "health": Health}; only the first two are required
+ *                 "settings": [Setting], "health": Health, "profile": Profile}; only the first two
+ *                 are required
  * NewTable       {"format": "x", "key": [], "partitioning": [], "sort_order": [], "properties": {},
  *                 "dry_run": false}
  * CatalogConfig  {"name": "prod", "format": "x", "kind": "rest", "options": {}, "table_defaults": {}}

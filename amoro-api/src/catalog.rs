@@ -42,6 +42,14 @@ impl TableName {
         &self.namespace
     }
 
+    /// The one level of its namespace, for a catalog that has no deeper ones.
+    pub fn database(&self) -> Result<&str> {
+        match self.namespace() {
+            [database] => Ok(database),
+            _ => Err(Error::invalid(format!("`{self}` is not a name like database.table"))),
+        }
+    }
+
     /// The last part.
     pub fn name(&self) -> &str {
         &self.name

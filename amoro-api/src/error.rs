@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Storage,
     /// Storage or a catalog refused the credentials, or there are none.
     Denied,
+    /// Another writer's work rules this out for now.
+    Conflict,
     /// The work cannot fit the memory budget.
     OutOfBudget,
     /// The caller cancelled the work.
@@ -64,6 +66,11 @@ impl Error {
     /// An error of kind [`ErrorKind::Corrupt`].
     pub fn corrupt(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Corrupt, message)
+    }
+
+    /// An error of kind [`ErrorKind::Conflict`].
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
     }
 
     /// An error of kind [`ErrorKind::Internal`].

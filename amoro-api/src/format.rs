@@ -60,6 +60,8 @@ pub struct Capabilities {
     pub scan: bool,
     /// It reads older snapshots.
     pub time_travel: bool,
+    /// It reads every [`View`](crate::View).
+    pub views: bool,
     /// It creates tables.
     pub create: bool,
     /// It has branches and tags.

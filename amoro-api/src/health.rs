@@ -31,6 +31,8 @@ pub struct Health {
     pub file_sizes: Vec<SizeClass>,
     /// Up to ten partitions with work to do, worst first.
     pub worst_partitions: Vec<PartitionHealth>,
+    /// Up to ten partitions with the most rows, largest first.
+    pub largest_partitions: Vec<PartitionHealth>,
 }
 
 /// One bar of the histogram of file sizes.
@@ -59,6 +61,8 @@ pub struct PartitionHealth {
     pub data_files: u64,
     /// Their total size.
     pub data_bytes: u64,
+    /// Their rows, before deletes.
+    pub data_records: u64,
     /// Files of deletes.
     pub delete_files: u64,
 }

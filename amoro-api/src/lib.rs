@@ -39,12 +39,12 @@ pub use error::{Error, ErrorKind, Result, did_you_mean, unless_missing};
 pub use format::{Capabilities, Format, NewTable, OpenOptions};
 pub use health::{Health, PartitionHealth, SizeClass};
 pub use maintain::{Maintenance, Schedule, maintain};
-pub use model::{Event, EventKind, FileInfo, FileKind, Snapshot, TableInfo};
+pub use model::{Event, EventKind, FileInfo, FileKind, Profile, Snapshot, TableInfo, Totals};
 pub use moment::Moment;
-pub use plan::{Change, Cleanup, Commit, Plan, Task, TaskOutput, TaskSummary, Work};
+pub use plan::{Change, Cleanup, Commit, Plan, Sequel, Task, TaskOutput, TaskSummary, Work};
 pub use registry::Registry;
 pub use report::{Failure, Outcome, Report};
-pub use rows::{Rows, ScanOptions, WriteMode, WriteOptions};
+pub use rows::{Rows, ScanOptions, View, WriteMode, WriteOptions};
 pub use run::{RunOptions, run};
 pub use settings::{
     Origin, Properties, Property, PropertyKind, Setting, Settings, without_secrets,

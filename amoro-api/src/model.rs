@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -32,6 +33,42 @@ pub struct TableInfo {
     pub current_snapshot: Option<String>,
     /// File counts and sizes, and whether the table needs care.
     pub health: Health,
+    /// How its rows are stored, and what was done to them.
+    pub profile: Profile,
+}
+
+/// How a table stores its rows. What a format does not record is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The format's word for the kind of table, such as `merge-on-read`.
+    pub table_type: Option<String>,
+    /// The columns that decide between two rows of one key.
+    pub ordering: Vec<String>,
+    /// The [views](crate::View) that differ for this table: `snapshot`, `read-optimized` and
+    /// `incremental`.
+    pub views: Vec<String>,
+    /// Of its data files, such as `parquet`.
+    pub file_format: Option<String>,
+    /// The codec of new data files.
+    pub compression: Option<String>,
+    /// The engine or tool that last wrote rows.
+    pub source: Option<String>,
+    /// Since the table's start, if it still has a record of all that time.
+    pub totals: Option<Totals>,
+}
+
+/// What was done to a table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Totals {
+    pub compactions: u64,
+    pub records_inserted: u64,
+    pub records_updated: u64,
+    pub records_deleted: u64,
 }
 
 impl TableInfo {
@@ -53,6 +90,7 @@ impl TableInfo {
             settings: Vec::new(),
             current_snapshot: None,
             health: Health::default(),
+            profile: Profile::default(),
         }
     }
 }
@@ -91,12 +129,14 @@ pub enum EventKind {
     Definition,
     /// Its files, but not its rows.
     Maintenance,
+    /// Its rows.
+    Write,
     /// Something that only a later release knows.
     #[serde(other)]
     Other,
 }
 
-/// A change to a table's definition, or a compaction.
+/// Something that was done to a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
@@ -108,17 +148,30 @@ pub struct Event {
     pub timestamp_ms: Option<i64>,
     /// What happened, for people.
     pub changes: Vec<String>,
+    /// It is planned or under way.
+    #[serde(default)]
+    pub is_pending: bool,
+    /// Counts of files, bytes and records, under the format's own names.
+    #[serde(default)]
+    pub metrics: BTreeMap<String, u64>,
 }
 
 impl Event {
-    /// From all of its fields.
+    /// One that has ended, with no metrics.
     pub fn new(
         kind: EventKind,
         id: impl ToString,
         timestamp_ms: Option<i64>,
         changes: Vec<String>,
     ) -> Self {
-        Self { kind, id: id.to_string(), timestamp_ms, changes }
+        Self {
+            kind,
+            id: id.to_string(),
+            timestamp_ms,
+            changes,
+            is_pending: false,
+            metrics: BTreeMap::new(),
+        }
     }
 }
 

@@ -53,6 +53,12 @@ pub struct Plan {
     pub mode: Option<OptimizeMode>,
     /// Whether finished tasks are committed when others fail or the run is cancelled.
     pub allow_partial_commit: bool,
+    /// The format commits all tasks at once or none, whatever the caller asks for.
+    #[serde(default)]
+    pub is_indivisible: bool,
+    /// Whether another plan follows this one's commit.
+    #[serde(default)]
+    pub sequel: Sequel,
     /// How often a task is tried again after an error that may pass.
     pub task_retries: u32,
     /// Independent of each other; empty when there is nothing to do.
@@ -63,6 +69,20 @@ pub struct Plan {
     /// What the plan leaves alone although it was asked for, and why.
     #[serde(default)]
     pub notes: Vec<String>,
+}
+
+/// Whether a compaction is planned again once it is committed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Sequel {
+    /// Its output may be worth one more pass.
+    #[default]
+    Possible,
+    /// It is only the first stage of the work.
+    Needed,
+    /// It has used up what one run may do.
+    Barred,
 }
 
 impl Plan {
@@ -76,6 +96,8 @@ impl Plan {
             action,
             mode: None,
             allow_partial_commit: false,
+            is_indivisible: false,
+            sequel: Sequel::default(),
             task_retries: 0,
             tasks: Vec::new(),
             expected: Change::default(),
@@ -92,10 +114,8 @@ impl Plan {
 
     /// The task that made `output`, or an error if it is of another plan.
     pub fn task_of(&self, output: &TaskOutput) -> Result<&Task> {
-        let task = self
-            .tasks
-            .get(output.task)
-            .filter(|task| task.id == output.task && output.plan == self.id);
+        let at = self.tasks.binary_search_by_key(&output.task, |task| task.id).ok();
+        let task = at.filter(|_| output.plan == self.id).map(|at| &self.tasks[at]);
         task.ok_or_else(|| {
             Error::invalid(format!("the output of task {} is not of this plan", output.task))
         })
@@ -108,7 +128,7 @@ impl Plan {
 pub struct Task {
     /// The [`Plan::id`].
     pub plan: String,
-    /// Its index in the plan.
+    /// Its index in the plan as that was made.
     pub id: usize,
     /// What it will do.
     pub summary: TaskSummary,

@@ -126,8 +126,9 @@ impl Report {
 
     /// Counts an error and updates the outcome.
     pub fn record_error(&mut self, error: &Error) {
+        let is_conflict = error.kind() == ErrorKind::Conflict;
         let failure = Failure {
-            outcome: Outcome::Failed,
+            outcome: if is_conflict { Outcome::Conflict } else { Outcome::Failed },
             kind: Some(error.kind()),
             message: error.to_string(),
         };
@@ -155,7 +156,14 @@ impl Report {
         let messages: Vec<_> =
             self.failures.iter().map(|failure| failure.message.as_str()).collect();
         let message = format!("{}: {}", self.outcome, messages.join("; "));
-        let error = Error::new(first.kind.unwrap_or(ErrorKind::Storage), message);
+        let error = Error::new(
+            first.kind.unwrap_or(if first.outcome == Outcome::Conflict {
+                ErrorKind::Conflict
+            } else {
+                ErrorKind::Storage
+            }),
+            message,
+        );
         Err(error.with_retryable(self.outcome == Outcome::Conflict))
     }
 }

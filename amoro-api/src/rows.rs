@@ -67,6 +67,37 @@ pub struct ScanOptions {
     pub columns: Option<Vec<String>>,
     /// A SQL condition that rows must meet.
     pub filter: Option<String>,
+    /// Which of the snapshot's rows.
+    #[serde(skip_serializing_if = "View::is_snapshot")]
+    pub view: View,
+}
+
+/// A way to read a snapshot. All but the first need [`Capabilities::views`](crate::Capabilities::views).
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum View {
+    /// The fully merged rows.
+    #[default]
+    Snapshot,
+    /// The rows as of the last compaction, without the changes that wait for the next.
+    ReadOptimized,
+    /// The rows that were written after the snapshot with this id, and are still there.
+    Since(String),
+}
+
+impl View {
+    fn is_snapshot(&self) -> bool {
+        *self == Self::Snapshot
+    }
+
+    /// For a format that has no other view: fails unless this is [`View::Snapshot`].
+    pub fn check_is_snapshot(&self) -> Result<()> {
+        match self {
+            Self::Snapshot => Ok(()),
+            _ => Err(crate::table::unsupported("read-optimized or incremental scans")),
+        }
+    }
 }
 
 impl ScanOptions {
@@ -84,6 +115,12 @@ impl ScanOptions {
     /// Sets [`columns`](Self::columns).
     pub fn with_columns<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Sets [`view`](Self::view).
+    pub fn with_view(mut self, view: View) -> Self {
+        self.view = view;
         self
     }
 

@@ -5,8 +5,8 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use crate::{
-    Action, Commit, Context, Error, ErrorKind, Outcome, Plan, Progress, Report, Result, Table,
-    Task, TaskOutput, Work,
+    Action, Commit, Context, Error, ErrorKind, Outcome, Plan, Progress, Report, Result, Sequel,
+    Table, Task, TaskOutput, Work,
 };
 
 /// Sizes are known only after a rewrite, so its output may be worth one more, cheap, pass.
@@ -22,7 +22,7 @@ pub struct RunOptions {
     pub dry_run: bool,
     /// Commits whenever finished tasks have read this many bytes of data files, and goes on when
     /// one fails. With `None`, a plan is committed whole or not at all, unless the table allows
-    /// partial commits.
+    /// partial commits. An [indivisible](Plan::is_indivisible) plan is always committed whole.
     pub commit_every: Option<u64>,
     /// Leaves the tasks that would read more than this many bytes of data files for a later run.
     pub max_bytes: Option<u64>,
@@ -70,12 +70,11 @@ pub async fn run(
     let mut bytes_left = options.max_bytes.unwrap_or(u64::MAX);
     report.notes.clone_from(&plan.notes);
     for pass in 1..=MAX_PASSES {
-        let tasks = affordable(&plan, &mut bytes_left);
-        let deferred = plan.tasks.len() - tasks.len();
+        let (planned, tasks) = (plan.tasks.len(), affordable(&plan, &mut bytes_left));
+        let deferred = planned - tasks.len();
         if deferred > 0 {
             report.notes.push(format!(
-                "{deferred} of {} tasks do not fit the limit on bytes, and wait for another run",
-                plan.tasks.len()
+                "{deferred} of {planned} tasks do not fit the limit on bytes, and wait for another run"
             ));
         }
         if tasks.is_empty() {
@@ -88,33 +87,46 @@ pub async fn run(
             break;
         }
         tracing::debug!(pass, tasks = plan.tasks.len(), "running a plan");
+        if plan.is_indivisible {
+            // The format reserves and commits what the plan holds.
+            plan.tasks.clone_from(&tasks);
+        }
         let head = plan.base_snapshot.clone();
         let mut running = Pass { table, plan: &plan, options, context, report: &mut report, head };
         running.run(&tasks).await;
         let head = running.head;
-        let may_repeat =
-            matches!(action, Action::Optimize(_)) && deferred == 0 && pass < MAX_PASSES;
+        let may_repeat = matches!(action, Action::Optimize(_))
+            && plan.sequel != Sequel::Barred
+            && deferred == 0
+            && pass < MAX_PASSES;
         if !may_repeat || report.outcome != Outcome::Committed {
             break;
         }
         // With a live writer there is always more to do; its files are the next run's work.
         match table.plan(action, context).await {
-            Ok(next) if next.base_snapshot == head => plan = next,
+            Ok(next) if next.base_snapshot == head || plan.sequel == Sequel::Needed => plan = next,
             Ok(_) => break,
+            Err(error) if plan.sequel == Sequel::Needed => {
+                report.record_error(&error);
+                break;
+            }
             Err(error) => {
                 tracing::warn!("committed, but could not look for more work: {error}");
                 break;
             }
         }
+        let fresh: Vec<_> =
+            plan.notes.iter().filter(|note| !report.notes.contains(note)).cloned().collect();
+        report.notes.extend(fresh);
     }
     Ok(report)
 }
 
-fn affordable<'a>(plan: &'a Plan, bytes_left: &mut u64) -> Vec<&'a Task> {
+fn affordable(plan: &Plan, bytes_left: &mut u64) -> Vec<Task> {
     let fits = |task: &&Task| {
         bytes_left.checked_sub(task.summary.data_bytes).map(|rest| *bytes_left = rest).is_some()
     };
-    plan.tasks.iter().filter(fits).collect()
+    plan.tasks.iter().filter(fits).cloned().collect()
 }
 
 struct Pass<'a> {
@@ -128,16 +140,17 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn run(&mut self, tasks: &[&Task]) {
+    async fn run(&mut self, tasks: &[Task]) {
         if let Err(error) = self.table.reserve(self.plan, self.context).await {
             return self.report.record_error(&error);
         }
         let bytes_of = |task: &Task| task.summary.data_bytes;
-        self.context.report(Progress::Planned(tasks.iter().map(|task| bytes_of(task)).sum()));
+        self.context.report(Progress::Planned(tasks.iter().map(bytes_of).sum()));
 
-        let partial = self.plan.allow_partial_commit || self.options.commit_every.is_some();
+        let commit_every = self.options.commit_every.filter(|_| !self.plan.is_indivisible);
+        let partial = self.plan.allow_partial_commit || commit_every.is_some();
         let workers = self.context.child();
-        let mut waiting = tasks.iter().copied();
+        let mut waiting = tasks.iter();
         let mut running = JoinSet::new();
         let (mut finished, mut finished_bytes, mut unused) = (Vec::new(), 0, Vec::new());
         let mut renewal =
@@ -183,9 +196,7 @@ impl Pass<'_> {
                     }
                 }
             }
-            if !finished.is_empty()
-                && self.options.commit_every.is_some_and(|bytes| finished_bytes >= bytes)
-            {
+            if !finished.is_empty() && commit_every.is_some_and(|bytes| finished_bytes >= bytes) {
                 finished_bytes = 0;
                 unused.extend(self.commit(std::mem::take(&mut finished)).await);
             }
@@ -198,7 +209,10 @@ impl Pass<'_> {
             finished = self.commit(finished).await;
         }
         unused.extend(finished);
+        // The reservation of a commit that may yet land must stay.
+        let may_land = self.report.outcome == Outcome::Unknown && unused.is_empty();
         if !self.report.failures.is_empty()
+            && !may_land
             && let Err(error) =
                 self.table.abort(self.plan, &unused, &self.context.uncancellable()).await
         {

@@ -29,7 +29,8 @@ pub trait Table: Debug + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The changes to the table's definition, and the compactions among its snapshots, oldest first.
+    /// The changes to the table's definition and its maintenance, oldest first. A format that keeps
+    /// a record of all writes adds those.
     async fn history(&self, context: &Context) -> Result<Vec<Event>> {
         Err(unsupported("listing a table's history"))
     }
@@ -71,7 +72,7 @@ pub trait Table: Debug + Send + Sync {
     }
 
     /// Tells other writers about a plan, in formats that have a way to. It is called before the
-    /// first task and again every half minute while tasks run.
+    /// first task and again every half minute while tasks run. If it fails, nothing stays reserved.
     async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
         Ok(())
     }
@@ -94,7 +95,8 @@ pub trait Table: Debug + Send + Sync {
     }
 
     /// Ends a plan that was not wholly committed: releases its reservation and removes `outputs`.
-    /// Never pass outputs whose commit ended as [`Commit::Unknown`].
+    /// Never pass outputs whose commit ended as [`Commit::Unknown`], nor abort an
+    /// [indivisible](Plan::is_indivisible) plan after that.
     async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
         Ok(())
     }

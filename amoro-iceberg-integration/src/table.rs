@@ -222,6 +222,7 @@ impl Table for IcebergTable {
     }
 
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        options.view.check_is_snapshot()?;
         let context = &self.within(context);
         crate::scan::scan(self.load(context).await?, options, context).await
     }

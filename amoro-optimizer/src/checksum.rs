@@ -24,7 +24,13 @@ pub(crate) async fn checksum(
     deletes: Arc<Deletes>,
 ) -> Result<(u64, u64)> {
     let total = Arc::new(Mutex::new((0, 0u64)));
-    let shared = total.clone();
+    let (shared, source, schema) =
+        (total.clone(), deletes.clone(), inputs.projection.schema.clone());
+    let added = move || {
+        source.added.iter().try_fold((0, 0), |sum, added| add_batch(sum, &added.rows(&schema)?))
+    };
+    let added = job.context.compute(added).await?;
+    *lock(&total) = added;
     let add = move |group: &RowGroup| {
         for batch in group.batches(group.projection(), &deletes.live_rows(group)?)? {
             let (rows, sum) = add_batch((0, 0), &batch?)?;

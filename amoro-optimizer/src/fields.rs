@@ -12,6 +12,7 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
 const INT96: &str = "amoro:int96";
+const DECIMAL_BYTES: &str = "amoro:decimal-bytes";
 const MAX_DEPTH: usize = 32;
 
 /// The field's id, if it has one.
@@ -219,4 +220,17 @@ pub fn as_int96(mut field: Field) -> Field {
 
 pub(crate) fn is_int96(field: &Field) -> bool {
     field.metadata().contains_key(INT96)
+}
+
+/// Marks a field of decimals to be written as this many bytes, or as bytes of no fixed length,
+/// even where an integer would hold it.
+pub fn as_decimal_bytes(mut field: Field, width: Option<usize>) -> Field {
+    field
+        .metadata_mut()
+        .insert(DECIMAL_BYTES.into(), width.map_or(String::new(), |width| width.to_string()));
+    field
+}
+
+pub(crate) fn decimal_bytes(field: &Field) -> Option<Option<usize>> {
+    field.metadata().get(DECIMAL_BYTES).map(|width| width.parse().ok())
 }

@@ -4,7 +4,7 @@ use amoro_api::{Health, OptimizeMode, PartitionHealth, SizeClass};
 
 use crate::{PartitionFiles, Policy};
 
-const WORST_PARTITIONS: usize = 10;
+const LISTED_PARTITIONS: usize = 10;
 
 impl Policy {
     /// The health of partitions, each given with its name and its number of delete files.
@@ -40,7 +40,7 @@ impl Policy {
             for file in &partition.files {
                 summary.data_files += 1;
                 summary.data_bytes += file.bytes;
-                health.data_records += file.records;
+                summary.data_records += file.records;
                 let fits = |class: &&mut SizeClass| {
                     class.up_to_bytes.is_none_or(|limit| file.bytes <= limit)
                 };
@@ -52,7 +52,9 @@ impl Policy {
             health.partitions += 1;
             health.data_files += summary.data_files;
             health.data_bytes += summary.data_bytes;
+            health.data_records += summary.data_records;
             scores += u64::from(summary.score);
+            health.largest_partitions.push(summary.clone());
             let advice =
                 self.select(partition, OptimizeMode::Major).iter().map(|group| group.mode).max();
             health.advice = health.advice.max(advice);
@@ -62,7 +64,9 @@ impl Policy {
         health.worst_partitions.sort_by_key(|worst| {
             (worst.score, std::cmp::Reverse(worst.data_files + worst.delete_files))
         });
-        health.worst_partitions.truncate(WORST_PARTITIONS);
+        health.worst_partitions.truncate(LISTED_PARTITIONS);
+        health.largest_partitions.sort_by_key(|large| std::cmp::Reverse(large.data_records));
+        health.largest_partitions.truncate(LISTED_PARTITIONS);
         health
     }
 

@@ -13,7 +13,7 @@ use parquet::schema::types::{
 use serde::{Deserialize, Serialize};
 
 use crate::encode::fixed_width_decimal;
-use crate::fields::{field_id, is_int96, is_uuid};
+use crate::fields::{decimal_bytes, field_id, is_int96, is_uuid};
 use crate::page::decode::can_decode;
 use crate::read::RowGroup;
 use crate::{Codec, Scalar};
@@ -41,6 +41,8 @@ pub struct ParquetOptions {
     pub copy_from_bytes: Option<u64>,
     /// Keeps all rows in their order, even where that leaves a small row group before a copied one.
     pub keep_order: bool,
+    /// Whether footers record field ids. They would mislead in a format that goes by names.
+    pub field_ids: bool,
 }
 
 impl Default for ParquetOptions {
@@ -55,6 +57,7 @@ impl Default for ParquetOptions {
             bloom_filters: BTreeMap::new(),
             copy_from_bytes: Some(8 << 20),
             keep_order: false,
+            field_ids: true,
         }
     }
 }
@@ -138,6 +141,15 @@ impl Layout {
         &self.parquet
     }
 
+    /// The schema as a footer records it.
+    pub fn recorded(&self) -> Result<SchemaDescPtr> {
+        if self.options.field_ids {
+            return Ok(self.parquet.clone());
+        }
+        let root = without_ids(self.parquet.root_schema()).map_err(unwritable)?;
+        Ok(Arc::new(SchemaDescriptor::new(root)))
+    }
+
     pub fn leaves(&self) -> &[Leaf] {
         &self.leaves
     }
@@ -197,6 +209,30 @@ fn repetition(node: &Type) -> Option<Repetition> {
 pub(crate) fn id_of(node: &Type) -> Option<i32> {
     let info = node.get_basic_info();
     info.has_id().then(|| info.id())
+}
+
+fn without_ids(node: &Type) -> parquet::errors::Result<Arc<Type>> {
+    let (info, repeats) = (node.get_basic_info(), repetition(node));
+    let logical = info.logical_type_ref().cloned();
+    let bare = match node {
+        Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {
+            Type::primitive_type_builder(info.name(), *physical_type)
+                .with_repetition(info.repetition())
+                .with_logical_type(logical)
+                .with_length(*type_length)
+                .with_precision(*precision)
+                .with_scale(*scale)
+                .build()
+        }
+        Type::GroupType { fields, .. } => {
+            let fields = fields.iter().map(|field| without_ids(field)).collect::<Result<_, _>>()?;
+            let group = Type::group_type_builder(info.name())
+                .with_logical_type(logical)
+                .with_fields(fields);
+            repeats.into_iter().fold(group, |group, repeats| group.with_repetition(repeats)).build()
+        }
+    };
+    bare.map(Arc::new)
 }
 
 fn leaf_count(node: &Type) -> usize {
@@ -340,10 +376,15 @@ fn parquet_type(field: &Field, name: &str) -> Result<Arc<Type>> {
             let (width, precision, scale) =
                 (fixed_width_decimal(*precision), i32::from(*precision), i32::from(*scale));
             let logical = Some(LogicalType::Decimal { scale, precision });
-            let builder = match width {
-                4 => primitive(Physical::INT32, logical),
-                8 => primitive(Physical::INT64, logical),
-                _ => primitive(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(width as i32),
+            let fixed = |width: usize, logical| {
+                primitive(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(width as i32)
+            };
+            let builder = match (decimal_bytes(field), width) {
+                (Some(None), _) => primitive(Physical::BYTE_ARRAY, logical),
+                (Some(Some(width)), _) => fixed(width, logical),
+                (None, 4) => primitive(Physical::INT32, logical),
+                (None, 8) => primitive(Physical::INT64, logical),
+                (None, _) => fixed(width, logical),
             };
             builder.with_precision(precision).with_scale(scale).build()
         }

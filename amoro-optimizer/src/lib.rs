@@ -2,12 +2,13 @@
 //! on all cores within a memory budget.
 //!
 //! A format describes its files as [`Inputs`] and an [`Output`], and calls [`rewrite`],
-//! [`fold_deletes`], [`scan`] or [`ingest`]. A [`Policy`] says which files are worth the work, and
-//! [`sweep`] which may be deleted. A format that only lists its files gets all of that from
-//! [`versioned`].
+//! [`fold_deletes`], [`scan`] or [`ingest`]. Keyed changes go through [`Merge`] if they are sorted,
+//! and else through [`overlay`]. A [`Policy`] says which files are worth the work, and [`sweep`]
+//! which may be deleted. A format that only lists its files gets all of that from [`versioned`].
 
 pub mod avro;
 mod checksum;
+mod conflicts;
 mod conform;
 mod deletes;
 mod encode;
@@ -20,7 +21,9 @@ mod intake;
 mod job;
 mod layout;
 mod merge;
+pub mod overlay;
 mod page;
+mod paths;
 mod pattern;
 mod policy;
 mod read;
@@ -34,6 +37,7 @@ pub mod sweep;
 pub mod versioned;
 mod write;
 
+pub use conflicts::{CONFLICT_SCOPE, ConflictScope, Places};
 pub use conform::conform_by_name;
 pub use deletes::DeletionVector;
 pub use filter::{ColumnRange, Filter};
@@ -43,20 +47,21 @@ pub use intake::{fit_keys, fit_rows, rehearse};
 pub use layout::{BloomFilter, ParquetOptions};
 pub use merge::{Combine, KeyGroups, Merge};
 pub use page::codec::Codec;
+pub use paths::escape_path;
 pub use pattern::TimePattern;
 pub use policy::{
     OPTIMIZING_ENABLED, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE, TO_PARQUET,
 };
 pub use read::{
-    Cast, DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
-    StoredSchema, is_written_as,
+    Cast, DataFile, DeleteFile, DeleteKind, FileFormat, Footer, Inherited, Inputs, MappedName,
+    Projection, StoredSchema, is_written_as,
 };
 pub use rewrite::{Written, rewrite};
 pub use scalar::{Float, Scalar};
 pub use scan::{first_and_last, scan};
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
 pub use sort::{ColumnOrder, RowOrder, SortTerms, split_sort_term};
-pub use write::{ColumnMetrics, Output, Placement, WrittenFile};
+pub use write::{ColumnMetrics, Digest, Output, Placement, WrittenFile};
 
 /// A panic under a lock ends its whole job, so the state that it leaves is never used.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -12,6 +12,7 @@ use crate::deletes::Deletes;
 use crate::encode::Piece;
 use crate::job::{Budget, Job};
 use crate::layout::Layout;
+use crate::overlay::Added;
 use crate::read::{RowGroup, Waves};
 use crate::scan::LiveRows;
 use crate::sort::SortedRows;
@@ -42,56 +43,86 @@ pub async fn rewrite(
     context: &Context,
 ) -> Result<Written> {
     inputs.projection.strict = true;
-    let layout = Layout::new(output.schema.clone(), output.options.clone())?;
-    let bytes = inputs.files.iter().map(|file| file.bytes).fold(0u64, u64::saturating_add);
-    let splits = !output
-        .placement
-        .partition_values(&RecordBatch::new_empty(output.schema.clone()))?
-        .is_empty();
-    let mut budget =
-        Budget::for_reading(&inputs).and_writing(bytes, layout.leaves().len(), &output.options);
-    if splits {
-        budget.fan_out = bytes.saturating_mul(16).clamp(8 << 20, 256 << 20);
+    let size = (inputs.bytes(), inputs.records());
+    let job =
+        Job::reserve(budget(Budget::for_reading(&inputs), size, output, order)?, context).await?;
+    let run = async {
+        let deletes = Deletes::load(&job, &inputs).await?;
+        write_live(&job, &inputs, deletes, output, order, verify).await
+    };
+    job.settle(run.await).await
+}
+
+fn splits(output: &Output) -> Result<bool> {
+    let no_rows = RecordBatch::new_empty(output.schema.clone());
+    Ok(!output.placement.partition_values(&no_rows)?.is_empty())
+}
+
+/// Adds what it takes to write this many bytes and records.
+pub(crate) fn budget(
+    reading: Budget,
+    (bytes, records): (u64, u64),
+    output: &Output,
+    order: Option<&RowOrder>,
+) -> Result<Budget> {
+    let leaves = Layout::new(output.schema.clone(), output.options.clone())?.leaves().len();
+    let mut budget = reading.and_writing(bytes, leaves, &output.options);
+    if splits(output)? {
+        budget.fan_out += bytes.saturating_mul(16).clamp(8 << 20, 256 << 20);
     }
     if order.is_some() {
         // A guess at the decoded size. What exceeds it spills.
-        let values = inputs.records().saturating_mul(layout.leaves().len() as u64);
+        let values = records.saturating_mul(leaves as u64);
         budget.sort =
             bytes.saturating_mul(4).saturating_add(values.saturating_mul(24)).max(16 << 20);
     }
-    let job = Job::reserve(budget, context).await?;
-    let run = async {
-        let deletes = Deletes::load(&job, &inputs).await?;
-        let files = match order {
-            Some(order) => {
-                let rows = SortedRows::new(&job, &inputs, &deletes, order).await?;
-                if splits {
-                    split_sorted(&job, &inputs, rows, output).await?
-                } else {
-                    write_sorted(&job, &inputs, rows, &layout, output).await?
-                }
+    Ok(budget)
+}
+
+pub(crate) async fn write_live(
+    job: &Arc<Job>,
+    inputs: &Inputs,
+    deletes: Arc<Deletes>,
+    output: &Output,
+    order: Option<&RowOrder>,
+    verify: bool,
+) -> Result<Written> {
+    let (layout, splits) =
+        (Layout::new(output.schema.clone(), output.options.clone())?, splits(output)?);
+    let files = match order {
+        Some(order) => {
+            let rows = SortedRows::new(job, inputs, &deletes, order).await?;
+            if splits {
+                split_sorted(job, inputs, rows, output).await?
+            } else {
+                write_sorted(job, inputs, rows, &layout, output).await?
             }
-            None if splits => split(&job, &inputs, &deletes, output).await?,
-            None => merge(&job, &inputs, &deletes, &layout, output).await?,
-        };
-        let rows_read = inputs.records();
-        let rows_written = files.iter().map(|file| file.records).sum();
-        let mut work = job.work();
-        (work.rows_read, work.rows_written) = (rows_read, rows_written);
-        if rows_read != rows_written + work.rows_deleted {
-            let deleted = work.rows_deleted;
-            return Err(Error::internal(format!(
-                "{rows_read} rows went in, but {rows_written} came out and {deleted} were deleted"
-            )));
         }
-        if verify {
-            context.report(Progress::Verifying);
-            let expected = checksum(&job, &inputs, deletes).await?;
-            crate::checksum::verify(&job, expected, &files, inputs.projection.clone()).await?;
-        }
-        Ok(Written { files, work })
+        None if splits => split(job, inputs, &deletes, output).await?,
+        None => merge(job, inputs, &deletes, &layout, output).await?,
     };
-    job.settle(run.await).await
+    let rows_read = inputs.records() + deletes.added.iter().map(Added::len).sum::<u64>();
+    let rows_written = files.iter().map(|file| file.records).sum();
+    let mut work = job.work();
+    (work.rows_read, work.rows_written) = (rows_read, rows_written);
+    if rows_read != rows_written + work.rows_deleted {
+        let deleted = work.rows_deleted;
+        return Err(Error::internal(format!(
+            "{rows_read} rows went in, but {rows_written} came out and {deleted} were deleted"
+        )));
+    }
+    if verify {
+        job.context.report(Progress::Verifying);
+        let mut compared = inputs.clone();
+        if let Some(named) = output.placement.name_column() {
+            let others =
+                Vec::from_iter((0..output.schema.fields().len()).filter(|at| *at != named));
+            compared.projection.schema = Arc::new(output.schema.project(&others)?);
+        }
+        let expected = checksum(job, &compared, deletes).await?;
+        crate::checksum::verify(job, expected, &files, compared.projection).await?;
+    }
+    Ok(Written { files, work })
 }
 
 async fn merge(
@@ -101,7 +132,9 @@ async fn merge(
     layout: &Arc<Layout>,
     output: &Output,
 ) -> Result<Vec<WrittenFile>> {
-    let bytes = inputs.files.iter().map(|file| file.bytes).fold(0u64, u64::saturating_add);
+    let bytes = inputs.bytes()
+        + deletes.added.iter().map(|added| inputs.bytes_of(added.len() as usize)).sum::<u64>();
+    let spares_all = deletes.spares_all();
     let pages = Spill::new(job, job.budget.row_group);
     let mut writer =
         RollingWriter::new(job, layout, &output.placement, Vec::new(), Some(bytes), &pages);
@@ -116,7 +149,7 @@ async fn merge(
             let select = |group: RowGroup, deletes: &Deletes| {
                 deletes.live_rows(&group).map(|live| Piece::Stored(group, live))
             };
-            let pieces: Vec<Piece> = if inputs.deletes.is_empty() {
+            let pieces: Vec<Piece> = if spares_all {
                 wave.into_iter().map(|group| select(group, &deletes)).collect::<Result<_>>()?
             } else {
                 job.context
@@ -128,6 +161,11 @@ async fn merge(
             writer.consumed(overhead);
             writer.write(pieces).await?;
             job.context.report(Progress::Advanced(progress));
+        }
+        for at in 0..deletes.added.len() {
+            let (deletes, schema) = (deletes.clone(), layout.schema().clone());
+            let batch = job.context.compute(move || deletes.added[at].rows(&schema)).await?;
+            writer.write(vec![Piece::Batch(batch)]).await?;
         }
         Ok(())
     };
@@ -150,7 +188,7 @@ async fn split(
         Ok(())
     };
     let pushed = pushed.await;
-    job.context.report(Progress::Advanced(inputs.files.iter().map(|file| file.bytes).sum()));
+    job.context.report(Progress::Advanced(inputs.bytes()));
     fan_out.finish(pushed).await
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use amoro_api::{Context, Result, Rows};
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{Fields, Schema, SchemaRef};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
 use crate::deletes::Deletes;
@@ -29,9 +29,7 @@ pub fn scan(
             (Job::unreserved(Budget::for_reading(&inputs), &context), filter.clone());
         async move {
             let reader = LiveRows::new(&job, &inputs, &Deletes::load(&job, &inputs).await?, filter);
-            let step =
-                async |mut reader: LiveRows| Ok(reader.next().await?.map(|batch| (batch, reader)));
-            Ok::<_, amoro_api::Error>(stream::try_unfold(reader, step))
+            Ok::<_, amoro_api::Error>(reader.into_stream())
         }
     });
     Rows::new(schema, batches.try_flatten())
@@ -71,6 +69,8 @@ pub(crate) struct LiveRows {
     waves: Waves,
     cursors: VecDeque<Cursor>,
     ready: VecDeque<RecordBatch>,
+    /// The added rows that are yet to come.
+    added: std::ops::Range<usize>,
 }
 
 struct Decoder {
@@ -113,7 +113,27 @@ impl LiveRows {
             decoder: Arc::new(Decoder { deletes: deletes.clone(), schema, projection, filter }),
             cursors: VecDeque::new(),
             ready: VecDeque::new(),
+            added: 0..deletes.added.len(),
         }
+    }
+
+    async fn next_added(&mut self) -> Result<Option<RecordBatch>> {
+        for at in self.added.by_ref() {
+            let decoder = self.decoder.clone();
+            let read =
+                move || decoder.select(decoder.deletes.added[at].rows(&decoder.projection.schema)?);
+            let batch = self.job.context.compute(read).await?;
+            if batch.num_rows() > 0 {
+                return Ok(Some(batch));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> + Send {
+        stream::try_unfold(self, async |mut rows: Self| {
+            Ok(rows.next().await?.map(|batch| (batch, rows)))
+        })
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
@@ -122,7 +142,7 @@ impl LiveRows {
                 return Ok(Some(batch));
             }
             if self.cursors.is_empty() {
-                let Some(wave) = self.waves.next().await? else { return Ok(None) };
+                let Some(wave) = self.waves.next().await? else { return self.next_added().await };
                 self.cursors.extend(wave.into_iter().map(|group| Cursor { group, batches: None }));
                 continue;
             }

@@ -2,6 +2,7 @@
 
 use amoro_api::Result;
 use amoro_optimizer::Scalar;
+use amoro_optimizer::escape_path;
 use arrow_array::temporal_conversions::date32_to_datetime;
 use arrow_array::types::{Decimal128Type, DecimalType};
 use arrow_schema::DataType;
@@ -69,7 +70,7 @@ impl TableSchema {
     pub fn partition_path(&self, values: &[Scalar]) -> Result<String> {
         let parts = self.partition_spec(values)?.into_iter();
         Ok(parts
-            .map(|(name, value)| format!("{}={}", escape(&name), escape(&value)))
+            .map(|(name, value)| format!("{}={}", escape_path(&name), escape_path(&value)))
             .collect::<Vec<_>>()
             .join("/"))
     }
@@ -89,30 +90,4 @@ impl TableSchema {
 pub(crate) fn is_blank(text: &str) -> bool {
     let is_space = |c: char| c.is_whitespace() && !"\u{85}\u{a0}\u{2007}\u{202f}".contains(c);
     text.chars().all(|c| is_space(c) || ('\x1c'..='\x1f').contains(&c))
-}
-
-pub(crate) fn escape(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\x01'..='\x1f'
-        | '\x7f'
-        | '"'
-        | '#'
-        | '%'
-        | '\''
-        | '*'
-        | '/'
-        | ':'
-        | '='
-        | '?'
-        | '\\'
-        | '{'
-        | '}'
-        | '['
-        | ']'
-        | '^' => {
-            format!("%{:02X}", c as u32)
-        }
-        _ => c.into(),
-    };
-    text.chars().map(escape).collect()
 }

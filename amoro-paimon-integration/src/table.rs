@@ -285,6 +285,7 @@ impl Table for PaimonTable {
     }
 
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        options.view.check_is_snapshot()?;
         crate::scan::scan(self, options, &self.within(context)).await
     }
 

@@ -236,6 +236,8 @@ struct InfoFields {
     current_snapshot: Option<String>,
     #[serde(default)]
     health: Health,
+    #[serde(default)]
+    profile: crate::Profile,
 }
 
 #[derive(Serialize, Deserialize)]

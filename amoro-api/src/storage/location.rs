@@ -105,6 +105,11 @@ impl Location {
         self.key == other.key && our_scheme == their_scheme && same_host
     }
 
+    /// With a scheme, even if it is local.
+    pub fn to_url(&self) -> String {
+        format!("{}/{}", self.root, self.key)
+    }
+
     /// The scheme and the authority, such as `s3://bucket` or `file://`.
     pub fn root(&self) -> &str {
         &self.root

@@ -11,7 +11,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{
+    GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
+};
 
 pub use access::{CredentialVendor, StorageAccess};
 pub use local::LocalStore;
@@ -78,6 +80,13 @@ pub struct StoredFile {
     pub bytes: u64,
     /// When it last changed, in milliseconds since the Unix epoch, if the store knows.
     pub modified_ms: Option<i64>,
+}
+
+impl StoredFile {
+    fn new(location: Location, file: &ObjectMeta) -> Self {
+        let modified_ms = Some(file.last_modified.timestamp_millis()).filter(|ms| *ms > 0);
+        Self { location, bytes: file.size, modified_ms }
+    }
 }
 
 impl Storage {
@@ -176,21 +185,27 @@ impl Storage {
 
     /// The names of the files and of the folders directly inside `folder`.
     pub async fn list(&self, folder: &Location) -> Result<(Vec<String>, Vec<String>)> {
+        let (files, folders) = self.list_files(folder).await?;
+        Ok((files.iter().map(|file| file.location.name().into()).collect(), folders))
+    }
+
+    /// As [`list`](Self::list), with each file's size and time.
+    pub async fn list_files(&self, folder: &Location) -> Result<(Vec<StoredFile>, Vec<String>)> {
         let (store, path) = self.resolve(folder)?;
         let listing = store.list_with_delimiter(Some(&path)).await;
         let listing = listing.map_err(|e| Self::error("list", folder, e))?;
-        let name = |path: &Path| path.filename().map(str::to_owned);
-        let files = listing.objects.iter().filter_map(|file| name(&file.location)).collect();
-        Ok((files, listing.common_prefixes.iter().filter_map(name).collect()))
+        let file =
+            |file: &ObjectMeta| Some(StoredFile::new(folder.join(file.location.filename()?), file));
+        let folders = listing.common_prefixes.iter().filter_map(Path::filename);
+        Ok((listing.objects.iter().filter_map(file).collect(), folders.map(String::from).collect()))
     }
 
     /// All files at any depth below `folder`. Links in a local folder are not followed.
     pub async fn list_all(&self, folder: &Location) -> Result<Vec<StoredFile>> {
         let (store, path) = self.resolve(folder)?;
-        let inside = |file: object_store::ObjectMeta| {
+        let inside = |file: ObjectMeta| {
             let relative = file.location.as_ref().strip_prefix(path.as_ref())?;
-            let modified_ms = Some(file.last_modified.timestamp_millis()).filter(|ms| *ms > 0);
-            Some(StoredFile { location: folder.join(relative), bytes: file.size, modified_ms })
+            Some(StoredFile::new(folder.join(relative), &file))
         };
         let files =
             store.list(Some(&path)).try_filter_map(|file| std::future::ready(Ok(inside(file))));

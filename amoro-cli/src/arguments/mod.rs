@@ -232,6 +232,12 @@ pub struct Scan {
     /// Only rows that meet a SQL condition
     #[arg(long = "where", value_name = "EXPR")]
     pub condition: Option<String>,
+    /// Leave out the changes that wait for a compaction (Hudi)
+    #[arg(long, value_name = "NAME", value_parser = ["snapshot", "read-optimized"], conflicts_with = "since")]
+    pub view: Option<String>,
+    /// Only the rows that were written after this snapshot (Hudi)
+    #[arg(long, value_name = "ID")]
+    pub since: Option<String>,
     /// Only these columns
     #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = trimmed)]
     pub columns: Option<Vec<String>>,

@@ -1,5 +1,5 @@
 use amoro::arrow_array::RecordBatch;
-use amoro::{Result, Rows, ScanOptions, TableHandle, parquet_file};
+use amoro::{Result, Rows, ScanOptions, TableHandle, View, parquet_file};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 
 use futures::{TryStreamExt, stream};
@@ -14,6 +14,11 @@ pub async fn scan(table: &TableHandle, arguments: Scan, printer: &Printer) -> Re
     let mut options = ScanOptions::new();
     (options.snapshot, options.filter, options.columns) =
         (arguments.version.resolve(table).await?, arguments.condition, arguments.columns);
+    options.view = match (arguments.since, arguments.view.as_deref()) {
+        (Some(snapshot), _) => View::Since(snapshot),
+        (None, Some("read-optimized")) => View::ReadOptimized,
+        (None, _) => View::Snapshot,
+    };
     let rows = limited(table.scan(options).await?, arguments.limit.unwrap_or(usize::MAX));
     match arguments.output {
         Some(path)

@@ -135,7 +135,7 @@ async fn overtake(base: &Subject, compacts: bool, is_far: bool, index: usize) ->
         (oneshot::channel(), oneshot::channel::<()>());
     let stall = async move {
         // The rival cannot end while we wait with a lock.
-        let _ = (stalled.send(()), tokio::time::timeout(Duration::from_secs(10), resumed).await);
+        let _ = (stalled.send(()), tokio::time::timeout(Duration::from_secs(1), resumed).await);
     };
     let (mut stall, mut puts) = (Some(Fault::Race(Box::pin(stall))), 0..);
     let struck = strike(&lab.store, move |verb, _| {

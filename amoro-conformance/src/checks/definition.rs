@@ -60,6 +60,10 @@ pub(super) async fn claims(suite: &Suite) -> Checked {
     if !claims.scan {
         refused(table.scan(&ScanOptions::new(), context).await, &[Unsupported], "a scan")?;
     }
+    if !claims.views {
+        let options = ScanOptions::new().with_view(amoro_api::View::ReadOptimized);
+        refused(table.scan(&options, context).await, &[Unsupported], "a read-optimized scan")?;
+    }
     if !claims.time_travel {
         refused(table.snapshot_as_of(Moment::NOW, context).await, &[Unsupported], "time travel")?;
     }

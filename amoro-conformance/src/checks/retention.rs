@@ -95,7 +95,10 @@ pub(super) async fn orphans(suite: &Suite) -> Checked {
     let live = subject.table.files(None, &lab.context).await?;
     ensure!(!live.is_empty(), "the table lists no files");
     let model = amoro_api::Location::parse(&live[0].path)?;
-    let stray = model.parent().join(&format!("stray-{}", model.name()));
+    // Not a name like the table's own, which is all that some formats need to read a file.
+    let stray = model
+        .parent()
+        .join(&format!("stray.{}", model.name().rsplit('.').next().unwrap_or_default()));
     lab.context.storage().write(&stray, lab.context.storage().read(&model).await?).await?;
     let stored = lab.contents().await?;
     let _ = subject.run(RemoveOrphans::new()).await?;

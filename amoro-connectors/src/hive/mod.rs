@@ -3,6 +3,7 @@
 mod connection;
 mod records;
 mod thrift;
+mod types;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use amoro_api::{Error, Properties, Result, unless_missing};
 pub use connection::Metastore;
 pub use records::{Database, Table};
 use thrift::{Struct, Value};
+pub use types::columns_of;
 
 const TABLES_PER_CALL: usize = 100;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(180);
@@ -66,6 +68,29 @@ impl Metastore {
         self.call("create_database", Struct::of(1, database.0), &[AlreadyExists, InvalidInput])
             .await
             .map(drop)
+    }
+
+    /// The folder of a database. One that is new is created, in `warehouse` if that is given.
+    pub async fn folder_of(
+        &mut self,
+        database: &str,
+        warehouse: Option<&amoro_api::Location>,
+    ) -> Result<amoro_api::Location> {
+        if self.database(database).await?.is_none() {
+            let place = warehouse
+                .map(|folder| ("location".into(), folder.join(&format!("{database}.db")).to_url()));
+            self.create_database(
+                Database::new(database).with_properties(place.into_iter().collect()),
+            )
+            .await?;
+        }
+        let folder =
+            self.database(database).await?.and_then(|found| found.properties().remove("location"));
+        amoro_api::Location::parse(
+            &folder.ok_or_else(|| {
+                Error::invalid(format!("the database `{database}` has no location"))
+            })?,
+        )
     }
 
     pub async fn alter_database(&mut self, name: &str, database: Database) -> Result<()> {

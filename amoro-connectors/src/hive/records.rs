@@ -96,18 +96,24 @@ impl Table {
         Self(self.0.with(9, parameters))
     }
 
+    /// Replaces its partition columns, which are not among those of its storage.
+    pub fn with_partition_keys(self, columns: &[(String, String, Option<String>)]) -> Self {
+        Self(self.0.with(8, columns.iter().map(column).collect::<Vec<_>>()))
+    }
+
     /// Replaces its location, and its columns, each a name, a Hive type and perhaps a comment.
     pub fn with_storage(
         self,
         location: &str,
         columns: &[(String, String, Option<String>)],
     ) -> Self {
-        let column = |(name, kind, comment): &(String, String, Option<String>)| {
-            let column = Struct::of(1, name.as_str()).with(2, kind.as_str());
-            comment.iter().fold(column, |column, comment| column.with(3, comment.as_str()))
-        };
         let storage =
             self.0.get(7, Value::fields).with(1, columns.iter().map(column).collect::<Vec<_>>());
         Self(self.0.with(7, storage.with(2, location)))
     }
+}
+
+fn column((name, kind, comment): &(String, String, Option<String>)) -> Struct {
+    let column = Struct::of(1, name.as_str()).with(2, kind.as_str());
+    comment.iter().fold(column, |column, comment| column.with(3, comment.as_str()))
 }

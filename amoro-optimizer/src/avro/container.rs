@@ -105,17 +105,17 @@ pub struct ContainerWriter {
 
 impl ContainerWriter {
     pub fn new(schema: &serde_json::Value, properties: &BTreeMap<String, Vec<u8>>) -> Self {
-        let (mut file, sync, schema) =
-            (Encoder::default(), uuid::Uuid::new_v4(), schema.to_string());
-        let avro = [("avro.schema", schema.as_bytes()), ("avro.codec", b"deflate")];
-        let own = properties.iter().map(|(key, value)| (key.as_str(), &value[..]));
-        file.raw(MAGIC);
-        file.array(avro.into_iter().chain(own), |out, (key, value)| {
-            out.bytes(key);
-            out.bytes(value);
-        });
-        file.raw(sync);
+        let (file, sync) = start(&schema.to_string(), "deflate", properties);
         Self { file, sync, block: Encoder::default(), block_records: 0 }
+    }
+
+    /// A whole container of records that are encoded already, with no codec.
+    pub fn plain(schema: &str, count: usize, records: &[u8]) -> Vec<u8> {
+        let (mut file, sync) = start(schema, "null", &BTreeMap::new());
+        file.long(count as i64);
+        file.bytes(records);
+        file.raw(sync);
+        file.0
     }
 
     /// The size of the blocks that have ended.
@@ -151,4 +151,22 @@ impl ContainerWriter {
         }
         Ok(self.file.0)
     }
+}
+
+/// A container's header, and its sync marker.
+fn start(
+    schema: &str,
+    codec: &str,
+    properties: &BTreeMap<String, Vec<u8>>,
+) -> (Encoder, uuid::Uuid) {
+    let (mut file, sync) = (Encoder::default(), uuid::Uuid::new_v4());
+    let avro = [("avro.schema", schema.as_bytes()), ("avro.codec", codec.as_bytes())];
+    let own = properties.iter().map(|(key, value)| (key.as_str(), &value[..]));
+    file.raw(MAGIC);
+    file.array(avro.into_iter().chain(own), |out, (key, value)| {
+        out.bytes(key);
+        out.bytes(value);
+    });
+    file.raw(sync);
+    (file, sync)
 }

@@ -1,15 +1,18 @@
-//! As much of Avro as manifests need.
+//! As much of Avro as table metadata and log files need.
 //!
 //! The Avro libraries resolve by name and drop what they do not know. Reading bytes in place lets a
 //! rewritten manifest carry each entry over exactly as its writer made it.
 #![allow(missing_docs)]
 
 mod container;
+mod json;
+mod rows;
 mod shape;
 
 use amoro_api::{Error, Result};
 
 pub use container::{Container, ContainerWriter};
+pub use rows::{RowDecoder, encode_rows};
 pub use shape::{Field, Logical, Shape};
 
 fn cut() -> Error {

@@ -252,6 +252,6 @@ impl Shape {
     }
 }
 
-fn unexpected() -> Error {
+pub(super) fn unexpected() -> Error {
     Error::corrupt("a field has another type than its format's specification gives it")
 }

@@ -20,6 +20,7 @@ pub use vector::DeletionVector;
 
 use crate::fields::path_to;
 use crate::job::Job;
+use crate::overlay::Added;
 use crate::page::decode::Selection;
 use crate::read::{RowGroup, Waves};
 use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Projection, lock};
@@ -31,6 +32,8 @@ pub(crate) struct Deletes {
     positions: Arc<[Mutex<RoaringTreemap>]>,
     /// One for each distinct key. Spilled sets have been turned into positions and are not here.
     equality: Vec<Arc<EqualityDeletes>>,
+    /// Rows that follow those of the files.
+    pub added: Vec<Added>,
 }
 
 struct EqualityDeletes {
@@ -41,12 +44,23 @@ struct EqualityDeletes {
 }
 
 impl Deletes {
-    pub async fn load(job: &Arc<Job>, inputs: &Inputs) -> Result<Arc<Self>> {
-        let mut deletes = Self {
+    /// `positions` are those of each data file.
+    pub fn new(
+        job: &Arc<Job>,
+        positions: impl Iterator<Item = RoaringTreemap>,
+        added: Vec<Added>,
+    ) -> Self {
+        Self {
             job: job.clone(),
-            positions: inputs.files.iter().map(|_| Mutex::default()).collect(),
+            positions: positions.map(Mutex::new).collect(),
             equality: Vec::new(),
-        };
+            added,
+        }
+    }
+
+    pub async fn load(job: &Arc<Job>, inputs: &Inputs) -> Result<Arc<Self>> {
+        let mut deletes =
+            Self::new(job, inputs.files.iter().map(|_| RoaringTreemap::new()), Vec::new());
         let mut by_position = Vec::new();
         let mut by_key: Vec<(&SchemaRef, Vec<&DeleteFile>)> = Vec::new();
         for file in &inputs.deletes {
@@ -199,6 +213,12 @@ impl Deletes {
             self.resolve(job, inputs, equality.clone()).await?;
         }
         Ok(self.positions.iter().map(|positions| std::mem::take(&mut *lock(positions))).collect())
+    }
+
+    /// Whether no row of any file is deleted.
+    pub fn spares_all(&self) -> bool {
+        self.equality.is_empty()
+            && self.positions.iter().all(|positions| lock(positions).is_empty())
     }
 
     /// The columns that [`live_rows`](Self::live_rows) reads.

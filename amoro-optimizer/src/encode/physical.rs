@@ -103,6 +103,23 @@ impl Physical for Binary {
     }
 }
 
+/// Big-endian two's complement of any width.
+#[derive(Clone, Copy)]
+pub(super) struct RaggedDecimal;
+
+impl Physical for RaggedDecimal {
+    type Key<'a> = i128;
+
+    fn width(self) -> Option<usize> {
+        None
+    }
+
+    fn key(self, value: &[u8]) -> Option<i128> {
+        let sign = i128::from(*value.first().unwrap_or(&0) as i8 >> 7);
+        Some(value.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte)))
+    }
+}
+
 /// Big-endian two's complement of a fixed width.
 #[derive(Clone, Copy)]
 pub(super) struct WideDecimal(pub usize);

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field};
 
 use super::chunk::ChunkEncoder;
 use super::physical::PlainBuffer;
-use crate::fields::is_int96;
+use crate::fields::{decimal_bytes, is_int96};
 use crate::page::decode::{Page, PageSink, Values};
 
 /// The bytes that a decimal takes: an int, a long, or the fewest that hold the precision.
@@ -37,7 +37,7 @@ struct Slot {
 pub(super) fn shred(array: &ArrayRef, field: &Field, encoders: &mut [ChunkEncoder]) -> Result<()> {
     if let ([encoder], false) = (&mut *encoders, field.data_type().is_nested()) {
         return put_flat(
-            as_int96(array, field)?.as_ref().unwrap_or(array),
+            as_bytes(array, field)?.as_ref().unwrap_or(array),
             field.is_nullable(),
             encoder,
         );
@@ -70,6 +70,30 @@ fn put_flat(array: &ArrayRef, is_nullable: bool, encoder: &mut ChunkEncoder) -> 
         definition: &definition,
         values: Values::Plain(values.view()),
     })
+}
+
+/// The values as bytes, if the field is marked to be written so.
+fn as_bytes(array: &dyn Array, field: &Field) -> Result<Option<ArrayRef>> {
+    let (Some(width), DataType::Decimal128(precision, _)) =
+        (decimal_bytes(field), field.data_type())
+    else {
+        return as_int96(array, field);
+    };
+    let decimals = arrow_cast::cast(array, field.data_type())?;
+    let decimals = decimals.as_primitive::<Decimal128Type>();
+    decimals.validate_decimal_precision(*precision)?;
+    let length = width.unwrap_or(fixed_width_decimal(*precision));
+    let mut bytes = Vec::with_capacity(decimals.len() * length);
+    for value in decimals.values() {
+        bytes.extend(std::iter::repeat_n((value >> 127) as u8, length.saturating_sub(16)));
+        bytes.extend_from_slice(&value.to_be_bytes()[16 - length.min(16)..]);
+    }
+    let fixed =
+        FixedSizeBinaryArray::try_new(length as i32, bytes.into(), decimals.nulls().cloned())?;
+    Ok(Some(match width {
+        Some(_) => std::sync::Arc::new(fixed),
+        None => arrow_cast::cast(&fixed, &DataType::Binary)?,
+    }))
 }
 
 /// The nanoseconds of the day, and then the Julian day.
@@ -151,9 +175,9 @@ fn descend(
         _ => {
             let encoder =
                 encoders.next().ok_or_else(|| Error::internal("a leaf has no encoder"))?;
-            let int96 = as_int96(array, field)?;
+            let bytes = as_bytes(array, field)?;
             let values = plain_values(
-                int96.as_deref().unwrap_or(array),
+                bytes.as_deref().unwrap_or(array),
                 slots.iter().filter_map(|slot| slot.index),
             )?;
             let has_nulls = slots.iter().any(|slot| slot.index.is_none());

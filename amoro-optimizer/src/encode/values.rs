@@ -92,6 +92,9 @@ pub(super) fn value_encoder(
             boxed(physical::WideDecimal(width), 0, page_limit, false)
         }
         (_, Some(width)) => boxed(physical::Binary(Some(width)), 0, page_limit, false),
+        (_, None) if column.converted_type() == ConvertedType::DECIMAL => {
+            boxed(physical::RaggedDecimal, limit, page_limit, false)
+        }
         (_, None) => boxed(physical::Binary(None), limit, page_limit, false),
     }
 }

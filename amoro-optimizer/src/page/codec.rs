@@ -60,6 +60,32 @@ impl Codec {
         })
     }
 
+    /// The name that [`named`](Self::named) takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Uncompressed => "uncompressed",
+            Self::Snappy => "snappy",
+            Self::Lz4Raw => "lz4_raw",
+            Self::Lz4Hadoop => "lz4",
+            Self::Gzip(_) => "gzip",
+            Self::Brotli(_) => "brotli",
+            Self::Zstd(_) => "zstd",
+        }
+    }
+
+    pub(crate) fn recorded_as(compression: Compression) -> Option<Self> {
+        let all = [
+            Self::Uncompressed,
+            Self::Snappy,
+            Self::Lz4Raw,
+            Self::Lz4Hadoop,
+            Self::Gzip(6),
+            Self::Brotli(1),
+            Self::Zstd(3),
+        ];
+        all.into_iter().find(|codec| codec.recorded() == compression)
+    }
+
     /// The codec as a footer records it, which is without the level.
     pub(crate) fn recorded(self) -> Compression {
         match self {

@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use amoro_api::{Context, Error, Location, Result};
+use amoro_api::{Context, Error, Location, Properties, Result};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -60,7 +60,7 @@ impl ParquetFile {
     ) -> Result<Arc<Self>> {
         let location = &source.location;
         let ((metadata, tail, size), transcoded) = if source.format == FileFormat::Parquet {
-            (read_footer(job, location, if whole { source.bytes } else { 0 }).await?, None)
+            (read_footer(job, &source, if whole { source.bytes } else { 0 }).await?, None)
         } else {
             let (metadata, transcoded) = Transcoded::new(job, &source).await?;
             ((metadata, Bytes::new(), transcoded.size), Some(Arc::new(transcoded)))
@@ -114,7 +114,12 @@ impl ParquetFile {
             return transcoded.clone().read(range).await;
         }
         self.job.count(|work| work.bytes_read += range.end - range.start);
-        self.job.context.storage().read_range(&self.source.location, range).await
+        let offset = self.source.offset.unwrap_or(0);
+        self.job
+            .context
+            .storage()
+            .read_range(&self.source.location, offset + range.start..offset + range.end)
+            .await
     }
 
     pub fn arrow(&self) -> Result<&ArrowView, ParquetError> {
@@ -142,11 +147,7 @@ impl ParquetFile {
         }
         let mut fields = metadata.schema().fields().clone();
         if let Some(names) = names_of(&self.source, &self.projection, &self.metadata) {
-            let overrides = self.source.schema.is_some();
-            fields = fields
-                .iter()
-                .map(|field| with_mapped_ids(field, field.name(), names, overrides))
-                .collect();
+            fields = mapped(&fields, names, self.source.schema.is_some());
         }
         Ok(self.arrow.get_or_init(|| ArrowView { metadata, fields }))
     }
@@ -160,8 +161,7 @@ pub async fn is_written_as(
     bloom_ids: &HashSet<i32>,
     context: &Context,
 ) -> Result<bool> {
-    let (metadata, ..) =
-        read_footer(&Job::unreserved(Budget::default(), context), location, 0).await?;
+    let metadata = footer_of(&DataFile::new(location.clone(), 0, 0), context).await?;
     let mut chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
     Ok(has_ids(&metadata)
         && chunks.all(|chunk| {
@@ -175,13 +175,52 @@ pub async fn is_written_as(
         }))
 }
 
+/// What a Parquet file says of itself.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Footer {
+    /// Its rows.
+    pub records: u64,
+    /// Of its first column chunk, at the default level.
+    pub codec: Option<Codec>,
+    /// Its writer's keys and values.
+    pub properties: Properties,
+}
+
+impl Footer {
+    /// The file's count of rows need not be known.
+    pub async fn read(file: &DataFile, context: &Context) -> Result<Self> {
+        let metadata = footer_of(file, context).await?;
+        let chunk = metadata.row_groups().first().and_then(|group| group.columns().first());
+        let pairs = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+        Ok(Self {
+            records: metadata.file_metadata().num_rows().max(0) as u64,
+            codec: chunk.and_then(|chunk| Codec::recorded_as(chunk.compression())),
+            properties: pairs
+                .filter_map(|pair| Some((pair.key.clone(), pair.value.clone()?)))
+                .collect(),
+        })
+    }
+}
+
+async fn footer_of(file: &DataFile, context: &Context) -> Result<ParquetMetaData> {
+    Ok(read_footer(&Job::unreserved(Budget::default(), context), file, 0).await?.0)
+}
+
 async fn read_footer(
     job: &Job,
-    location: &Location,
+    file: &DataFile,
     at_least: u64,
 ) -> Result<(ParquetMetaData, Bytes, u64)> {
-    let storage = job.context.storage();
-    let (mut tail, size) = storage.read_tail(location, at_least + FOOTER_GUESS).await?;
+    let (storage, location, offset) =
+        (job.context.storage(), &file.location, file.offset.unwrap_or(0));
+    let (mut tail, size) = match file.offset {
+        None => storage.read_tail(location, at_least + FOOTER_GUESS).await?,
+        Some(_) => {
+            let start = file.bytes.saturating_sub(at_least + FOOTER_GUESS);
+            (storage.read_range(location, offset + start..offset + file.bytes).await?, file.bytes)
+        }
+    };
     let not_parquet =
         || Error::corrupt(format!("{location} is cut short or is not a Parquet file"));
     let length = match tail.last_chunk::<8>() {
@@ -195,7 +234,7 @@ async fn read_footer(
     };
     if length + 8 > tail.len() {
         let start = size.checked_sub(length as u64 + 8).ok_or_else(not_parquet)?;
-        tail = storage.read_range(location, start..size).await?;
+        tail = storage.read_range(location, offset + start..offset + size).await?;
     }
     job.count(|work| work.bytes_read += tail.len() as u64);
     let (footer, location) =
@@ -231,6 +270,11 @@ fn has_ids(metadata: &ParquetMetaData) -> bool {
 
 fn find_name<'a>(mapping: &'a [MappedName], name: &str) -> Option<&'a MappedName> {
     mapping.iter().find(|mapped| mapped.names.iter().any(|known| known == name))
+}
+
+/// With `overrides`, the names win over any ids that the fields have.
+pub(crate) fn mapped(fields: &Fields, names: &[MappedName], overrides: bool) -> Fields {
+    fields.iter().map(|field| with_mapped_ids(field, field.name(), names, overrides)).collect()
 }
 
 fn with_mapped_ids(field: &Field, name: &str, mapping: &[MappedName], overrides: bool) -> FieldRef {

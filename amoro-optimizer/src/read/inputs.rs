@@ -135,6 +135,8 @@ pub struct DataFile {
     pub(crate) records_are_exact: bool,
     /// The schema that it was written with, unless its columns are found by their ids.
     pub schema: Option<Arc<StoredSchema>>,
+    /// Where it starts, if it lies inside a larger file. Its size must then be exact.
+    pub offset: Option<u64>,
     /// The row groups to read.
     pub(crate) row_groups: std::ops::Range<usize>,
 }
@@ -153,6 +155,7 @@ impl DataFile {
             format: FileFormat::Parquet,
             records_are_exact: true,
             schema: None,
+            offset: None,
             row_groups: 0..usize::MAX,
         }
     }
@@ -221,9 +224,12 @@ impl Inputs {
         self.files.iter().map(|file| file.records).sum()
     }
 
+    pub(crate) fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes).fold(0, u64::saturating_add)
+    }
+
     /// The share of the data files' size that this many rows have.
     pub(crate) fn bytes_of(&self, rows: usize) -> u64 {
-        let bytes: u64 = self.files.iter().map(|file| file.bytes).sum();
-        (bytes as f64 * rows as f64 / self.records().max(1) as f64) as u64
+        (self.bytes() as f64 * rows as f64 / self.records().max(1) as f64) as u64
     }
 }

@@ -7,7 +7,8 @@ mod int96;
 mod row_group;
 mod waves;
 
-pub use file::is_written_as;
+pub(crate) use file::mapped;
+pub use file::{Footer, is_written_as};
 pub use inputs::{
     Cast, DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection,
     StoredSchema,

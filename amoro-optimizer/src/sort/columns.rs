@@ -90,11 +90,13 @@ impl ColumnOrder {
         tasks.iter().all(|task| task.is_some() && *task == tasks[0])
     }
 
+    /// Tells this order from others, for names that cannot take a [mark](Self::mark).
+    pub fn number(&self) -> u32 {
+        crc32fast::hash(serde_json::json!([self.is_z, self.terms]).to_string().as_bytes())
+    }
+
     fn tag(&self) -> String {
-        format!(
-            "-o{:08x}",
-            crc32fast::hash(serde_json::json!([self.is_z, self.terms]).to_string().as_bytes())
-        )
+        format!("-o{:08x}", self.number())
     }
 }
 

@@ -64,6 +64,12 @@ impl From<Location> for Garbage {
     }
 }
 
+impl From<&amoro_api::StoredFile> for Garbage {
+    fn from(file: &amoro_api::StoredFile) -> Self {
+        Self { location: file.location.clone(), bytes: Some(file.bytes) }
+    }
+}
+
 /// What [`delete`] is expected to do.
 pub fn count(garbage: &[Garbage]) -> Change {
     let mut change = Change::default();

@@ -27,7 +27,7 @@ const TABLE_MARKS: [(&str, &str); 5] = [
 ];
 
 /// How old an orphan must be, and how many may go in one run.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct OrphanRules {
     before_ms: i64,
     max_files: u64,
@@ -68,6 +68,26 @@ impl OrphanRules {
             max_files: options.max_files.unwrap_or(settings.count(&MAX_FILES)?),
             max_bytes: options.max_bytes.unwrap_or(u64::MAX),
         })
+    }
+
+    /// Whether a file that last changed then can be no running job's.
+    pub fn is_old(&self, modified_ms: Option<i64>) -> bool {
+        modified_ms.is_some_and(|modified| modified < self.before_ms)
+    }
+
+    /// Of files that nothing needs, those to delete now, oldest first, and a note on any that wait.
+    pub fn select(&self, mut orphans: Vec<&StoredFile>) -> (Vec<Garbage>, Option<String>) {
+        orphans.retain(|file| self.is_old(file.modified_ms));
+        orphans.sort_by_key(|file| (file.modified_ms, &file.location));
+        let (found, mut bytes_left) = (orphans.len(), self.max_bytes);
+        orphans.retain(|file| {
+            bytes_left.checked_sub(file.bytes).map(|rest| bytes_left = rest).is_some()
+        });
+        orphans.truncate(self.max_files.try_into().unwrap_or(usize::MAX));
+        let left = found - orphans.len();
+        let note = (left > 0)
+            .then(|| format!("{left} more orphans are over the cap, and wait for another run"));
+        (orphans.into_iter().map(Garbage::from).collect(), note)
     }
 }
 
@@ -168,7 +188,7 @@ impl Listing {
                 return Err(Error::unsupported(format!(
                     "the table names {other} and the listing has {location}; they may be one file, so nothing was deleted; make the table's location and its files' paths agree"
                 )));
-            } else if file.modified_ms.is_some_and(|modified| modified < rules.before_ms) {
+            } else {
                 orphans.push(file);
             }
         }
@@ -180,23 +200,9 @@ impl Listing {
             })
             .collect();
 
-        orphans.sort_by_key(|file| (file.modified_ms, &file.location));
-        let (found, mut bytes_left) = (orphans.len(), rules.max_bytes);
-        orphans.retain(|file| {
-            bytes_left.checked_sub(file.bytes).map(|rest| bytes_left = rest).is_some()
-        });
-        orphans.truncate(rules.max_files.try_into().unwrap_or(usize::MAX));
-        if orphans.len() < found {
-            notes.push(format!(
-                "{} more orphans are over the cap, and wait for another run",
-                found - orphans.len()
-            ));
-        }
-        let garbage = |file: &StoredFile| Garbage {
-            location: file.location.clone(),
-            bytes: Some(file.bytes),
-        };
-        Ok((orphans.into_iter().map(garbage).collect(), notes))
+        let (garbage, over_the_cap) = rules.select(orphans);
+        notes.extend(over_the_cap);
+        Ok((garbage, notes))
     }
 
     fn top_folder<'a>(&self, file: &'a Location) -> Option<&'a str> {

@@ -239,6 +239,7 @@ impl Table for VersionedTable {
     }
 
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        options.view.check_is_snapshot()?;
         let select = |names: &[String]| fields::select(&self.schema, names);
         let schema = options.columns.as_deref().map_or(Ok(self.schema.clone()), select)?;
         let filter = options.filter.as_deref().map(|text| Filter::parse(text, &self.schema));

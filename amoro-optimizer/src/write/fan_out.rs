@@ -35,7 +35,8 @@ pub(crate) struct FanOut {
     sorter: Option<Sorter>,
 }
 
-struct Sorter {
+/// Gathers rows by some values, on disk if need be.
+pub(crate) struct Sorter {
     spill: Arc<Spill>,
     limit: u64,
     batches: Vec<RecordBatch>,
@@ -44,12 +45,12 @@ struct Sorter {
     partitions: Vec<Partition>,
 }
 
-struct Partition {
-    values: Vec<Scalar>,
+pub(crate) struct Partition {
+    pub values: Vec<Scalar>,
     /// Its rows in the sorter's batches.
     rows: Vec<(usize, usize)>,
-    lots: Vec<Block>,
-    bytes: u64,
+    pub lots: Vec<Block>,
+    pub bytes: u64,
 }
 
 impl FanOut {
@@ -58,18 +59,11 @@ impl FanOut {
         let layout = Layout::new(output.schema.clone(), output.options.clone())?;
         let (pages, limit) =
             (Spill::new(job, job.budget.row_group / shares), job.budget.fan_out / shares / 2);
-        let spill = Spill::new(job, limit);
+
         Ok(Self {
             direct: RollingWriter::new(job, &layout, &output.placement, Vec::new(), None, &pages),
             direct_rows: (Vec::new(), 0),
-            sorter: Some(Sorter {
-                spill,
-                limit,
-                batches: Vec::new(),
-                bytes: 0,
-                by_key: HashMap::new(),
-                partitions: Vec::new(),
-            }),
+            sorter: Some(Sorter::new(job, limit)),
             job: job.clone(),
             layout,
             placement: output.placement.clone(),
@@ -122,10 +116,7 @@ impl FanOut {
         let sorted = async {
             so_far?;
             self.direct.write(std::mem::take(&mut self.direct_rows).0).await?;
-            self.with_sorter(|sorter| {
-                sorter.drain().map(|()| std::mem::take(&mut sorter.partitions))
-            })
-            .await
+            self.with_sorter(Sorter::finish).await
         };
         let (partitions, so_far) = match sorted.await {
             Ok(partitions) => (partitions, Ok(())),
@@ -169,7 +160,17 @@ impl FanOut {
 }
 
 impl Sorter {
-    fn push(&mut self, batch: RecordBatch, values: Vec<arrow_array::ArrayRef>) -> Result<()> {
+    /// It holds up to twice `limit` bytes.
+    pub fn new(job: &Arc<Job>, limit: u64) -> Self {
+        let (spill, (batches, by_key, partitions)) = (Spill::new(job, limit), Default::default());
+        Self { spill, limit, batches, bytes: 0, by_key, partitions }
+    }
+
+    pub fn finish(&mut self) -> Result<Vec<Partition>> {
+        self.drain().map(|()| std::mem::take(&mut self.partitions))
+    }
+
+    pub fn push(&mut self, batch: RecordBatch, values: Vec<arrow_array::ArrayRef>) -> Result<()> {
         let values: Vec<_> = values.into_iter().map(one_nan).collect();
         let converter = RowConverter::new(
             values.iter().map(|array| SortField::new(array.data_type().clone())).collect(),

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use amoro_api::{Error, Location, Result};
+use amoro_api::{Error, Location, Properties, Result};
 use bytes::Bytes;
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
-    FileMetaData, ParquetMetaDataBuilder, ParquetMetaDataWriter, RowGroupMetaData,
+    FileMetaData, KeyValue, ParquetMetaDataBuilder, ParquetMetaDataWriter, RowGroupMetaData,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
@@ -55,11 +55,16 @@ impl FileWriter {
         self.row_groups.len()
     }
 
-    /// `chunks` are those of the layout's leaves, in order.
-    pub async fn append_row_group(&mut self, rows: usize, chunks: Vec<Chunk>) -> Result<()> {
-        if self.row_groups.is_empty() {
+    async fn start(&mut self) -> Result<()> {
+        if self.upload.position == 0 {
             self.upload.push(Bytes::from_static(b"PAR1")).await?;
         }
+        Ok(())
+    }
+
+    /// `chunks` are those of the layout's leaves, in order.
+    pub async fn append_row_group(&mut self, rows: usize, chunks: Vec<Chunk>) -> Result<()> {
+        self.start().await?;
         let (layout, first_byte) = (self.layout.clone(), self.upload.position as i64);
         let (mut columns, mut column_indexes, mut offset_indexes) =
             (Vec::new(), Vec::new(), Vec::new());
@@ -142,7 +147,14 @@ impl FileWriter {
         metrics.bounds = bounds.filter(|_| !self.unbounded.contains(&leaf.field_id));
     }
 
-    pub async fn finish(&mut self, partition: &[Scalar]) -> Result<WrittenFile> {
+    pub async fn finish(
+        &mut self,
+        partition: &[Scalar],
+        digest: Properties,
+    ) -> Result<WrittenFile> {
+        self.start().await?;
+        let digest =
+            Vec::from_iter(digest.into_iter().map(|(key, value)| KeyValue::new(key, value)));
         let row_groups = std::mem::take(&mut self.row_groups);
         let records: i64 = row_groups.iter().map(RowGroupMetaData::num_rows).sum();
         let row_group_offsets = row_groups
@@ -154,8 +166,8 @@ impl FileWriter {
             1,
             records,
             Some(CREATED_BY.into()),
-            None,
-            self.layout.parquet().clone(),
+            Some(digest).filter(|digest| !digest.is_empty()),
+            self.layout.recorded()?,
             None,
         );
         let mut metadata = ParquetMetaDataBuilder::new(file).set_row_groups(row_groups);

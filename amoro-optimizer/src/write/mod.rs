@@ -9,12 +9,13 @@ mod upload;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use amoro_api::{Location, Result};
+use amoro_api::{Location, Properties, Result};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
+use futures::future::BoxFuture;
 
 pub(crate) use copy::trusted_stats;
-pub(crate) use fan_out::{FanOut, pack_batch, unpack_batch};
+pub(crate) use fan_out::{FanOut, Sorter, pack_batch, unpack_batch};
 pub(crate) use rolling::RollingWriter;
 
 use crate::{ParquetOptions, Scalar};
@@ -26,6 +27,38 @@ pub trait Placement: Send + Sync {
 
     /// A location that no file has had.
     fn new_file(&self, partition: &[Scalar]) -> Result<Location>;
+
+    /// What must be in storage before any of a new file is.
+    fn announce<'a>(&'a self, _file: &'a Location) -> BoxFuture<'a, Result<()>> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    /// A top-level column of text in which every row gets the name of its file.
+    fn name_column(&self) -> Option<usize> {
+        None
+    }
+
+    /// For a new file that will likely hold this many rows, what its footer is to say of them.
+    fn digest(&self, _expected_rows: Option<u64>) -> Option<Box<dyn Digest>> {
+        None
+    }
+
+    /// Whether a rewrite that leaves no rows still makes a file.
+    fn keeps_empty_file(&self) -> bool {
+        false
+    }
+}
+
+/// Sums up one column of a file in its footer.
+pub trait Digest: Send {
+    /// The top-level column.
+    fn column(&self) -> usize;
+
+    /// Takes more of its values.
+    fn add(&mut self, values: &ArrayRef) -> Result<()>;
+
+    /// The footer's keys and values.
+    fn finish(&mut self) -> Properties;
 }
 
 /// The files to write.

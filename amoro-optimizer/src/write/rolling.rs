@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
+use arrow_array::{DictionaryArray, RecordBatch, StringArray, UInt16Array};
 use rayon::prelude::*;
 
 use super::copy::{copy_column, is_worth_copying};
 use super::file::FileWriter;
-use super::{Placement, WrittenFile};
+use super::{Digest, Placement, WrittenFile};
 use crate::Scalar;
 use crate::encode::{Chunk, Piece, RowGroupBuilder};
 use crate::job::Job;
@@ -31,6 +32,8 @@ pub(crate) struct RollingWriter {
     pages: Arc<Spill>,
     /// `None` while a worker thread has it.
     builder: Option<RowGroupBuilder>,
+    /// Of the rows in the open file and in the builder. `None` also before the first of those.
+    digest: Option<Box<dyn Digest>>,
     file: Option<FileWriter>,
     written: Vec<WrittenFile>,
     /// The size of the pieces still to come, if it is known.
@@ -48,7 +51,8 @@ impl RollingWriter {
         input_bytes: Option<u64>,
         pages: &Arc<Spill>,
     ) -> Self {
-        let columns = 0..layout.schema().fields().len();
+        let named = placement.name_column();
+        let columns = (0..layout.schema().fields().len()).filter(|column| Some(*column) != named);
         Self {
             job: job.clone(),
             layout: layout.clone(),
@@ -56,6 +60,7 @@ impl RollingWriter {
             partition,
             pages: pages.clone(),
             builder: Some(RowGroupBuilder::new(layout, columns, job.budget.encoders, pages)),
+            digest: None,
             file: None,
             written: Vec::new(),
             input_left: input_bytes,
@@ -70,7 +75,7 @@ impl RollingWriter {
                 Piece::Stored(group, Selection { live: None, .. })
                     if is_worth_copying(&self.layout, group) =>
                 {
-                    if self.layout.options().keep_order {
+                    if self.layout.options().keep_order || self.placement.digest(None).is_some() {
                         while !to_encode.is_empty() {
                             self.encode_some(&mut to_encode).await?;
                         }
@@ -94,6 +99,9 @@ impl RollingWriter {
         let mut result = so_far;
         if result.is_ok() {
             result = self.end_row_group().await;
+        }
+        if result.is_ok() && self.written.is_empty() && self.placement.keeps_empty_file() {
+            result = self.open_file().await.map(drop);
         }
         if result.is_ok() {
             result = self.end_file().await;
@@ -167,14 +175,30 @@ impl RollingWriter {
         }
         let input_to_fill = (goal as f64 / ratio).min(self.input_left.unwrap_or(u64::MAX) as f64);
         let expected_rows = (input_to_fill * rows as f64 / bytes.max(1) as f64) as usize;
-        let context = self.job.context.clone();
-        self.with_builder(move |builder| builder.append(&step, expected_rows, &context)).await?;
+        let (context, mut digest) = (self.job.context.clone(), self.take_digest(rows, bytes));
+        let append = move |builder: &mut RowGroupBuilder| {
+            let (appended, added) = rayon::join(
+                || builder.append(&step, expected_rows, &context),
+                || add_to(&mut digest, &step),
+            );
+            appended.and(added).map(|()| digest)
+        };
+        self.digest = self.with_builder(append).await?;
         self.encoded.0 += bytes;
         self.consumed(bytes);
         if self.open_bytes() as f64 >= self.row_group_goal() as f64 * 0.95 {
             self.end_row_group().await?;
         }
         Ok(())
+    }
+
+    /// The next rows take this many bytes where they come from.
+    fn take_digest(&mut self, rows: usize, bytes: u64) -> Option<Box<dyn Digest>> {
+        let to_fill = self.layout.options().file_bytes as f64 / self.ratio();
+        let expected = self
+            .input_left
+            .map(|left| to_fill.min(left as f64) * rows as f64 / bytes.max(1) as f64);
+        self.digest.take().or_else(|| self.placement.digest(expected.map(|rows| rows as u64)))
     }
 
     async fn with_builder<T: Send + 'static>(
@@ -213,46 +237,80 @@ impl RollingWriter {
         }
         let (job, layout, pages, source) =
             (self.job.clone(), self.layout.clone(), self.pages.clone(), group.clone());
+        let (named, mut digest) =
+            (self.placement.name_column(), self.take_digest(group.rows(), group.bytes()));
         let assemble = move || {
-            let columns = 0..layout.schema().fields().len();
-            let copied =
-                columns.clone().into_par_iter().map(|column| copy_column(&layout, column, &source));
-            let copied = copied.collect::<Result<Vec<_>>>()?;
-            let mut builder = RowGroupBuilder::new(
-                &layout,
-                columns.filter(|column| copied[*column].is_none()),
-                job.budget.encoders,
-                &pages,
+            let columns = Vec::from_iter(
+                (0..layout.schema().fields().len()).filter(|column| Some(*column) != named),
             );
-            builder.append(
-                &[Piece::Stored(source.clone(), source.all_rows())],
-                source.rows(),
-                &job.context,
-            )?;
+            let copied = columns
+                .par_iter()
+                .map(|column| Ok((*column, copy_column(&layout, *column, &source)?)));
+            let copied = copied.collect::<Result<Vec<_>>>()?;
+            let others =
+                copied.iter().filter(|(_, chunks)| chunks.is_none()).map(|(column, _)| *column);
+            let mut builder = RowGroupBuilder::new(&layout, others, job.budget.encoders, &pages);
+            let whole = [Piece::Stored(source.clone(), source.all_rows())];
+            builder.append(&whole, source.rows(), &job.context)?;
+            add_to(&mut digest, &whole)?;
             let mut encoded = builder.finish()?.into_iter();
-            let chunks = copied.into_iter().enumerate().flat_map(|(column, chunks)| {
+            let chunks = copied.into_iter().flat_map(|(column, chunks)| {
                 chunks.unwrap_or_else(|| {
                     encoded.by_ref().take(layout.leaves_of(column).len()).collect()
                 })
             });
-            Ok(chunks.collect())
+            Ok((chunks.collect(), digest))
         };
-        let chunks = self.job.context.compute(assemble).await?;
+        let chunks;
+        (chunks, self.digest) = self.job.context.compute(assemble).await?;
         self.consumed(group.bytes());
         self.append(group.rows(), chunks).await
     }
 
-    async fn append(&mut self, rows: usize, chunks: Vec<Chunk>) -> Result<()> {
-        let file = match &mut self.file {
+    async fn open_file(&mut self) -> Result<&mut FileWriter> {
+        Ok(match &mut self.file {
             Some(file) => file,
-            none => none.insert(FileWriter::new(
-                &self.job,
-                &self.layout,
-                self.placement.new_file(&self.partition)?,
-            )),
+            none => {
+                let location = self.placement.new_file(&self.partition)?;
+                self.placement.announce(&location).await?;
+                none.insert(FileWriter::new(&self.job, &self.layout, location))
+            }
+        })
+    }
+
+    /// The chunk of the column that holds the open file's name.
+    async fn name_chunk(&mut self, column: usize, rows: usize) -> Result<Vec<Chunk>> {
+        const STEP_ROWS: usize = 1 << 14;
+        let name = StringArray::from(vec![self.open_file().await?.upload.location.name()]);
+        let (job, layout, pages) = (self.job.clone(), self.layout.clone(), self.pages.clone());
+        let encode = move || {
+            let names = DictionaryArray::new(
+                UInt16Array::from_value(0, rows.min(STEP_ROWS)),
+                Arc::new(name),
+            );
+            let names = std::iter::repeat_n(("", Arc::new(names) as _), column + 1);
+            let batch = RecordBatch::try_from_iter(names)?;
+            let steps = (0..rows)
+                .step_by(STEP_ROWS)
+                .map(|start| Piece::Batch(batch.slice(0, STEP_ROWS.min(rows - start))));
+            let mut builder =
+                RowGroupBuilder::new(&layout, [column].into_iter(), job.budget.encoders, &pages);
+            builder.append(&steps.collect::<Vec<_>>(), rows, &job.context)?;
+            builder.finish()
         };
+        self.job.context.compute(encode).await
+    }
+
+    async fn append(&mut self, rows: usize, mut chunks: Vec<Chunk>) -> Result<()> {
+        if let Some(column) = self.placement.name_column() {
+            let (at, name) =
+                (self.layout.leaves_of(column).start, self.name_chunk(column, rows).await?);
+            chunks.splice(at..at, name);
+        }
+        let file_bytes = self.layout.options().file_bytes;
+        let file = self.open_file().await?;
         file.append_row_group(rows, chunks).await?;
-        let is_full = file.upload.position as f64 >= self.layout.options().file_bytes as f64 * 0.9;
+        let is_full = file.upload.position as f64 >= file_bytes as f64 * 0.9;
         if file.row_groups() == MAX_ROW_GROUPS || (is_full && !self.rest_fits_file()) {
             self.end_file().await?;
         }
@@ -261,9 +319,25 @@ impl RollingWriter {
 
     async fn end_file(&mut self) -> Result<()> {
         if let Some(file) = &mut self.file {
-            self.written.push(file.finish(&self.partition).await?);
+            let digest = match self.digest.take().or_else(|| self.placement.digest(Some(0))) {
+                Some(mut digest) => self.job.context.compute(move || Ok(digest.finish())).await?,
+                None => Default::default(),
+            };
+            self.written.push(file.finish(&self.partition, digest).await?);
         }
         self.file = None;
         Ok(())
     }
+}
+
+/// May block.
+fn add_to(digest: &mut Option<Box<dyn Digest>>, pieces: &[Piece]) -> Result<()> {
+    let Some(digest) = digest else { return Ok(()) };
+    let column = digest.column();
+    pieces.iter().try_for_each(|piece| match piece {
+        Piece::Batch(batch) => digest.add(batch.column(column)),
+        Piece::Stored(group, selection) => group
+            .batches(&group.projection().only(column), selection)?
+            .try_for_each(|batch| digest.add(batch?.column(0))),
+    })
 }

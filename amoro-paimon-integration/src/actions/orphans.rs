@@ -4,7 +4,7 @@ use amoro_api::{Commit, Context, Error, Location, Plan, RemoveOrphans, Result};
 use amoro_optimizer::sweep::{self, Garbage, OrphanRules, Territory};
 
 use super::Needed;
-use crate::partition::escape;
+
 use crate::table::{PaimonTable, State};
 
 const FOLDERS: [&str; 3] = ["manifest", "index", "statistics"];
@@ -17,7 +17,7 @@ fn is_in_place(table: &PaimonTable, state: &State, file: &Location) -> Result<bo
     let starts = schema
         .names(&schema.partition)
         .into_iter()
-        .map(|name| escape(&name) + "=")
+        .map(|name| amoro_optimizer::escape_path(&name) + "=")
         .chain(["bucket-".into()]);
     let is_bucket = parts.len() == schema.partition.len() + 1
         && parts.iter().zip(starts).all(|(part, start)| part.starts_with(&start));

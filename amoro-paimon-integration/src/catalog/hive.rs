@@ -4,12 +4,11 @@ use amoro_api::{
     CatalogConfig, Context, Error, Location, NewTable, Properties, Result, StorageAccess,
     async_trait,
 };
-use amoro_connectors::hive::{Database, Metastore, Table};
-use amoro_optimizer::fields::children;
-use arrow_schema::{DataType, Field};
+use amoro_connectors::hive::{Metastore, Table, columns_of};
+
 use futures::future::BoxFuture;
 
-use super::{Backend, Home, Lock, create_in_empty, folder_of};
+use super::{Backend, Home, Lock, create_in_empty};
 
 const CLASSES: [&str; 3] = [
     "org.apache.paimon.hive.mapred.PaimonInputFormat",
@@ -31,37 +30,6 @@ impl Hive {
 
 fn is_paimon(table: &Table) -> bool {
     table.input_format() == CLASSES[0]
-}
-
-fn hive_type(field: &Field) -> String {
-    let parts = || children(field).into_iter();
-    match field.data_type() {
-        DataType::Struct(_) => {
-            format!(
-                "struct<{}>",
-                parts()
-                    .map(|part| format!("{}:{}", part.name(), hive_type(&part)))
-                    .collect::<Vec<_>>()
-                    .join(",")
-            )
-        }
-        DataType::List(element) => format!("array<{}>", hive_type(element)),
-        DataType::Map(..) => {
-            format!("map<{}>", parts().map(|part| hive_type(&part)).collect::<Vec<_>>().join(","))
-        }
-        DataType::Decimal128(digits, scale) => format!("decimal({digits},{scale})"),
-        DataType::Boolean => "boolean".into(),
-        DataType::Int8 => "tinyint".into(),
-        DataType::Int16 => "smallint".into(),
-        DataType::Int32 => "int".into(),
-        DataType::Int64 => "bigint".into(),
-        DataType::Float32 => "float".into(),
-        DataType::Float64 => "double".into(),
-        DataType::Binary => "binary".into(),
-        DataType::Date32 => "date".into(),
-        DataType::Timestamp(..) => "timestamp".into(),
-        _ => "string".into(),
-    }
 }
 
 #[async_trait]
@@ -115,29 +83,9 @@ impl Backend for Hive {
             ));
         }
         let warehouse = self.config.option("warehouse").map(Location::parse).transpose()?;
-        if metastore.database(database).await?.is_none() {
-            let place = warehouse
-                .iter()
-                .map(|warehouse| ("location".into(), url(&folder_of(warehouse, database, ""))));
-            metastore
-                .create_database(Database::new(database).with_properties(place.collect()))
-                .await?;
-        }
-        let folder = metastore
-            .database(database)
-            .await?
-            .and_then(|found| found.properties().remove("location"));
-        let location = Location::parse(&folder.ok_or_else(|| {
-            Error::invalid(format!("the database `{database}` has no location"))
-        })?)?
-        .join(table);
+        let location = metastore.folder_of(database, warehouse.as_ref()).await?.join(table);
         create_in_empty(&location, new, context).await?;
-        let columns: Vec<_> = schema
-            .columns
-            .fields()
-            .iter()
-            .map(|field| (field.name().clone(), hive_type(field), None))
-            .collect();
+        let columns = columns_of(schema.columns.fields());
         let parameters = [
             ("EXTERNAL", "TRUE"),
             ("table_type", "PAIMON"),
@@ -149,14 +97,10 @@ impl Backend for Hive {
             .create_table(
                 Table::external(database, table, CLASSES)
                     .with_parameters(&parameters)
-                    .with_storage(&url(&location), &columns),
+                    .with_storage(&location.to_url(), &columns),
             )
             .await
     }
-}
-
-fn url(location: &Location) -> String {
-    format!("{}/{}", location.root(), location.key())
 }
 
 struct TableLock {

@@ -175,13 +175,6 @@ pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
     Ok(Arc::new(PaimonCatalog { name: config.name, backend, access, defaults }))
 }
 
-fn database_of(name: &TableName) -> Result<&str> {
-    match name.namespace() {
-        [database] => Ok(database),
-        _ => Err(Error::invalid(format!("`{name}` is not a name like database.table"))),
-    }
-}
-
 #[async_trait]
 impl Catalog for PaimonCatalog {
     async fn tables(&self, context: &Context) -> Result<Vec<TableName>> {
@@ -209,7 +202,7 @@ impl Catalog for PaimonCatalog {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
-        let (database, context) = (database_of(name)?, &context.with_access(&self.access));
+        let (database, context) = (name.database()?, &context.with_access(&self.access));
         let Some(mut home) =
             self.backend.find(database, name.name(), &self.access, context).await?
         else {
@@ -232,7 +225,7 @@ impl Catalog for PaimonCatalog {
         table: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        let (database, context) = (database_of(name)?, &context.with_access(&self.access));
+        let (database, context) = (name.database()?, &context.with_access(&self.access));
         crate::create::first_schema(table)?;
         if self.backend.find(database, name.name(), &self.access, context).await?.is_some() {
             return Err(Error::new(

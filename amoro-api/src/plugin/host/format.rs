@@ -49,7 +49,8 @@ pub(crate) fn load(path: &Path) -> Result<(PathBuf, Vec<Arc<dyn Format>>)> {
         if !names.insert(name.clone()) {
             return Err(Error::invalid(format!("it has two formats named `{name}`")));
         }
-        let callee = Callee { plugin, format: name.into(), object: None };
+        let callee =
+            Callee { plugin, format: name.into(), has_views: capabilities.views, object: None };
         Ok(Arc::new(LoadedFormat { callee, capabilities }) as _)
     };
     Ok((path, declared.into_iter().map(format).collect::<Result<_>>()?))

@@ -26,6 +26,7 @@ use crate::{Context, Error, Report, Result};
 struct Callee {
     plugin: Peer,
     format: Arc<str>,
+    has_views: bool,
     object: Option<Arc<Remote>>,
 }
 

@@ -66,6 +66,10 @@ impl Table for LoadedTable {
 
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
         self.0.need(F::Scan, "scans")?;
+        // A plugin that knows no views would ignore the field.
+        if !self.0.has_views {
+            options.view.check_is_snapshot()?;
+        }
         let request = Message::new().with("options", options);
         stream::import(self.0.call(F::Scan, request, context, Ok).await?, self.0.name()).await
     }

@@ -1,0 +1,167 @@
+//! Where new base files go, and what Hudi wants in storage before each.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use amoro_api::{Context, Error, ErrorKind, Location, Result};
+use amoro_optimizer::{Codec, Digest, Output, ParquetOptions, Placement, Scalar, WrittenFile};
+use arrow_array::{ArrayRef, RecordBatch};
+use futures::future::BoxFuture;
+
+use crate::bloom::KeyDigest;
+use crate::commit::files::mark;
+use crate::names::{Name, PARTITION_MARK, base_name, new_token};
+use crate::reader::Reader;
+use crate::schema::{FILE_NAME, PARTITION};
+use crate::settings::{self, ROW_GROUP};
+use crate::state::State;
+use crate::timeline::records::WriteStat;
+use crate::view::GroupId;
+use crate::{lock, properties};
+
+/// What an instant writes.
+pub(crate) enum Target {
+    /// The next base file of a group.
+    Version(GroupId),
+    /// New groups in this partition.
+    GroupsIn(String),
+    /// New groups in the partitions that the rows name.
+    Groups,
+}
+
+struct BaseFiles {
+    state: Arc<State>,
+    context: Context,
+    instant: String,
+    target: Target,
+    token: String,
+    /// New file ids are this and a number.
+    prefix: uuid::Uuid,
+    count: AtomicU32,
+    announced: Mutex<HashSet<String>>,
+}
+
+/// `usual` is the codec of the files that were read, and `order` the number of the rows' order.
+pub(crate) fn output(
+    reader: &Reader,
+    instant: &str,
+    target: Target,
+    usual: Option<Codec>,
+    order: Option<u32>,
+) -> Result<Output> {
+    let (state, mut options) = (reader.state.clone(), ParquetOptions::default());
+    let policy = settings::policy(&state.settings)?;
+    options.codec = state.codec(usual)?;
+    options.file_bytes =
+        if matches!(target, Target::Version(_)) { u64::MAX >> 8 } else { policy.target_bytes };
+    (options.row_group_bytes, options.copy_from_bytes, options.field_ids) =
+        (state.settings.size(&ROW_GROUP)?, policy.copy_from_bytes, false);
+    let (count, announced) = Default::default();
+    let (context, token, prefix) =
+        (reader.context.clone(), new_token(order.unwrap_or(0)), uuid::Uuid::new_v4());
+    let placement = Arc::new(BaseFiles {
+        state,
+        context,
+        instant: instant.into(),
+        target,
+        token,
+        prefix,
+        count,
+        announced,
+    });
+    Ok(Output { schema: reader.schema.file.schema.clone(), options, placement })
+}
+
+impl State {
+    /// With no file to go by, a version that old readers may have gets Hudi's own default.
+    pub fn codec(&self, usual: Option<Codec>) -> Result<Codec> {
+        let fallback =
+            if self.config.has_completion_times() { Codec::Zstd(3) } else { Codec::Gzip(6) };
+        settings::codec(&self.settings, usual.unwrap_or(fallback))
+    }
+}
+
+/// As if all of its rows were inserts.
+pub(crate) fn stat_of(file: &WrittenFile, root: &Location) -> WriteStat {
+    let (folder, name) = (file.location.parent(), file.location.name());
+    let file_id = Name::parse(name).map_or("", |name| name.file_id);
+    let mut stat =
+        WriteStat::new(folder.relative_to(root).unwrap_or_default(), file_id, name, file.bytes);
+    (stat.num_writes, stat.num_inserts) = (file.records as i64, file.records as i64);
+    stat
+}
+
+impl BaseFiles {
+    async fn mark_partition(&self, partition: &str) -> Result<()> {
+        let (location, storage) =
+            (self.state.config.data_file(partition, PARTITION_MARK)?, self.context.storage());
+        if lock(&self.announced).contains(partition) {
+            return Ok(());
+        }
+        if storage.size(&location).await?.is_none() {
+            let depth = if partition.is_empty() { 0 } else { partition.split('/').count() };
+            let entries = [
+                ("commitTime".into(), Some(self.instant.clone())),
+                ("partitionDepth".into(), Some(depth.to_string())),
+            ];
+            match storage
+                .create(&location, properties::edit(b"#partition metadata", &entries))
+                .await
+            {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        lock(&self.announced).insert(partition.into());
+        Ok(())
+    }
+}
+
+impl Placement for BaseFiles {
+    fn partition_values(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        Ok(Vec::from_iter(
+            matches!(self.target, Target::Groups).then(|| batch.column(PARTITION).clone()),
+        ))
+    }
+
+    fn new_file(&self, values: &[Scalar]) -> Result<Location> {
+        let number = self.count.fetch_add(1, Relaxed);
+        let (partition, file_id) = match (&self.target, values) {
+            (Target::Version((partition, file_id)), _) if number == 0 => {
+                (partition, file_id.clone())
+            }
+            (Target::GroupsIn(partition), _) | (Target::Groups, [Scalar::Text(partition)]) => {
+                (partition, format!("{}-{number}", self.prefix))
+            }
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "a file group outgrew one file; raise {}",
+                    ROW_GROUP.key()
+                )));
+            }
+        };
+        self.state.config.data_file(partition, &base_name(&file_id, &self.token, &self.instant))
+    }
+
+    fn announce<'a>(&'a self, file: &'a Location) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let (config, folder) = (&self.state.config, file.parent());
+            let kind = if matches!(self.target, Target::Version(_)) { "MERGE" } else { "CREATE" };
+            mark(config, &self.instant, file, kind, &self.context).await?;
+            self.mark_partition(folder.relative_to(&config.root).unwrap_or_default()).await
+        })
+    }
+
+    fn name_column(&self) -> Option<usize> {
+        Some(FILE_NAME)
+    }
+
+    fn digest(&self, expected_rows: Option<u64>) -> Option<Box<dyn Digest>> {
+        self.state.config.has_meta_fields().then(|| Box::new(KeyDigest::new(expected_rows)) as _)
+    }
+
+    fn keeps_empty_file(&self) -> bool {
+        matches!(self.target, Target::Version(_))
+    }
+}

@@ -1,0 +1,166 @@
+//! The footer by which Hudi's bloom index finds a key's file.
+
+use amoro_api::{Error, Properties, Result};
+use amoro_optimizer::Digest;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_schema::DataType;
+use base64::Engine;
+use bytes::BufMut;
+
+use crate::schema::KEY;
+
+pub(crate) const MIN_KEY: &str = "hoodie_min_record_key";
+
+/// Java's defaults: 30 hashes and 43 bits a key, until the filter has this size. More keys then
+/// saturate Java's, while ours takes fewer hashes, which its header declares.
+const MAX_BITS: u64 = 2 * 2_587_966;
+const MAX_HASHES: u32 = 30;
+const BITS_PER_KEY: u64 = 44;
+/// Guessed for a file whose size is not known beforehand.
+const USUAL_KEYS: u64 = 1_000_000;
+
+pub(crate) struct KeyDigest {
+    expected: u64,
+    count: u64,
+    /// The first keys wait, so that a small file gets a small filter.
+    waiting: Vec<StringArray>,
+    filter: Option<Filter>,
+    bounds: Option<(String, String)>,
+}
+
+impl KeyDigest {
+    pub fn new(expected: Option<u64>) -> Self {
+        Self {
+            expected: expected.unwrap_or(USUAL_KEYS),
+            count: 0,
+            waiting: Vec::new(),
+            filter: None,
+            bounds: None,
+        }
+    }
+
+    fn fill(&mut self, keys: u64) -> &Filter {
+        let filter = self.filter.get_or_insert_with(|| Filter::new(keys));
+        self.waiting.drain(..).for_each(|keys| filter.add(&keys));
+        filter
+    }
+
+    /// Java compares UTF-16, which differs from UTF-8 only past U+FFFF.
+    fn widen(&mut self, keys: &StringArray) {
+        let before = |a: &&str, b: &&str| a.encode_utf16().cmp(b.encode_utf16());
+        let (low, high) = self.bounds.take().unzip();
+        let all = || keys.iter().flatten().chain(low.as_deref()).chain(high.as_deref());
+        let is_plain = keys.is_ascii() && low.iter().chain(&high).all(|bound| bound.is_ascii());
+        let bounds = match is_plain {
+            true => all().next().map(|first| all().fold((first, first), widened)),
+            false => all().min_by(before).zip(all().max_by(before)),
+        };
+        self.bounds = bounds.map(|(low, high)| (low.into(), high.into()));
+    }
+}
+
+/// The first bytes settle most comparisons without a call to `memcmp`.
+fn widened<'a>((low, high): (&'a str, &'a str), key: &'a str) -> (&'a str, &'a str) {
+    let head = |text: &str| {
+        text.bytes().chain([0, 0]).take(2).fold(0u16, |head, byte| head << 8 | u16::from(byte))
+    };
+    (
+        if head(key) <= head(low) && key < low { key } else { low },
+        if head(key) >= head(high) && key > high { key } else { high },
+    )
+}
+
+impl Digest for KeyDigest {
+    fn column(&self) -> usize {
+        KEY
+    }
+
+    fn add(&mut self, values: &ArrayRef) -> Result<()> {
+        let keys = arrow_cast::cast(values, &DataType::Utf8)?.as_string::<i32>().clone();
+        if keys.null_count() > 0 {
+            return Err(Error::corrupt("some rows have no record key"));
+        }
+        self.count += keys.len() as u64;
+        self.widen(&keys);
+        self.waiting.push(keys);
+        if self.count * BITS_PER_KEY > MAX_BITS {
+            self.fill(self.expected.max(self.count));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Properties {
+        let count = self.count;
+        let bytes =
+            base64::engine::general_purpose::STANDARD.encode(self.fill(count).serialize(count));
+        let mut footer = Properties::from([
+            ("org.apache.hudi.bloomfilter".into(), bytes),
+            ("hoodie_bloom_filter_type_code".into(), "DYNAMIC_V0".into()),
+        ]);
+        if let Some((low, high)) = self.bounds.take() {
+            footer.extend([(MIN_KEY.into(), low), ("hoodie_max_record_key".into(), high)]);
+        }
+        footer
+    }
+}
+
+struct Filter {
+    hashes: u32,
+    bit_count: u32,
+    bits: Vec<u8>,
+}
+
+const MIX: u32 = 0x5bd1_e995;
+
+impl Filter {
+    fn new(keys: u64) -> Self {
+        let bit_count = keys.max(1).saturating_mul(BITS_PER_KEY).min(MAX_BITS);
+        let best = (bit_count as f64 / keys.max(1) as f64 * std::f64::consts::LN_2).round() as u32;
+        Self::with(best.clamp(1, MAX_HASHES), bit_count as u32)
+    }
+
+    fn with(hashes: u32, bit_count: u32) -> Self {
+        Self { hashes, bit_count, bits: vec![0; bit_count.div_ceil(8) as usize] }
+    }
+
+    fn add(&mut self, keys: &StringArray) {
+        for key in keys.iter().flatten() {
+            let mut hash = 0;
+            for _ in 0..self.hashes {
+                hash = murmur(key.as_bytes(), hash);
+                let bit = (hash as i32).unsigned_abs() % self.bit_count;
+                self.bits[bit as usize / 8] |= 1 << (bit % 8);
+            }
+        }
+    }
+
+    /// As a dynamic filter of one row.
+    fn serialize(&self, keys: u64) -> Vec<u8> {
+        const MURMUR: u8 = 1;
+        let mut header = (-1i32).to_be_bytes().to_vec();
+        header.put_u32(self.hashes);
+        header.put_u8(MURMUR);
+        header.put_u32(self.bit_count);
+        let keys = keys.min(i32::MAX as u64) as u32;
+        let counts = [keys.max(1), keys, 1].map(u32::to_be_bytes).concat();
+        [&header[..], &counts, &header, &self.bits].concat()
+    }
+}
+
+/// MurmurHash2 as Hadoop has it: the last bytes are taken backwards, and with their sign.
+#[inline]
+fn murmur(key: &[u8], seed: u32) -> u32 {
+    let (blocks, tail) = key.as_chunks();
+    let mut hash = seed ^ key.len() as u32;
+    for block in blocks {
+        let word = u32::from_le_bytes(*block).wrapping_mul(MIX);
+        hash = hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX);
+    }
+    if !tail.is_empty() {
+        hash = (hash ^ tail.iter().fold(0, |word, byte| word << 8 ^ *byte as i8 as u32))
+            .wrapping_mul(MIX);
+    }
+    hash = (hash ^ hash >> 13).wrapping_mul(MIX);
+    hash ^ hash >> 15
+}

@@ -1,0 +1,109 @@
+//! The Hive Metastore, where Hudi's sync registers tables.
+
+use std::collections::BTreeMap;
+
+use amoro_api::{
+    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Properties, Result, async_trait,
+};
+use amoro_connectors::hive::{Metastore, Table, columns_of};
+
+use super::Backend;
+use crate::create;
+
+const OUTPUT: &str = "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat";
+const SERDE: &str = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe";
+const PROVIDER: &str = "spark.sql.sources.provider";
+
+pub(super) struct Hive {
+    uri: String,
+    warehouse: Option<Location>,
+}
+
+impl Hive {
+    pub fn new(config: &CatalogConfig) -> Result<Self> {
+        // The last is for another format in the same unified catalog.
+        config.check_options(&["uri", "warehouse", "lock.enabled"])?;
+        Ok(Self {
+            uri: config.required("uri")?.into(),
+            warehouse: config.option("warehouse").map(Location::parse).transpose()?,
+        })
+    }
+}
+
+fn is_hudi(table: &Table) -> bool {
+    let class = table.input_format();
+    class.starts_with("org.apache.hudi.")
+        || class.starts_with("com.uber.hoodie.")
+        || table
+            .parameters()
+            .get(PROVIDER)
+            .is_some_and(|provider| provider.eq_ignore_ascii_case("hudi"))
+}
+
+#[async_trait]
+impl Backend for Hive {
+    async fn databases(&self, _: &Context) -> Result<Vec<String>> {
+        Metastore::connect(&self.uri).await?.database_names().await
+    }
+
+    /// A merge-on-read table is often registered again as `_ro` and `_rt`. It is listed once.
+    async fn tables(&self, database: &str, _: &Context) -> Result<Vec<String>> {
+        let mut tables = Metastore::connect(&self.uri).await?.tables(database).await?;
+        tables.retain(is_hudi);
+        tables
+            .sort_by_key(|table| (table.name().ends_with("_ro"), table.name().len(), table.name()));
+        let by_place = tables
+            .iter()
+            .rev()
+            .map(|table| (table.location().trim_end_matches('/').to_owned(), table.name()));
+        Ok(BTreeMap::from_iter(by_place).into_values().collect())
+    }
+
+    async fn find(&self, database: &str, table: &str, _: &Context) -> Result<Option<Location>> {
+        let entry = Metastore::connect(&self.uri).await?.table(database, table).await?;
+        entry.filter(is_hudi).map(|entry| Location::parse(&entry.location())).transpose()
+    }
+
+    async fn create(
+        &self,
+        database: &str,
+        table: &str,
+        new: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        if metastore.table(database, table).await?.is_some() {
+            return Err(Error::new(
+                ErrorKind::AlreadyExists,
+                format!("the metastore has a table {database}.{table} already"),
+            ));
+        }
+        // Before the database is made, so its folder is not known yet.
+        let nowhere = Location::parse(&format!("/{}/{table}", uuid::Uuid::new_v4()))?;
+        let (config, schema) = create::define(&nowhere, Some(database), new, context).await?;
+        if new.dry_run {
+            return Ok(());
+        }
+        let location = metastore.folder_of(database, self.warehouse.as_ref()).await?.join(table);
+        create::in_folder(&location, Some(database), new, context).await?;
+        let input = match config.is_merge_on_read {
+            true => "org.apache.hudi.hadoop.realtime.HoodieParquetRealtimeInputFormat",
+            false => "org.apache.hudi.hadoop.HoodieParquetInputFormat",
+        };
+        let mut columns = columns_of(schema.file.schema.fields());
+        let keys = Vec::from_iter(new.partitioning.iter().filter_map(|key| {
+            Some(columns.remove(columns.iter().position(|(name, ..)| name == key)?))
+        }));
+        let parameters = Properties::from([
+            ("EXTERNAL".into(), "TRUE".into()),
+            (PROVIDER.into(), "hudi".into()),
+        ]);
+        let entry =
+            Table::external(database, table, [input, OUTPUT, SERDE]).with_parameters(&parameters);
+        metastore
+            .create_table(
+                entry.with_storage(&location.to_url(), &columns).with_partition_keys(&keys),
+            )
+            .await
+    }
+}

@@ -1,0 +1,135 @@
+//! Catalogs. They only find a table's folder: all commits happen there.
+
+#[cfg(feature = "hive")]
+mod hive;
+mod warehouse;
+
+use std::sync::Arc;
+
+use amoro_api::{
+    Catalog, CatalogConfig, Context, Error, ErrorKind, Location, NewTable, OpenOptions, Properties,
+    Result, StorageAccess, Table, TableName, async_trait, did_you_mean,
+};
+
+use crate::table::{Home, HudiTable};
+
+pub(crate) const KINDS: &[&str] = &[
+    "filesystem",
+    #[cfg(feature = "hive")]
+    "hive",
+];
+
+#[async_trait]
+trait Backend: Send + Sync {
+    async fn databases(&self, context: &Context) -> Result<Vec<String>>;
+
+    /// Hudi's only.
+    async fn tables(&self, database: &str, context: &Context) -> Result<Vec<String>>;
+
+    async fn find(
+        &self,
+        database: &str,
+        table: &str,
+        context: &Context,
+    ) -> Result<Option<Location>>;
+
+    /// Also creates the database, unless it is a dry run.
+    async fn create(
+        &self,
+        database: &str,
+        table: &str,
+        new: &NewTable,
+        context: &Context,
+    ) -> Result<()>;
+}
+
+struct HudiCatalog {
+    name: String,
+    backend: Box<dyn Backend>,
+    access: StorageAccess,
+    defaults: Properties,
+}
+
+impl std::fmt::Debug for HudiCatalog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("HudiCatalog").field(&self.name).finish()
+    }
+}
+
+pub(crate) fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
+    let backend: Box<dyn Backend> = match config.kind.to_lowercase().as_str() {
+        "filesystem" => Box::new(warehouse::Warehouse::new(config)?),
+        #[cfg(feature = "hive")]
+        "hive" => Box::new(hive::Hive::new(config)?),
+        other => {
+            let (known, hint) = (KINDS.join(", "), did_you_mean(other, KINDS));
+            return Err(Error::unsupported(format!(
+                "the catalog type `{other}` is not supported for Hudi (this build has: {known}){hint}"
+            )));
+        }
+    };
+    let (access, defaults) =
+        (StorageAccess::new(&config.options), crate::settings::normalize(&config.table_defaults)?);
+    Ok(Arc::new(HudiCatalog { name: config.name.clone(), backend, access, defaults }))
+}
+
+#[async_trait]
+impl Catalog for HudiCatalog {
+    async fn tables(&self, context: &Context) -> Result<Vec<TableName>> {
+        let mut names = Vec::new();
+        for database in self.namespaces(context).await? {
+            for table in
+                self.backend.tables(&database[0], &context.with_access(&self.access)).await?
+            {
+                names.push(TableName::new(database.clone(), table)?);
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {
+        let databases = self.backend.databases(&context.with_access(&self.access)).await?;
+        Ok(std::collections::BTreeSet::from_iter(databases)
+            .into_iter()
+            .map(|name| vec![name])
+            .collect())
+    }
+
+    async fn open_table(
+        &self,
+        name: &TableName,
+        options: &OpenOptions,
+        context: &Context,
+    ) -> Result<Arc<dyn Table>> {
+        let (database, context) = (name.database()?, &context.with_access(&self.access));
+        let Some(location) = self.backend.find(database, name.name(), context).await? else {
+            let hint = did_you_mean(
+                name.name(),
+                self.backend.tables(database, context).await.unwrap_or_default(),
+            );
+            return Err(Error::not_found(format!(
+                "the catalog `{}` has no table `{name}`{hint}",
+                self.name
+            )));
+        };
+        let home = Home { location, access: self.access.clone(), defaults: self.defaults.clone() };
+        Ok(Arc::new(HudiTable::open(home, options, context).await?))
+    }
+
+    async fn create_table(
+        &self,
+        name: &TableName,
+        table: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        let (database, context) = (name.database()?, &context.with_access(&self.access));
+        if self.backend.find(database, name.name(), context).await?.is_some() {
+            return Err(Error::new(
+                ErrorKind::AlreadyExists,
+                format!("the catalog `{}` has a table `{name}` already", self.name),
+            ));
+        }
+        self.backend.create(database, name.name(), table, context).await
+    }
+}

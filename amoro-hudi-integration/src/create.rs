@@ -1,0 +1,201 @@
+//! A new table: its `hoodie.properties`, and no instant.
+
+use amoro_api::{Context, Error, ErrorKind, Location, NewTable, Properties, Result, Settings};
+use amoro_optimizer::{ColumnOrder, fields};
+
+use crate::commit::files::publish;
+use crate::config::{
+    CREATE_SCHEMA, Config, HIVE_STYLE, ORDERING, PARTITIONING, RECORD_KEY, TYPE, URL_ENCODE,
+    VERSION,
+};
+use crate::keys::{GENERATOR_CLASS, GENERATOR_TYPE, KeyGenerator};
+use crate::properties;
+use crate::ranking::{MODE, MergeMode, PAYLOAD, Ranking, STRATEGY};
+use crate::schema::{TableSchema, to_avro};
+use crate::settings::{self, INDEX, SORT_COLUMNS};
+use crate::state::State;
+use crate::support::{self, Need};
+
+const NAME: &str = "hoodie.table.name";
+const DATABASE: &str = "hoodie.database.name";
+
+/// Checks all of a definition, and writes nothing.
+pub(crate) async fn define(
+    location: &Location,
+    database: Option<&str>,
+    table: &NewTable,
+    context: &Context,
+) -> Result<(Config, TableSchema)> {
+    let mut all = settings::normalize(&table.properties)?;
+    let derived = [
+        RECORD_KEY,
+        PARTITIONING,
+        CREATE_SCHEMA,
+        GENERATOR_CLASS,
+        GENERATOR_TYPE,
+        "hoodie.populate.meta.fields",
+        "hoodie.timeline.layout.version",
+    ];
+    if let Some(key) = all
+        .keys()
+        .find(|key| derived.contains(&key.as_str()) || key.starts_with("hoodie.table.metadata."))
+    {
+        return Err(Error::invalid(format!(
+            "{key} cannot be set; it follows from the columns, the key and the partitioning"
+        )));
+    }
+    if let Some(expression) = table.partitioning.iter().find(|expression| expression.contains('('))
+    {
+        return Err(Error::unsupported(format!(
+            "a Hudi table is partitioned by plain columns, unlike `{expression}`; add a column with that value"
+        )));
+    }
+    let name = all.entry(NAME.into()).or_insert(location.name().into()).clone();
+    let record = format!("_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+    let record = record
+        .strip_prefix('_')
+        .filter(|plain| plain.starts_with(|c: char| !c.is_ascii_digit()))
+        .unwrap_or(&record);
+    let schema = TableSchema::new(to_avro(
+        &format!("{record}_record"),
+        &format!("hoodie.{record}"),
+        fields::storable(&table.schema)?.fields(),
+    )?)?;
+    all.extend(database.map(|database| (DATABASE.into(), database.into())));
+    all.insert(CREATE_SCHEMA.into(), schema.avro.to_string());
+    describe_rows(table, &schema, &mut all)?;
+    let checksum = crc32fast::hash(
+        format!("{}.{name}", all.get(DATABASE).map_or("", String::as_str)).as_bytes(),
+    );
+    all.insert("hoodie.table.checksum".into(), checksum.to_string());
+
+    let entries = Vec::from_iter(all.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+    let config = Config::parse(location, properties::edit(b"", &entries).into())
+        .map_err(|e| Error::invalid(e.to_string()))?;
+    let state = State::load(
+        config.clone(),
+        Settings::new(Properties::new(), all, Properties::new()),
+        &Default::default(),
+        context,
+    )
+    .await?;
+    support::check(&state, Need::Rewrite)?;
+    KeyGenerator::new(&config, &schema, None)?;
+    Ranking::new(&state, &schema)?;
+    Ok((config, schema))
+}
+
+/// The properties that say how rows are keyed, placed and merged, as their version spells them.
+fn describe_rows(table: &NewTable, schema: &TableSchema, all: &mut Properties) -> Result<()> {
+    let version: u32 = match all.entry(VERSION.into()).or_insert("9".into()).trim() {
+        known @ ("6" | "8" | "9") => known.parse().unwrap_or(9),
+        other => return Err(Error::invalid(format!("{VERSION} is 6, 8 or 9, not `{other}`"))),
+    };
+    let kind = match all
+        .get(TYPE)
+        .map_or("mor".into(), |kind| kind.trim().to_lowercase().replace('-', "_"))
+        .as_str()
+    {
+        "mor" | "merge_on_read" => "MERGE_ON_READ",
+        "cow" | "copy_on_write" => "COPY_ON_WRITE",
+        other => {
+            return Err(Error::invalid(format!(
+                "{TYPE} is MERGE_ON_READ or COPY_ON_WRITE, not `{other}`"
+            )));
+        }
+    };
+    let ordering =
+        ORDERING.map(|key| all.remove(key)).into_iter().flatten().next().unwrap_or_default();
+    let ordering =
+        Vec::from_iter(ordering.split(',').map(str::trim).filter(|name| !name.is_empty()));
+    if ordering.len() > 1 && version < 9 {
+        return Err(Error::invalid("several ordering fields need version 9"));
+    }
+    for name in ordering.iter().filter(|name| schema.find(name).is_none()) {
+        fields::select(&schema.columns, &[name])?;
+    }
+    let order = Some(amoro_api::Order::Sort(table.sort_order.clone()))
+        .filter(|_| !table.sort_order.is_empty());
+    ColumnOrder::new(order.as_ref(), &schema.columns)?;
+    fields::select(&schema.columns, &table.sort_order)
+        .map_err(|e| e.context("Hudi sorts by plain columns, upwards"))?;
+
+    let by_default = if ordering.is_empty() { MergeMode::CommitTime } else { MergeMode::EventTime };
+    let named = [MergeMode::CommitTime, MergeMode::EventTime].into_iter().find(|mode| {
+        [MODE, PAYLOAD]
+            .iter()
+            .any(|key| all.get(*key).is_some_and(|said| mode.spellings().contains(&said.as_str())))
+    });
+    let [mode, payload, strategy] = named.unwrap_or(by_default).spellings();
+    let (generator, class) = match (table.key.len(), table.partitioning.len()) {
+        (_, 0) => ("NON_PARTITION", "Nonpartitioned"),
+        (0 | 1, 1) => ("SIMPLE", "Simple"),
+        _ => ("COMPLEX", "Complex"),
+    };
+    // Elsewhere a key is unique in the table, and not only in its partition.
+    let moves_rows = !table.key.is_empty()
+        && table.partitioning.iter().any(|column| !table.key.contains(column));
+    let (is_old, class) = (version < 8, format!("org.apache.hudi.keygen.{class}KeyGenerator"));
+    all.insert(TYPE.into(), kind.into());
+    let defaults = [
+        (true, RECORD_KEY, table.key.join(",")),
+        (true, PARTITIONING, table.partitioning.join(",")),
+        (true, ORDERING[usize::from(version < 9)], ordering.join(",")),
+        (true, SORT_COLUMNS.key(), table.sort_order.join(",")),
+        (true, HIVE_STYLE, "true".into()),
+        (true, URL_ENCODE, "false".into()),
+        (true, "hoodie.datasource.write.drop.partition.columns", "false".into()),
+        (true, "hoodie.table.timeline.timezone", "UTC".into()),
+        (true, "hoodie.timeline.layout.version", if is_old { "1" } else { "2" }.into()),
+        (true, "hoodie.archivelog.folder", if is_old { "archived" } else { "history" }.into()),
+        (moves_rows, INDEX.key(), "GLOBAL_SIMPLE".into()),
+        (is_old, GENERATOR_CLASS, class),
+        (version < 9, PAYLOAD, payload.into()),
+        (version == 8, STRATEGY, strategy.into()),
+        (!is_old, MODE, mode.into()),
+        (!is_old, GENERATOR_TYPE, generator.into()),
+        (!is_old, "hoodie.table.initial.version", version.to_string()),
+        (!is_old, "hoodie.timeline.path", "timeline".into()),
+        (!is_old, "hoodie.timeline.history.path", "history".into()),
+        (version == 9, "hoodie.table.format", "native".into()),
+    ];
+    for (_, key, value) in
+        defaults.into_iter().filter(|(applies, _, value)| *applies && !value.is_empty())
+    {
+        all.entry(key.into()).or_insert(value);
+    }
+    Ok(())
+}
+
+/// Fails if anything lies there: Hudi would take files with names like its own for the table's.
+pub(crate) async fn in_folder(
+    location: &Location,
+    database: Option<&str>,
+    table: &NewTable,
+    context: &Context,
+) -> Result<()> {
+    let (files, folders) = context.storage().list(location).await?;
+    if files.len() + folders.len() > 0 {
+        return Err(Error::new(
+            ErrorKind::AlreadyExists,
+            format!("{location} is not empty; remove what is there first"),
+        ));
+    }
+    let (config, _) = define(location, database, table, context).await?;
+    if table.dry_run {
+        return Ok(());
+    }
+    publish(&config.location(), config.file(), context).await?;
+    // Java fails to list a local folder that is not there.
+    if let Some(timeline) = config
+        .timeline()
+        .local_path()
+        .filter(|_| config.location().local_path().is_some_and(|file| file.exists()))
+    {
+        std::fs::create_dir_all(&timeline).map_err(|e| {
+            Error::new(ErrorKind::Storage, format!("cannot create {}", timeline.display()))
+                .with_source(e)
+        })?;
+    }
+    Ok(())
+}

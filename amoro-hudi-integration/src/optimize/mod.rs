@@ -1,0 +1,82 @@
+//! Compaction and clustering. One of our plans is one of Hudi's instants.
+//!
+//! Our tasks name only file groups. The instant is taken when the plan is reserved, and a task
+//! reads whatever its groups held by then.
+
+mod finish;
+mod pick;
+mod plan;
+mod reserve;
+mod task;
+
+use amoro_api::Order;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use finish::{abort, commit};
+pub(crate) use pick::{is_bucketed, partition_files};
+pub(crate) use plan::plan;
+pub(crate) use reserve::{Reservations, reserve};
+pub(crate) use task::execute;
+
+use crate::view::{Group, GroupId, Slice, View};
+
+/// In a clustering plan's extra metadata: the [`Order`], which Hudi's own fields cannot hold.
+const ORDER_KEY: &str = "amoro.order";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Service {
+    Compaction,
+    Clustering,
+}
+
+/// Where a plan's instant comes from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Origin {
+    /// We request it, and run it.
+    New,
+    /// We request it, and leave it for a later run.
+    ScheduleOnly,
+    /// It is on the timeline already, at this time.
+    Scheduled(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct TaskSpec {
+    table: String,
+    service: Service,
+    origin: Origin,
+    partition: String,
+    file_ids: Vec<String>,
+    order: Option<Order>,
+    verify: bool,
+}
+
+impl TaskSpec {
+    fn groups(&self) -> impl Iterator<Item = GroupId> + Send {
+        self.file_ids.iter().map(|file_id| (self.partition.clone(), file_id.clone()))
+    }
+}
+
+impl Service {
+    /// What the instant `time` replaces in a group. A compaction leaves the logs that came after it.
+    fn input(self, group: &Group, time: &str) -> Option<Slice> {
+        match self {
+            Self::Compaction => {
+                group.slices.iter().rfind(|slice| slice.instant.as_str() < time).cloned()
+            }
+            Self::Clustering => group.replaced_at.is_none().then(|| group.current()),
+        }
+    }
+
+    fn input_in(self, view: &View, id: &GroupId, time: &str) -> amoro_api::Result<Slice> {
+        let slice = view.groups.get(id).and_then(|group| self.input(group, time));
+        slice.ok_or_else(|| {
+            amoro_api::Error::conflict(format!(
+                "another writer has replaced or removed the file group {}; run again",
+                id.1
+            ))
+        })
+    }
+}

@@ -1,0 +1,225 @@
+use std::sync::Arc;
+
+use amoro_api::{
+    Action, Alteration, Commit, Context, Error, Event, FileInfo, Location, Moment, OpenOptions,
+    Plan, Properties, Property, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule,
+    Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
+    async_trait,
+};
+use amoro_optimizer::sweep::start_over;
+use tokio::sync::OnceCell;
+
+use crate::config::Config;
+use crate::optimize::Reservations;
+use crate::state::{CommitCache, State};
+use crate::support::{self, Need};
+use crate::{actions, alter, describe, history, optimize, settings};
+
+/// Where a table is, and what its catalog adds to it.
+pub(crate) struct Home {
+    pub location: Location,
+    pub access: StorageAccess,
+    pub defaults: Properties,
+}
+
+impl Home {
+    pub fn at(location: Location) -> Self {
+        Self { location, access: StorageAccess::default(), defaults: Properties::new() }
+    }
+}
+
+pub(crate) struct HudiTable {
+    pub home: Home,
+    pub options: OpenOptions,
+    /// Hudi has no id for a table, so this is its name and its place.
+    pub identity: String,
+    pub is_atomic: OnceCell<()>,
+    pub reservations: Reservations,
+    commits: CommitCache,
+}
+
+impl HudiTable {
+    pub async fn open(home: Home, options: &OpenOptions, context: &Context) -> Result<Self> {
+        Property::check_all(&settings::known(), &options.settings)?;
+        settings::check(&Settings::new(
+            options.settings.clone(),
+            Properties::new(),
+            Properties::new(),
+        ))?;
+        if options.branch.as_deref().is_some_and(|branch| branch != "main") {
+            return Err(Error::unsupported("Hudi tables have no branches"));
+        }
+        let (is_atomic, reservations, commits) = Default::default();
+        let mut table = Self {
+            home,
+            options: options.clone(),
+            identity: String::new(),
+            is_atomic,
+            reservations,
+            commits,
+        };
+        let config = table.config(&table.within(context)).await?.0;
+        table.identity =
+            format!("{}@{}", config.get("hoodie.table.name").unwrap_or_default(), config.root);
+        Ok(table)
+    }
+
+    /// The context with the storage options and credentials of the table's catalog.
+    fn within(&self, context: &Context) -> Context {
+        context.with_access(&self.home.access)
+    }
+
+    pub async fn config(&self, context: &Context) -> Result<(Config, Settings)> {
+        let config = Config::read(&self.home.location, context).await?;
+        let config = config.ok_or_else(|| {
+            Error::not_found(format!("there is no Hudi table at {}", self.home.location))
+        })?;
+        let settings = Settings::new(
+            self.options.settings.clone(),
+            config.properties.clone(),
+            self.home.defaults.clone(),
+        );
+        Ok((config, settings))
+    }
+
+    /// It starts over if an instant is archived or rolled back under it.
+    pub async fn load(&self, context: &Context) -> Result<Arc<State>> {
+        context.check_cancelled()?;
+        let load = || async {
+            let (config, settings) = self.config(context).await?;
+            State::load(config, settings, &self.commits, context).await
+        };
+        let state = start_over(load).await?;
+        support::check(&state, Need::List).map(|()| Arc::new(state))
+    }
+
+    pub fn check_identity(&self, planned_for: &str) -> Result<()> {
+        if self.identity == planned_for {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the plan is for the table {planned_for}, not for {}",
+            self.identity
+        )))
+    }
+
+    pub fn new_plan(&self, state: &State, action: impl Into<Action>) -> Plan {
+        let mut plan = Plan::new(&self.identity, state.timeline.head(), action.into());
+        plan.is_indivisible = true;
+        plan
+    }
+}
+
+// By hand, since options can hold secrets.
+impl std::fmt::Debug for HudiTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("HudiTable").field(&self.identity).finish()
+    }
+}
+
+#[async_trait]
+impl Table for HudiTable {
+    async fn describe(&self, context: &Context) -> Result<TableInfo> {
+        let context = &self.within(context);
+        describe::describe(&self.load(context).await?, context).await
+    }
+
+    async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
+        let context = &self.within(context);
+        history::snapshots(&*self.load(context).await?, context).await
+    }
+
+    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
+        let context = &self.within(context);
+        describe::files(&*self.load(context).await?, snapshot, context).await
+    }
+
+    async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
+        let context = &self.within(context);
+        let savepoints = self.load(context).await?.savepoints(context).await?;
+        let tags = savepoints.iter().map(|(time, saved)| {
+            Ref::new(RefKind::Tag, alter::savepoint_name(time, saved)).with_snapshot(time)
+        });
+        let mut tags = Vec::from_iter(tags);
+        tags.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(tags)
+    }
+
+    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+        let context = &self.within(context);
+        history::events(&*self.load(context).await?, context).await
+    }
+
+    async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
+        let (time, snapshots) = (moment.timestamp_ms(), self.snapshots(context).await?);
+        let found = snapshots.into_iter().rfind(|snapshot| snapshot.timestamp_ms <= time);
+        found.map(|snapshot| snapshot.id).ok_or_else(|| {
+            Error::not_found(format!(
+                "the table has no snapshot from before {} UTC",
+                amoro_api::units::format_time(time)
+            ))
+        })
+    }
+
+    async fn alter(
+        &self,
+        alterations: &[Alteration],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        alter::alter(self, alterations, dry_run, &self.within(context)).await
+    }
+
+    async fn schedule(&self, context: &Context) -> Result<Schedule> {
+        let context = &self.within(context);
+        actions::schedule(self, &*self.load(context).await?, context).await
+    }
+
+    async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        let context = &self.within(context);
+        crate::scan::scan(&self.load(context).await?, options, context).await
+    }
+
+    async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        crate::write::write(self, rows, options, &self.within(context)).await
+    }
+
+    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
+        actions::plan(self, action, &self.within(context)).await
+    }
+
+    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
+        self.check_identity(&plan.table)?;
+        match plan.action {
+            Action::Optimize(_) => optimize::reserve(self, plan, &self.within(context)).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+        match actions::NAMES.contains(&task.summary.work.as_str()) {
+            true => TaskOutput::new(task, Default::default(), &()),
+            false => optimize::execute(self, task, &self.within(context)).await,
+        }
+    }
+
+    async fn commit(
+        &self,
+        plan: &Plan,
+        outputs: &[TaskOutput],
+        context: &Context,
+    ) -> Result<Commit> {
+        self.check_identity(&plan.table)?;
+        actions::commit(self, plan, outputs, &self.within(context).uncancellable()).await
+    }
+
+    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
+        self.check_identity(&plan.table)?;
+        match plan.action {
+            Action::Optimize(_) if !plan.tasks.is_empty() => {
+                optimize::abort(self, plan, outputs, &self.within(context).uncancellable()).await
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! File groups and their slices: what a listing and a timeline make of each other.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use amoro_api::{Context, Error, Result, StoredFile};
+
+use crate::listing::Listing;
+use crate::names::Name;
+use crate::state::State;
+
+/// A partition and a file id.
+pub(crate) type GroupId = (String, String);
+
+/// A base file and the logs that were written on top of it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Slice {
+    pub instant: String,
+    pub base: Option<StoredFile>,
+    /// In the order of replay.
+    pub logs: Vec<StoredFile>,
+    /// What no merge reads but goes with the slice: change logs, and base files of retried tasks.
+    pub others: Vec<StoredFile>,
+}
+
+impl Slice {
+    /// Those that are read.
+    pub fn files(&self) -> impl Iterator<Item = &StoredFile> + Send {
+        self.base.iter().chain(&self.logs)
+    }
+
+    pub fn base_bytes(&self) -> u64 {
+        self.base.as_ref().map_or(0, |file| file.bytes)
+    }
+
+    pub fn log_bytes(&self) -> u64 {
+        self.logs.iter().map(|file| file.bytes).sum()
+    }
+
+    /// Before version 8, a slice's logs are numbered in turn.
+    pub fn next_log_version(&self) -> u32 {
+        let names = self
+            .logs
+            .iter()
+            .chain(&self.others)
+            .filter_map(|file| Name::parse(file.location.name()));
+        names.filter_map(|name| name.log_version).max().unwrap_or(0).saturating_add(1)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Group {
+    /// Oldest first, and at least one.
+    pub slices: Vec<Slice>,
+    /// The last slice is that of a pending compaction.
+    pub is_compacting: bool,
+    /// The replace commit that hides it.
+    pub replaced_at: Option<String>,
+}
+
+impl Group {
+    /// The slice that new logs go to.
+    pub fn newest(&self) -> &Slice {
+        &self.slices[self.slices.len() - 1]
+    }
+
+    /// What a reader merges. Until a compaction completes, its slice continues the one before.
+    pub fn current(&self) -> Slice {
+        match &self.slices[..] {
+            [.., before, last] if self.is_compacting => {
+                Slice { logs: [&before.logs[..], &last.logs].concat(), ..before.clone() }
+            }
+            _ => self.newest().clone(),
+        }
+    }
+}
+
+/// The committed files of a table, or of some of its partitions.
+#[derive(Debug, Default)]
+pub(crate) struct View {
+    pub groups: BTreeMap<GroupId, Group>,
+}
+
+type Named<'a> = (Name<'a>, &'a StoredFile);
+
+/// What is known of the instants in some files' names.
+struct Judge<'a> {
+    state: &'a State,
+    until: Option<&'a str>,
+    archived: Option<&'a HashMap<String, String>>,
+    /// The paths that active commits name.
+    written: HashSet<&'a str>,
+}
+
+impl View {
+    /// The whole table as of `until`, or as it is.
+    pub async fn load(state: &State, until: Option<&str>, context: &Context) -> Result<Self> {
+        let view =
+            Self::new(state, &Listing::all(&state.config.root, context).await?, until, context)
+                .await?;
+        view.check_whole(state, until, |_| true).map(|()| view)
+    }
+
+    /// Some partitions as they are, with their listing.
+    pub async fn of(
+        state: &State,
+        partitions: &BTreeSet<String>,
+        context: &Context,
+    ) -> Result<(Self, Listing)> {
+        let listing = Listing::of(&state.config.root, partitions, context).await?;
+        let view = Self::new(state, &listing, None, context).await?;
+        view.check_whole(state, None, |partition| partitions.contains(partition))
+            .map(|()| (view, listing))
+    }
+
+    /// `listing` is no older than `state`.
+    pub async fn new(
+        state: &State,
+        listing: &Listing,
+        until: Option<&str>,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut found = BTreeMap::<GroupId, Vec<Named<'_>>>::new();
+        for (partition, files) in listing.partitions() {
+            for (name, file) in
+                files.iter().filter_map(|file| Some((Name::parse(file.location.name())?, file)))
+            {
+                found
+                    .entry((partition.clone(), name.file_id.into()))
+                    .or_default()
+                    .push((name, file));
+            }
+        }
+        let needs_archive = found.values().any(|files| needs_archive(state, files));
+        let archived = if needs_archive { Some(state.archived(context).await?) } else { None };
+        let commits = || {
+            state
+                .commits
+                .iter()
+                .filter(|(time, _)| until.is_none_or(|until| time.as_str() <= until))
+        };
+        let written =
+            commits().flat_map(|(_, commit)| commit.stats().map(|(_, stat)| stat.name())).collect();
+        let (judge, claims, mut view) =
+            (Judge { state, until, archived, written }, state.claims(), Self::default());
+        for (id, files) in found {
+            let compaction = claims
+                .get(&(id.0.as_str(), id.1.as_str()))
+                .filter(|time| state.is_pending_compaction(time));
+            view.groups.extend(judge.group(files, compaction.copied()).map(|group| (id, group)));
+        }
+        for (time, commit) in commits() {
+            for (partition, file_id) in commit.replaced() {
+                if let Some(group) = view.groups.get_mut(&(partition.into(), file_id.into())) {
+                    group.replaced_at.get_or_insert(time.clone());
+                }
+            }
+        }
+        Ok(view)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = (&GroupId, &Group)> + Send {
+        self.groups.iter().filter(|(_, group)| group.replaced_at.is_none())
+    }
+
+    /// Fails if a file that an active commit wrote, and that nothing has superseded, is not there.
+    /// A listing alone would not show that.
+    fn check_whole(
+        &self,
+        state: &State,
+        until: Option<&str>,
+        is_listed: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        // A later commit may have hidden a group that was cleaned since.
+        let replaced: HashSet<_> = state
+            .commits
+            .iter()
+            .filter(|(time, _)| until.is_none_or(|until| time.as_str() <= until))
+            .flat_map(|(_, commit)| commit.replaced())
+            .collect();
+        let slices = self.groups.values().flat_map(|group| &group.slices);
+        let present: HashSet<_> = slices
+            .flat_map(|slice| slice.files().chain(&slice.others))
+            .map(|file| file.location.name())
+            .collect();
+        // What hid the groups of a savepoint's commit may have been archived.
+        let is_judged = |time: &str| {
+            until.map_or(state.timeline.find(time, "savepoint").is_none(), |until| {
+                time <= until && (time == until || state.timeline.find(time, "savepoint").is_none())
+            })
+        };
+        for (time, commit) in state.commits.iter().filter(|(time, _)| is_judged(time)) {
+            for (partition, stat) in commit
+                .stats()
+                .filter(|(partition, stat)| is_listed(partition) && !present.contains(stat.name()))
+            {
+                let group = self.groups.get(&(partition.into(), stat.file_id.clone()));
+                let is_superseded = group.is_some_and(|group| group.current().instant > *time);
+                if !is_superseded
+                    && !stat.path.is_empty()
+                    && !replaced.contains(&(partition, stat.file_id.as_str()))
+                {
+                    return Err(Error::not_found(format!(
+                        "{} of the commit {time} is missing, or its folder has no partition metadata; restore it",
+                        state.config.root.join(&stat.path)
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether only the archive can tell if a file counts, or which slice a log belongs to.
+fn needs_archive(state: &State, files: &[Named<'_>]) -> bool {
+    let newest_base = files
+        .iter()
+        .filter(|(name, _)| name.log_version.is_none())
+        .map(|(name, _)| name.instant)
+        .max();
+    files.iter().any(|(name, _)| {
+        let may_have_overlapped = state.config.has_completion_times()
+            && name.log_version.is_some()
+            && newest_base > Some(name.instant);
+        state.timeline.is_unknown(name.instant)
+            || (may_have_overlapped && state.timeline.is_archived(name.instant))
+    })
+}
+
+impl Judge<'_> {
+    fn counts(&self, time: &str) -> bool {
+        let was_archived = || {
+            self.state.timeline.is_unknown(time)
+                && self.archived.is_some_and(|archived| archived.contains_key(time))
+        };
+        self.until.is_none_or(|until| time <= until)
+            && (self.state.timeline.is_committed(time) || was_archived())
+    }
+
+    fn completion<'a>(&'a self, time: &'a str) -> &'a str {
+        let active =
+            self.state.timeline.write(time).and_then(|write| write.completion_time.as_ref());
+        active
+            .or(self.archived.and_then(|archived| archived.get(time)))
+            .map_or(time, String::as_str)
+    }
+
+    fn group(&self, mut files: Vec<Named<'_>>, compaction: Option<&str>) -> Option<Group> {
+        let compaction = compaction.filter(|time| self.until.is_none_or(|until| *time <= until));
+        // A retried task's base file has the name's instant too, so the one that was committed goes first.
+        files.sort_by_key(|(name, file)| {
+            let is_unnamed =
+                name.log_version.is_none() && !self.written.contains(file.location.name());
+            (name.log_version.is_some(), name.instant, name.log_version, is_unnamed, name.token)
+        });
+        let mut slices = BTreeMap::<&str, Slice>::new();
+        slices.extend(compaction.map(|time| (time, Slice::default())));
+        for (name, file) in files {
+            let is_log = name.log_version.is_some();
+            let is_by_completion = is_log && self.state.config.has_completion_times();
+            if !(self.counts(name.instant)
+                || (is_log && Some(name.instant) == compaction && !is_by_completion))
+            {
+                continue;
+            }
+            let owner = slices
+                .range(..=self.completion(name.instant))
+                .next_back()
+                .filter(|_| is_by_completion);
+            let slice =
+                slices.entry(owner.map_or(name.instant, |(instant, _)| *instant)).or_default();
+            match is_log {
+                true if !name.is_cdc => slice.logs.push(file.clone()),
+                false if slice.base.is_none() => slice.base = Some(file.clone()),
+                _ => slice.others.push(file.clone()),
+            }
+        }
+        let is_compacting =
+            compaction.is_some() && slices.keys().next_back().copied() == compaction;
+        let slices: Vec<_> = slices
+            .into_iter()
+            .map(|(instant, slice)| Slice { instant: instant.into(), ..slice })
+            .collect();
+        slices.iter().any(|slice| slice.files().next().is_some()).then_some(Group {
+            slices,
+            is_compacting,
+            replaced_at: None,
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! Inserts, upserts and deletes. New keys make new file groups, and the others go to the group
+//! that has them: into a log file, or on copy-on-write into its next base file.
+
+mod instant;
+mod records;
+mod update;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use amoro_api::{
+    Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions, unless_missing,
+};
+use amoro_optimizer::overlay::{self, Destination, Holder, Keying, Routed};
+use amoro_optimizer::{Codec, DataFile, Footer, rehearse};
+use arrow_array::RecordBatch;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::base_file::{self, Target, stat_of};
+use crate::bloom::MIN_KEY;
+use crate::commit::{check_allowed, or_conflict};
+use crate::keys::KeyGenerator;
+use crate::optimize::is_bucketed;
+use crate::reader::Reader;
+use crate::settings::INDEX;
+use crate::state::State;
+use crate::support::{self, Need, refusal};
+use crate::table::HudiTable;
+use crate::timeline::records::WriteStat;
+use crate::view::{Group, GroupId, Slice, View};
+use crate::{lock, metadata_table};
+use instant::Pending;
+use records::{Intake, scoped};
+use update::Update;
+
+struct Writer<'a> {
+    table: &'a HudiTable,
+    reader: Reader,
+    intake: Arc<Intake>,
+    codec: Option<Codec>,
+    work: Work,
+    stats: Vec<WriteStat>,
+}
+
+/// The footer of the base file that was written last.
+pub(crate) async fn sample(state: &State, context: &Context) -> Result<Option<Footer>> {
+    let mut stats = state.commits.values().rev().flat_map(|commit| commit.stats());
+    let Some((partition, stat)) =
+        stats.find(|(_, stat)| stat.path.ends_with(".parquet") && stat.num_writes > 0)
+    else {
+        return Ok(None);
+    };
+    unless_missing(
+        Footer::read(
+            &DataFile::new(state.config.data_file(partition, stat.name())?, 0, 0),
+            context,
+        )
+        .await,
+    )
+}
+
+pub(crate) async fn write(
+    table: &HudiTable,
+    rows: Rows,
+    options: &WriteOptions,
+    context: &Context,
+) -> Result<Report> {
+    let state = table.load(context).await?;
+    support::check(&state, Need::Rewrite)?;
+    if is_bucketed(&state) || !state.config.has_meta_fields() {
+        return Err(refusal(
+            "a bucket index or no meta fields (scans and table services work, but not our writes)",
+        ));
+    }
+    metadata_table::check(table, &state, context).await?;
+    let (reader, sample) =
+        (Reader::new(&state, None, context).await?, sample(&state, context).await?);
+    let generator = KeyGenerator::new(
+        &state.config,
+        &reader.schema,
+        sample.as_ref().and_then(|footer| footer.properties.get(MIN_KEY)).map(String::as_str),
+    )?;
+    let index = state.settings.get(&INDEX).value.to_uppercase();
+    let is_global = index.starts_with("GLOBAL_") || index == "RECORD_INDEX";
+    let intake = Arc::new(Intake {
+        generator,
+        ranking: reader.ranking()?,
+        schema: reader.schema.clone(),
+        mode: options.mode,
+        is_global,
+    });
+    let rows = intake.keyed(rows, context)?;
+    if options.dry_run {
+        return rehearse(rows).await;
+    }
+    check_allowed(table, &state, Need::Rewrite)?;
+    let mut rows = rows.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+    let Some(first) = rows.try_next().await? else { return Ok(Report::default()) };
+    let rows = stream::iter([Ok(first)]).chain(rows).boxed();
+    let mut writer = Writer {
+        table,
+        reader,
+        intake,
+        codec: sample.and_then(|footer| footer.codec),
+        work: Work::default(),
+        stats: Vec::new(),
+    };
+    let mut pending = None;
+    let written = match options.mode {
+        WriteMode::Append => writer.append(rows, &mut pending).await,
+        _ => writer.merge(rows, &mut pending).await,
+    };
+    let written = written.and_then(|()| context.check_cancelled());
+    let commit = match pending {
+        Some(pending) => {
+            pending
+                .end(
+                    table,
+                    written.map(|()| writer.stats),
+                    &writer.reader.schema.avro,
+                    &context.uncancellable(),
+                )
+                .await
+        }
+        None => Err(written.err().unwrap_or(Error::internal("a write took no instant"))),
+    };
+    let mut report = Report::default();
+    report.record_commit(or_conflict(commit)?, writer.work);
+    Ok(report)
+}
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+impl Writer<'_> {
+    async fn append(&mut self, rows: Batches, pending: &mut Option<Pending>) -> Result<()> {
+        let pending = Pending::request(self.table, "INSERT", pending, &self.reader.context).await?;
+        pending.start(&[], &self.reader.context).await?;
+        self.insert(rows, &pending.time).await?;
+        self.work.rows_read = self.work.rows_written;
+        Ok(())
+    }
+
+    async fn insert(&mut self, rows: Batches, time: &str) -> Result<()> {
+        let (reader, output) = (
+            &self.reader,
+            base_file::output(&self.reader, time, Target::Groups, self.codec, None)?,
+        );
+        let rows =
+            Rows::new(output.schema.clone(), records::stamp(rows, time, 0, None, &reader.context));
+        for written in amoro_optimizer::ingest(rows, &[output], None, &reader.context).await? {
+            self.stats
+                .extend(written.files.iter().map(|file| stat_of(file, &reader.state.config.root)));
+            self.work += written.work;
+        }
+        Ok(())
+    }
+
+    /// The instant is taken once all rows are known to fit, and before their keys are looked up.
+    async fn merge(&mut self, rows: Batches, pending: &mut Option<Pending>) -> Result<()> {
+        let (context, intake, homes) = (
+            &self.reader.context.clone(),
+            self.intake.clone(),
+            Arc::<Mutex<BTreeSet<String>>>::default(),
+        );
+        let (mut groups, operation) =
+            (Vec::new(), if intake.mode == WriteMode::Delete { "DELETE" } else { "UPSERT" });
+        let changes = records::changes(rows, &intake, &homes, context);
+        let holders = async {
+            let state =
+                Pending::request(self.table, operation, pending, context).await?.state.clone();
+            let partitions = lock(&homes).clone();
+            let view = if intake.is_global {
+                View::load(&state, None, context).await?
+            } else {
+                View::of(&state, &partitions, context).await?.0
+            };
+            self.reader.state = state;
+            groups = Vec::from_iter(
+                view.groups.into_iter().filter(|(_, group)| group.replaced_at.is_none()),
+            );
+            Ok(groups.iter().map(|(id, group)| holder(&self.reader, &intake, id, group)).collect())
+        };
+        let (routed, count) = overlay::route(changes, holders, context).await?;
+        let Some(pending) = pending else { return Ok(()) };
+        let (new, updates) = sort_out(routed, &groups);
+        let touched = Vec::from_iter(
+            updates.iter().map(|update| (update.id.clone(), update.group.newest().instant.clone())),
+        );
+        pending.start(&touched, context).await?;
+        let (reader, time) = (&self.reader, pending.time.as_str());
+        let writes = Vec::from_iter(
+            updates.into_iter().zip(1..).map(|(update, task)| update.write(reader, time, task)),
+        );
+        // All are awaited, even after a failure: a dropped write could land after the rollback.
+        for written in
+            stream::iter(writes).buffered(context.threads() + 1).collect::<Vec<_>>().await
+        {
+            let (stats, work) = written?;
+            self.stats.extend(stats);
+            self.work += work;
+        }
+        if let Some(new) = new {
+            self.insert(new.rows, &pending.time).await?;
+        }
+        let upserts = self
+            .stats
+            .iter()
+            .map(|stat| (stat.num_inserts + stat.num_update_writes) as u64)
+            .sum::<u64>();
+        (self.work.rows_read, self.work.rows_written, self.work.rows_deleted) =
+            (count, upserts, count.saturating_sub(upserts));
+        Ok(())
+    }
+}
+
+fn holder(
+    reader: &Reader,
+    intake: &Arc<Intake>,
+    (partition, _): &GroupId,
+    group: &Group,
+) -> Holder {
+    let source = |slice: Slice| {
+        let (reader, intake, partition) = (reader.clone(), intake.clone(), partition.clone());
+        Box::new(move || {
+            let (intake, partition) = (intake.clone(), partition.clone());
+            let rows = reader.rows(vec![slice.clone()], intake.ranking.columns(), None);
+            let keys = move |batch: Result<RecordBatch>| {
+                Ok(scoped(
+                    intake.ranking.keys(&batch?)?,
+                    (!intake.is_global).then_some(std::iter::repeat(&*partition)),
+                ))
+            };
+            rows.map(keys).boxed()
+        }) as overlay::KeySource
+    };
+    let slice = group.current();
+    let stored =
+        (!slice.logs.is_empty()).then(|| source(Slice { logs: Vec::new(), ..slice.clone() }));
+    Holder { home: partition.clone(), live: source(slice), stored }
+}
+
+/// The rows with new keys, and the changes to each group.
+fn sort_out(routed: Vec<Routed>, groups: &[(GroupId, Group)]) -> (Option<Routed>, Vec<Update>) {
+    let (mut new, mut updates) = (None, std::collections::BTreeMap::new());
+    for rows in routed {
+        let (Destination::Update(at) | Destination::Removal(at)) = rows.destination else {
+            new = Some(rows);
+            continue;
+        };
+        let (id, group) = groups[at].clone();
+        updates.entry(at).or_insert(Update { id, group, parts: Vec::new() }).parts.push(rows);
+    }
+    (new, updates.into_values().collect())
+}
