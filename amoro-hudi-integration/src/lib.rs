@@ -20,6 +20,7 @@ mod log;
 mod metadata_table;
 mod names;
 mod optimize;
+mod presence;
 mod properties;
 mod ranking;
 mod reader;

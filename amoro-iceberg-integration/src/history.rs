@@ -1,10 +1,12 @@
 //! Schema changes and maintenance, as far as the metadata still shows them.
 
-use amoro_api::{Event, EventKind};
+use amoro_api::{Event, EventKind, Profile, Totals};
 use amoro_optimizer::fields::differences;
 
 use crate::commit::is_maintenance;
-use crate::metadata::Metadata;
+use crate::metadata::{Metadata, SnapshotRecord};
+use crate::settings::{CODEC, FORMAT};
+use crate::state::State;
 
 pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
     let (mut events, mut before) = (Vec::new(), Default::default());
@@ -29,15 +31,62 @@ pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
         let counts = snapshot.summary.iter().filter(|(key, _)| is_count(key));
         let changes =
             counts.map(|(key, count)| format!("{count} {}", key.replace('-', " "))).collect();
-        events.push(Event::new(
+        let mut event = Event::new(
             EventKind::Maintenance,
             snapshot.snapshot_id,
             Some(snapshot.timestamp_ms),
             changes,
-        ));
+        );
+        let changed = snapshot.summary.iter().filter(|(key, _)| {
+            ["added-", "deleted-", "removed-", "manifests-"]
+                .iter()
+                .any(|start| key.starts_with(start))
+        });
+        event.metrics =
+            changed.filter_map(|(key, count)| Some((key.clone(), count.parse().ok()?))).collect();
+        events.push(event);
     }
     let is_unused =
         |event: &Event| event.timestamp_ms.is_none() && event.id == metadata.schema.id.to_string();
     events.sort_by_key(|event| (is_unused(event), event.timestamp_ms));
     events
+}
+
+pub(crate) fn profile(state: &State) -> Profile {
+    let (mut profile, setting) =
+        (Profile::default(), |key| Some(state.settings.get(key).value.to_lowercase()));
+    (profile.file_format, profile.compression) = (setting(&FORMAT), setting(&CODEC));
+    profile.views = vec!["snapshot".into()];
+    let last_write = state.ancestry().find(|snapshot| !is_maintenance(snapshot));
+    profile.source = last_write.and_then(|write| write.summary.get("engine-name").cloned());
+    profile.totals = totals(state);
+    profile
+}
+
+/// Iceberg records an update as a delete and an insert.
+fn totals(state: &State) -> Option<Totals> {
+    let count = |snapshot: &SnapshotRecord, key: &str| {
+        snapshot.summary.get(key).and_then(|count| count.parse().ok()).unwrap_or(0u64)
+    };
+    let mut totals = Totals::default();
+    for snapshot in state.ancestry() {
+        let deletes = ["deleted-records", "added-position-deletes", "added-equality-deletes"];
+        let (added, deleted) = (
+            count(snapshot, "added-records"),
+            deletes.iter().fold(0u64, |sum, key| sum.saturating_add(count(snapshot, key))),
+        );
+        if snapshot.summary.get("operation").is_some_and(|operation| operation == "replace") {
+            totals.compactions += u64::from(added > 0 || deleted > 0);
+        } else {
+            totals.records_inserted = totals.records_inserted.saturating_add(added);
+            totals.records_deleted = totals.records_deleted.saturating_add(deleted);
+        }
+    }
+    // Some writers clear the parent of the oldest snapshot when they expire the one before.
+    let is_first = |oldest: &SnapshotRecord| {
+        oldest.parent_snapshot_id.is_none()
+            && oldest.sequence_number.unwrap_or(0) <= 1
+            && count(oldest, "total-records") == count(oldest, "added-records")
+    };
+    state.ancestry().last().is_none_or(is_first).then_some(totals)
 }

@@ -9,8 +9,8 @@ use amoro_api::{
 use amoro_optimizer::fields::{children, field_id};
 use amoro_optimizer::sweep::OrphanRules;
 use amoro_optimizer::{
-    BloomFilter, Codec, Filter, POLICY_PROPERTIES, ParquetOptions, Policy, SCHEDULING_PROPERTIES,
-    is_written_as,
+    BloomFilter, CONFLICT_SCOPE, Codec, ConflictScope, Filter, POLICY_PROPERTIES, ParquetOptions,
+    Policy, SCHEDULING_PROPERTIES, is_written_as,
 };
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use crate::state::State;
 const NATIVE_TARGET_SIZE: Property =
     Property::new("write.target-file-size-bytes", Size, "134217728");
 const TARGET_SIZE: Property = amoro_optimizer::TARGET_SIZE.or(NATIVE_TARGET_SIZE.key());
-const FORMAT: Property = Property::new("write.format.default", Text, "parquet");
+pub(crate) const FORMAT: Property = Property::new("write.format.default", Text, "parquet");
 pub(crate) use amoro_optimizer::TO_PARQUET;
 pub(crate) const CODEC: Property = Property::new("write.parquet.compression-codec", Text, "zstd");
 const LEVEL: Property = Property::new("write.parquet.compression-level", Integer, "");
@@ -94,6 +94,7 @@ const PROPERTIES: &[Property] = &[
     COMMIT_RETRIES,
     COMMIT_MIN_WAIT,
     COMMIT_MAX_WAIT,
+    CONFLICT_SCOPE,
 ];
 
 fn known() -> Vec<Property> {
@@ -113,7 +114,9 @@ fn cleanup_keys() -> impl Iterator<Item = &'static str> {
 
 /// Checks settings for one call, where an unknown key can only be a mistake.
 pub(crate) fn check_overrides(overrides: &Properties) -> Result<()> {
-    Property::check_all(&known(), overrides)
+    Property::check_all(&known(), overrides)?;
+    ConflictScope::new(&Settings::new(overrides.clone(), Properties::new(), Properties::new()))
+        .map(drop)
 }
 
 /// The properties whose keys end in a column's name.
@@ -137,6 +140,7 @@ pub(crate) fn check_usable(metadata: &Metadata, catalog_defaults: &Properties) -
     let settings =
         Settings::new(Properties::new(), metadata.properties.clone(), catalog_defaults.clone());
     FileSettings::for_data(&settings, &metadata.schema.arrow)?;
+    ConflictScope::new(&settings)?;
     metadata.check_names()?;
     if let Some(condition) = policy(&settings)?.filter {
         Filter::parse(&condition, &metadata.schema.arrow)

@@ -146,6 +146,7 @@ impl Table for IcebergTable {
         info.properties = without_secrets(&metadata.properties);
         info.settings = settings::effective(&state.settings);
         info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
+        info.profile = crate::history::profile(&state);
         let (index, policy) =
             (state.files(state.snapshot(), context).await?, settings::policy(&state.settings)?);
         info.health =

@@ -12,7 +12,7 @@ use arrow_schema::{DataType, FieldRef, Fields, Schema};
 
 use crate::commit::{Decision, Operation, Update, commit};
 use crate::manifest::NewFile;
-use crate::metadata::Metadata;
+use crate::metadata::{Metadata, SnapshotId};
 use crate::outputs::{DataFolder, Destination};
 use crate::partition::{BoundSpec, Spec};
 use crate::settings::{FileSettings, check_format};
@@ -89,7 +89,8 @@ pub(crate) async fn write(
     if mode == WriteMode::Delete {
         work.rows_written = 0;
     }
-    let change = Written { identity: state.identity()?, files, mode, delete_spec };
+    let base = state.snapshot().map(|snapshot| snapshot.snapshot_id);
+    let change = Written { identity: state.identity()?, base, files, mode, delete_spec };
     let result = match context.check_cancelled() {
         Ok(()) => commit(table, Arc::new(change), &context.uncancellable()).await,
         Err(cancelled) => Err(cancelled),
@@ -142,6 +143,7 @@ fn delete_spec(metadata: &Metadata) -> Result<Arc<BoundSpec>> {
 
 struct Written {
     identity: String,
+    base: Option<SnapshotId>,
     files: Vec<NewFile>,
     mode: WriteMode,
     delete_spec: Option<Arc<BoundSpec>>,
@@ -161,6 +163,7 @@ impl Operation for Written {
             _ => "append",
         };
         let mut update = Update::new(operation, self.files.clone());
+        update.began_at = Some(self.base);
         if let Some(used) = &self.delete_spec {
             let known = state.metadata.specs.get(&used.spec.spec_id);
             let still_reaches = used.spec.is_unpartitioned() || state.metadata.specs.len() == 1;

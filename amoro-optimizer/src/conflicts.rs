@@ -44,12 +44,16 @@ impl ConflictScope {
     /// Why our change gives way to one that has landed since it began, if it does.
     pub fn clash(self, ours: &Places, theirs: &Places) -> Option<String> {
         let partitions: BTreeSet<_> = ours.iter().map(|(partition, _)| partition).collect();
-        let (partition, group) = match self {
-            Self::File => None,
-            Self::FileGroup => ours.intersection(theirs).next(),
-            Self::Partition => theirs.iter().find(|(partition, _)| partitions.contains(partition)),
-            Self::Table => theirs.first(),
-        }?;
+        // A file in no partition, such as a delete by key, can reach them all.
+        let everywhere = &(String::new(), None);
+        let is_near = |place: &&(String, Option<String>)| match self {
+            Self::File => false,
+            _ if *place == everywhere || ours.contains(everywhere) => true,
+            Self::FileGroup => ours.contains(*place),
+            Self::Partition => partitions.contains(&place.0),
+            Self::Table => true,
+        };
+        let (partition, group) = theirs.iter().find(is_near)?;
         let place = match (group.as_ref().filter(|_| self == Self::FileGroup), partition.as_str()) {
             (Some(group), "") => group.clone(),
             (Some(group), _) => format!("{partition}/{group}"),

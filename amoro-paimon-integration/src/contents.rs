@@ -83,6 +83,15 @@ impl Folder {
         manifest::read(&self.manifest(name)?, context).await
     }
 
+    /// The files that a snapshot added and removed.
+    pub async fn delta(&self, snapshot: &Snapshot, context: &Context) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for manifest in self.list(&snapshot.delta_manifest_list, context).await? {
+            entries.extend(self.entries(&manifest.name, context).await?);
+        }
+        Ok(entries)
+    }
+
     pub async fn index(&self, snapshot: &Snapshot, context: &Context) -> Result<Vec<IndexEntry>> {
         match &snapshot.index_manifest {
             Some(name) => manifest::read(&self.manifest(name)?, context).await,

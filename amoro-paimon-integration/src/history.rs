@@ -1,14 +1,16 @@
 //! Snapshots, refs and past changes in the neutral model.
 
 use amoro_api::units::format_size;
-use amoro_api::{Context, Event, EventKind, Ref, RefKind, Result, unless_missing, without_secrets};
+use amoro_api::{
+    Context, Event, EventKind, Profile, Ref, RefKind, Result, unless_missing, without_secrets,
+};
 use amoro_optimizer::fields::differences;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::folder::{Folder, MAIN, REQUESTS};
 use crate::manifest::Entry;
 use crate::snapshot::Snapshot;
-use crate::table::PaimonTable;
+use crate::table::{PaimonTable, State};
 
 pub(crate) fn neutral(snapshot: Snapshot) -> amoro_api::Snapshot {
     let mut neutral = amoro_api::Snapshot::new(
@@ -92,10 +94,7 @@ pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec
 }
 
 async fn compaction(folder: &Folder, snapshot: &Snapshot, context: &Context) -> Result<Event> {
-    let mut entries = Vec::new();
-    for manifest in folder.list(&snapshot.delta_manifest_list, context).await? {
-        entries.extend(folder.entries(&manifest.name, context).await?);
-    }
+    let entries = folder.delta(snapshot, context).await?;
     let side = |verb: &str, is_delete: bool| {
         let files: Vec<&Entry> =
             entries.iter().filter(|entry| entry.is_delete == is_delete).collect();
@@ -114,5 +113,29 @@ async fn compaction(folder: &Folder, snapshot: &Snapshot, context: &Context) -> 
             .filter(|count| *count > 0)
             .map(|count| format!("{count} changelog records")),
     );
-    Ok(Event::new(EventKind::Maintenance, snapshot.id, Some(snapshot.time_millis), changes))
+    let mut event =
+        Event::new(EventKind::Maintenance, snapshot.id, Some(snapshot.time_millis), changes);
+    for entry in &entries {
+        let verb = if entry.is_delete { "removed" } else { "added" };
+        for (what, count) in
+            [("files", 1), ("bytes", entry.file.bytes), ("records", entry.file.rows)]
+        {
+            let total = event.metrics.entry(format!("{what}_{verb}")).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+    Ok(event)
+}
+
+/// A snapshot does not count updates and deletes apart, so there are no totals.
+pub(crate) fn profile(state: &State) -> Profile {
+    let (schema, mut profile) = (&state.schema, Profile::default());
+    let engine = schema.option("merge-engine").unwrap_or("deduplicate");
+    profile.table_type = Some(if schema.is_keyed() { engine } else { "append" }.to_lowercase());
+    let ordering = schema.option("sequence.field").into_iter().flat_map(|names| names.split(','));
+    profile.ordering = ordering.map(|name| name.trim().into()).collect();
+    profile.views = vec!["snapshot".into()];
+    profile.file_format = schema.option("file.format").map(str::to_lowercase);
+    profile.compression = Some(state.settings.get(&crate::settings::CODEC).value.to_lowercase());
+    profile
 }

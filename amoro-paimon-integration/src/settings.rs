@@ -5,8 +5,8 @@ use amoro_api::PropertyKind::{Flag, Integer, Interval, Minutes, Number, Size, Te
 use amoro_api::{Error, Properties, Property, Result, Settings};
 use amoro_optimizer::sweep::{self, OrphanRules};
 use amoro_optimizer::{
-    Codec, POLICY_PROPERTIES, ParquetOptions, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE,
-    TO_PARQUET,
+    CONFLICT_SCOPE, Codec, ConflictScope, POLICY_PROPERTIES, ParquetOptions, Policy,
+    SCHEDULING_PROPERTIES, TARGET_SIZE, TO_PARQUET,
 };
 
 use crate::schema::TableSchema;
@@ -55,8 +55,14 @@ properties! {
 }
 
 pub(crate) fn known() -> Vec<Property> {
-    let shared =
-        [TARGET_SIZE, TO_PARQUET, sweep::GC_ENABLED, sweep::EXPIRY_ENABLED, sweep::KEEP_DURATION];
+    let shared = [
+        TARGET_SIZE,
+        TO_PARQUET,
+        CONFLICT_SCOPE,
+        sweep::GC_ENABLED,
+        sweep::EXPIRY_ENABLED,
+        sweep::KEEP_DURATION,
+    ];
     [PROPERTIES, &shared, POLICY_PROPERTIES, SCHEDULING_PROPERTIES, OrphanRules::PROPERTIES]
         .concat()
 }
@@ -64,6 +70,7 @@ pub(crate) fn known() -> Vec<Property> {
 /// Spells sizes and ages as Java reads them. Other keys may be for other engines.
 pub(crate) fn normalize(properties: &Properties) -> Result<Properties> {
     let known = known();
+    ConflictScope::new(&Settings::new(Properties::new(), properties.clone(), Properties::new()))?;
     let normalize = |(key, value): (&String, &String)| match Property::find(&known, key) {
         Ok(property) => Ok((key.clone(), property.normalize(value)?)),
         Err(error) if key.starts_with("self") && key.contains("optimi") => Err(error),

@@ -38,6 +38,7 @@ pub(crate) struct State {
 impl PaimonTable {
     pub async fn open(home: Home, options: &OpenOptions, context: &Context) -> Result<Self> {
         Property::check_all(&settings::known(), &options.settings)?;
+        settings::normalize(&options.settings)?;
         let (context, branch) =
             (&context.with_access(&home.access), options.branch.as_deref().unwrap_or(MAIN));
         if branch != MAIN && matches!(home.authority, Authority::Service(_)) {
@@ -196,6 +197,7 @@ impl Table for PaimonTable {
             .map(|property| state.settings.get(property))
             .collect();
         info.current_snapshot = state.snapshot.as_ref().map(|snapshot| snapshot.id.to_string());
+        info.profile = history::profile(&state);
         info.health = context.compute(move || compact::health(&state, &contents)).await?;
         Ok(info)
     }

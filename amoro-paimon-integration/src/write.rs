@@ -13,7 +13,7 @@ use arrow_array::{
 use arrow_schema::{FieldRef, Schema};
 use futures::StreamExt;
 
-use crate::commit::{self, Decision, Delta, Operation};
+use crate::commit::{self, Decision, Delta, Operation, Start};
 use crate::contents::Contents;
 use crate::engine::{Combiner, DELETE, Engine, INSERT, Kind, Purpose};
 use crate::manifest::Entry;
@@ -120,7 +120,12 @@ pub(crate) async fn write(
         }
         context.check_cancelled()?;
         let [files, changelog] = entries;
-        commit::commit(table, &user, &Append { files, changelog }, &context.uncancellable()).await
+        let start = Start {
+            snapshot: state.snapshot.as_ref().map_or(0, |latest| latest.id),
+            job: user.clone(),
+        };
+        commit::commit(table, &user, &Append { start, files, changelog }, &context.uncancellable())
+            .await
     };
     let commit = commit.await;
     if matches!(commit, Err(_) | Ok(Commit::Conflict(_))) {
@@ -223,6 +228,7 @@ fn numbered(rows: Rows, schema: Arc<Schema>, mut next: i64, kind: i8) -> Rows {
 }
 
 struct Append {
+    start: Start,
     files: Vec<Entry>,
     changelog: Vec<Entry>,
 }
@@ -275,7 +281,7 @@ impl Operation for Append {
             }
             delta.entries.push(entry);
         }
-        delta.changelog.clone_from(&self.changelog);
+        (delta.changelog, delta.start) = (self.changelog.clone(), Some(self.start.clone()));
         Ok(if delta.entries.is_empty() { Decision::Unneeded } else { Decision::Apply(delta) })
     }
 }

@@ -5,10 +5,13 @@
 mod alter;
 mod bad_input;
 mod commits;
+mod conflict_scope;
 mod corpus;
 mod deletes;
 mod evolution;
 mod expiry;
+#[cfg(feature = "hudi")]
+mod hudi;
 mod maintain;
 mod opening;
 mod order;

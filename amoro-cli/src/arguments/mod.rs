@@ -107,6 +107,13 @@ pub enum Command {
         #[command(flatten)]
         version: Version,
     },
+    /// List a table's partitions with their files and rows
+    Partitions {
+        #[arg(help = TABLE_HELP)]
+        table: String,
+        #[command(flatten)]
+        version: Version,
+    },
     /// List a table's branches, tags and consumers
     Refs {
         #[arg(help = TABLE_HELP)]

@@ -1,5 +1,5 @@
 use amoro::units::format_size;
-use amoro::{Optimize, Origin, Outcome, Result, RunOptions, TableHandle, TableInfo};
+use amoro::{Optimize, Origin, Outcome, Profile, Result, RunOptions, TableHandle, TableInfo};
 use serde_json::json;
 
 use crate::show::{Printer, columns, count, histogram, number, partition, printable};
@@ -32,6 +32,7 @@ pub async fn inspect(table: &TableHandle, target: &str, printer: &Printer) -> Re
         ("key", json!(info.key)),
         ("partitioning", json!(info.partitioning)),
         ("sort_order", json!(info.sort_order)),
+        ("profile", json!(info.profile)),
         ("properties", json!(info.properties)),
         ("settings", json!(info.settings)),
         ("command", json!(command)),
@@ -92,6 +93,7 @@ fn for_people(info: &TableInfo, next_step: Option<&str>) -> String {
         ("Target size", format_size(health.target_file_bytes)),
     ];
     facts.extend((!info.sort_order.is_empty()).then(|| ("Sort order", info.sort_order.join(", "))));
+    facts.extend(profile(&info.profile));
     let changed = info.settings.iter().filter(|setting| setting.origin != Origin::Default);
     facts.extend(changed.map(|setting| {
         ("Setting", format!("{} = {} (from the {})", setting.key, setting.value, setting.origin))
@@ -119,6 +121,41 @@ fn for_people(info: &TableInfo, next_step: Option<&str>) -> String {
             rows,
         ));
     }
+    if health.partitions > 1 && !health.largest_partitions.is_empty() {
+        let rows = health.largest_partitions.iter().map(|large| {
+            let share = 100.0 * large.data_records as f64 / health.data_records.max(1) as f64;
+            vec![
+                partition(&large.partition),
+                number(large.data_records),
+                format!("{share:.1}%"),
+                format_size(large.data_bytes),
+            ]
+        });
+        sections.push(columns(&["Largest partitions", ">Rows", ">Share", ">Size"], rows));
+    }
     sections.extend(next_step.map(printable));
     sections.join("\n")
+}
+
+/// What the table records of how it is stored and was written.
+fn profile(profile: &Profile) -> impl Iterator<Item = (&'static str, String)> {
+    let files =
+        Vec::from_iter([&profile.file_format, &profile.compression].into_iter().flatten().cloned());
+    let totals = profile.totals.map(|totals| {
+        let [inserted, updated, deleted] =
+            [totals.records_inserted, totals.records_updated, totals.records_deleted].map(number);
+        format!(
+            "{}; records: {inserted} inserted, {updated} updated, {deleted} deleted",
+            count(totals.compactions, "compaction")
+        )
+    });
+    let facts = [
+        ("Type", profile.table_type.clone().unwrap_or_default()),
+        ("Ordering", profile.ordering.join(", ")),
+        ("Views", if profile.views.len() > 1 { profile.views.join(", ") } else { String::new() }),
+        ("Files", files.join(", ")),
+        ("Written by", profile.source.clone().unwrap_or_default()),
+        ("So far", totals.unwrap_or_default()),
+    ];
+    facts.into_iter().filter(|(_, value)| !value.is_empty())
 }

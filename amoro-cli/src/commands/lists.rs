@@ -1,9 +1,12 @@
+use std::collections::BTreeMap;
+
 use amoro::units::{format_size, format_time};
-use amoro::{Amoro, Event, FileInfo, Result, Snapshot, TableHandle};
+use amoro::{Amoro, Event, FileInfo, FileKind, Result, Snapshot, TableHandle};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::arguments::Version;
-use crate::show::{Printer, columns, number};
+use crate::show::{Printer, columns, number, partition};
 
 pub fn formats(amoro: &Amoro, printer: &Printer) -> Result<()> {
     let formats = amoro.registry().formats();
@@ -74,6 +77,53 @@ pub async fn files(table: &TableHandle, version: Version, printer: &Printer) -> 
     printer.result(&files, || columns(&headings, files.iter().map(row)))
 }
 
+#[derive(Default, Serialize)]
+struct Partition<'a> {
+    partition: &'a str,
+    data_files: u64,
+    data_bytes: u64,
+    data_records: u64,
+    delete_files: u64,
+    delete_records: u64,
+}
+
+pub async fn partitions(table: &TableHandle, version: Version, printer: &Printer) -> Result<()> {
+    let files = table.files(version.resolve(table).await?.as_deref()).await?;
+    let mut partitions = BTreeMap::new();
+    for file in &files {
+        let sum = partitions
+            .entry(&file.partition)
+            .or_insert(Partition { partition: &file.partition, ..Partition::default() });
+        if file.kind == FileKind::Data {
+            sum.data_files += 1;
+            sum.data_bytes += file.bytes;
+            sum.data_records += file.records;
+        } else {
+            sum.delete_files += 1;
+            sum.delete_records += file.records;
+        }
+    }
+    let partitions = Vec::from_iter(partitions.into_values());
+    let most = partitions.iter().map(|sum| sum.data_records).max().unwrap_or(0).max(1);
+    let row = |sum: &Partition<'_>| {
+        let bar = "█".repeat((20.0 * sum.data_records as f64 / most as f64).ceil() as usize);
+        vec![
+            partition(sum.partition),
+            number(sum.data_files),
+            format_size(sum.data_bytes),
+            number(sum.delete_files),
+            number(sum.data_records),
+            bar,
+        ]
+    };
+    printer.result(&partitions, || {
+        columns(
+            &["Partition", ">Data files", ">Size", ">Delete files", ">Rows", ""],
+            partitions.iter().map(row),
+        )
+    })
+}
+
 pub async fn history(table: &TableHandle, printer: &Printer) -> Result<()> {
     let events = table.history().await?;
     let row = |event: &Event| {
@@ -83,10 +133,12 @@ pub async fn history(table: &TableHandle, printer: &Printer) -> Result<()> {
             kind,
             event.id.clone(),
             event.changes.join(", "),
+            Vec::from_iter(event.metrics.iter().map(|(name, count)| format!("{name}={count}")))
+                .join(" "),
         ]
     };
     printer.result(&events, || {
-        columns(&["Time (UTC)", "Kind", "Id", "Changes"], events.iter().map(row))
+        columns(&["Time (UTC)", "Kind", "Id", "Changes", "Metrics"], events.iter().map(row))
     })
 }
 

@@ -64,6 +64,9 @@ pub async fn run(
         Command::Files { table, version } => {
             shown(lists::files(&open(&table).await?, version, printer).await)
         }
+        Command::Partitions { table, version } => {
+            shown(lists::partitions(&open(&table).await?, version, printer).await)
+        }
         Command::Refs { table } => shown(lists::refs(&open(&table).await?, printer).await),
         Command::History { table } => shown(lists::history(&open(&table).await?, printer).await),
         Command::Tables { catalog } => shown(catalog::tables(amoro, &catalog, printer).await),

@@ -118,7 +118,7 @@ async fn jobs(suite: &Suite) -> Checked<Vec<(Subject, Option<Action>)>> {
     if lab.has("remove-orphans") {
         let littered = fragmented.reopened(&lab.fork()?).await?;
         if lab.has("optimize") {
-            littered.prepare(Optimize::new()).await?;
+            littered.reopened(&littered.lab).await?.prepare(Optimize::new()).await?;
         }
         jobs.push((littered, Some(orphans_of_any_age().into())));
     }

@@ -15,6 +15,7 @@ use crate::commit::{Locked, check_allowed, files};
 use crate::listing::Listing;
 use crate::metadata_table::{self, FileChanges};
 use crate::now_ms;
+use crate::presence::Job;
 use crate::state::State;
 use crate::support::{self, Need};
 use crate::table::HudiTable;
@@ -182,7 +183,7 @@ async fn request(
     };
     let (time, request) = (locked.new_time().await?, toll.request(&retention, &state)?);
     *begun = Some((time.clone(), toll.snapshots.len() as u64, (request.clone(), toll.garbage())));
-    locked.request(&time, "clean", "clean", request).await
+    locked.request(&time, "clean", &Job::new("clean"), request).await
 }
 
 /// The work of a pending clean, once its files are proven to be in no current slice or savepoint.

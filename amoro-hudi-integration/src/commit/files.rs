@@ -5,7 +5,8 @@ use amoro_optimizer::sweep::{self, Garbage};
 use bytes::Bytes;
 
 use crate::config::Config;
-use crate::timeline::{Instant, completed_action};
+use crate::presence::Job;
+use crate::timeline::completed_action;
 
 const ATTEMPTS: usize = 3;
 
@@ -84,18 +85,9 @@ pub(crate) async fn mark(
 }
 
 /// Hudi goes by the file's time alone, so its contents are free to name the job.
-pub(crate) async fn beat(config: &Config, time: &str, job: &str, context: &Context) -> Result<()> {
-    replace(&config.heartbeat(time), job.to_owned().into(), context).await
-}
-
-/// Whether `job` still has this pending instant.
-pub(crate) async fn is_held_by(instant: &Instant, job: &str, context: &Context) -> Result<bool> {
-    let Some(heartbeat) = instant.heartbeat.as_ref().filter(|file| file.bytes == job.len() as u64)
-    else {
-        return Ok(false);
-    };
-    Ok(unless_missing(context.storage().read(&heartbeat.location).await)?
-        .is_some_and(|found| found == job))
+pub(crate) async fn beat(config: &Config, time: &str, job: &Job, context: &Context) -> Result<()> {
+    replace(&config.heartbeat(time), format!("{} {}", job.presence.mark, job.id).into(), context)
+        .await
 }
 
 /// Removes the markers and the heartbeat of an instant that has ended. What stays is swept later.

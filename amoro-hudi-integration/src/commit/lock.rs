@@ -1,7 +1,5 @@
 //! The two of Hudi's locks that live in the table's own storage.
 
-use std::collections::BTreeSet;
-use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use amoro_api::object_store::{ObjectStoreExt, PutMode, UpdateVersion};
@@ -11,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::now_ms;
+use crate::presence::{self, Presence};
 use crate::settings::{LOCK, LOCK_EXPIRY, LOCK_FOLDER, LOCK_WAIT};
 
 /// How long a lock of ours outlives a process that dies with it.
@@ -18,11 +17,6 @@ const LEASE_MS: i64 = 120_000;
 /// Java allows for this much drift of clocks.
 const DRIFT_MS: i64 = 500;
 const MAX_FAILURES: u32 = 3;
-const OUR_MARK: &str = "amoro-";
-
-/// A lock that names this process and is not among those that it holds was not released in full.
-static PROCESS: LazyLock<String> = LazyLock::new(|| format!("{OUR_MARK}{}-", uuid::Uuid::new_v4()));
-static HELD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Provider {
@@ -82,7 +76,7 @@ struct Found {
 pub(crate) struct Lock {
     provider: Provider,
     location: Location,
-    owner: String,
+    owner: Presence,
     /// After which another writer's file-system lock is stale; 0 is never.
     expiry_ms: i64,
     renewed: Instant,
@@ -97,13 +91,11 @@ impl Lock {
             (_, "") => config.meta("lock"),
             (_, folder) => Location::parse(folder)?.join("lock"),
         };
-        let (owner, expiry_ms) = (
-            format!("{}{:016x}", *PROCESS, fastrand::u64(..)),
-            (settings.count(&LOCK_EXPIRY)? as i64).saturating_mul(60_000),
-        );
+        let (owner, expiry_ms) =
+            (Presence::new(), (settings.count(&LOCK_EXPIRY)? as i64).saturating_mul(60_000));
         let (patience, start) =
             (Duration::from_millis(settings.count(&LOCK_WAIT)?), Instant::now());
-        crate::lock(&HELD).insert(owner.clone());
+
         let mut lock = Self {
             provider,
             location,
@@ -153,14 +145,19 @@ impl Lock {
     async fn write(&self, over: Option<Found>, expired: bool) -> Result<()> {
         let (content, mode) = match (self.provider, over) {
             (Provider::Storage, over) => {
-                let lease =
-                    Lease { expired, valid_until: now_ms() + LEASE_MS, owner: self.owner.clone() };
+                let lease = Lease {
+                    expired,
+                    valid_until: now_ms() + LEASE_MS,
+                    owner: self.owner.mark.clone(),
+                };
                 (
                     serde_json::json!(lease).to_string(),
                     over.map_or(PutMode::Create, |found| PutMode::Update(found.version)),
                 )
             }
-            (_, over) => (self.owner.clone(), over.map_or(PutMode::Create, |_| PutMode::Overwrite)),
+            (_, over) => {
+                (self.owner.mark.clone(), over.map_or(PutMode::Create, |_| PutMode::Overwrite))
+            }
         };
         let (store, path) = self.storage.resolve(&self.location)?;
         store
@@ -183,11 +180,10 @@ impl Lock {
             (lease.owner, lease.expired || lease.valid_until.saturating_add(DRIFT_MS) < now_ms())
         } else {
             let owner = String::from_utf8_lossy(&found.content).into_owned();
-            let life = if owner.starts_with(OUR_MARK) { LEASE_MS } else { self.expiry_ms };
+            let life = if presence::is_mark(&owner) { LEASE_MS } else { self.expiry_ms };
             (owner, life > 0 && now_ms() - found.modified_ms > life)
         };
-        let is_abandoned = owner.starts_with(&*PROCESS) && !crate::lock(&HELD).contains(&owner);
-        Ok((!is_over && !is_abandoned).then_some(owner))
+        Ok((!is_over && !presence::has_ended(&owner, &self.location)).then_some(owner))
     }
 
     async fn try_take(&self) -> Result<bool> {
@@ -198,7 +194,7 @@ impl Lock {
         if let Some(holder) = found.as_ref().map(|found| self.holder(found)).transpose()?.flatten()
         {
             // It is ours if the answer to an earlier try was lost.
-            return Ok(holder == self.owner);
+            return Ok(holder == self.owner.mark);
         }
         if let Some(stale) = found.take_if(|_| self.provider == Provider::FileSystem) {
             // Its holder may have released it since, and another have taken it.
@@ -213,7 +209,8 @@ impl Lock {
     }
 
     async fn read_own(&self) -> Result<Found> {
-        let is_ours = |found: &Found| String::from_utf8_lossy(&found.content).contains(&self.owner);
+        let is_ours =
+            |found: &Found| String::from_utf8_lossy(&found.content).contains(&self.owner.mark);
         let found = self.read().await?.filter(is_ours);
         found.ok_or_else(|| {
             Error::conflict(format!(
@@ -252,11 +249,5 @@ impl Lock {
         if let Err(error) = release.await {
             tracing::warn!("the lock stays until it expires: {error}");
         }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        crate::lock(&HELD).remove(&self.owner);
     }
 }

@@ -15,6 +15,7 @@ use bytes::Bytes;
 pub(crate) use safety::{has_partners, hazard};
 
 use crate::metadata_table::{self, FileChanges};
+use crate::presence::Job;
 use crate::settings::ZONE;
 use crate::state::State;
 use crate::support::{self, Need};
@@ -129,7 +130,7 @@ impl<'a> Locked<'a> {
         &mut self,
         time: &str,
         action: &str,
-        job: &str,
+        job: &Job,
         plan: Bytes,
     ) -> Result<()> {
         files::beat(&self.state.config, time, job, &self.context)
@@ -139,22 +140,16 @@ impl<'a> Locked<'a> {
     }
 
     /// The pending write or service at `time`, if `job` still has it.
-    pub async fn own(&self, time: &str, job: &str) -> Result<Option<Instant>> {
-        let Some(instant) = self.state.timeline.write(time).filter(|instant| instant.is_pending())
-        else {
-            return Ok(None);
-        };
-        Ok(files::is_held_by(instant, job, &self.context).await?.then(|| instant.clone()))
+    pub fn own(&self, time: &str, job: &str) -> Option<Instant> {
+        self.state.timeline.write(time).filter(|instant| instant.is_held_by(job)).cloned()
     }
 
     /// As [`own`](Self::own), for one that is to complete.
-    pub async fn still_own(&self, time: &str, job: &str) -> Result<Instant> {
+    pub fn still_own(&self, time: &str, job: &str) -> Result<Instant> {
         let is_rolled_back =
             self.state.rollbacks.values().any(|plan| plan.instant_to_rollback.commit_time == time);
-        let instant = self
-            .own(time, job)
-            .await?
-            .filter(|instant| instant.inflight.is_some() && !is_rolled_back);
+        let instant =
+            self.own(time, job).filter(|instant| instant.inflight.is_some() && !is_rolled_back);
         instant.ok_or_else(|| Error::conflict(format!("the instant {time} was rolled back or taken over by another writer; nothing was lost, run again")))
     }
 

@@ -13,6 +13,7 @@ use crate::listing::Listing;
 use crate::log::{self, Header};
 use crate::metadata_table::{self, FileChanges};
 use crate::names::{Name, log_name};
+use crate::presence::Job;
 use crate::state::State;
 use crate::timeline::records::{PLAN_KEY, encode};
 use crate::timeline::{Instant, schemas};
@@ -280,7 +281,8 @@ impl Locked<'_> {
                 Some((time, _)) => time.clone(),
                 None => self.new_time().await?,
             };
-            files::beat(&state.config, &time, "rollback", &context).await?;
+            let job = Job::new("rollback");
+            files::beat(&state.config, &time, &job, &context).await?;
             traces.erase(&state, &time, &context).await?;
             metadata_table::roll_back(self, &target.time, &time, &traces.remaining()).await?;
             // As in Java: a write goes before its rollback completes, and a service after.
@@ -307,7 +309,7 @@ impl Locked<'_> {
     /// Takes back the instant at `time` if `job` still has it, whatever it has come to.
     pub async fn withdraw(&mut self, time: &str, job: &str) -> Result<()> {
         self.reload().await?;
-        match self.own(time, job).await? {
+        match self.own(time, job) {
             Some(instant) => {
                 let keeps_plan =
                     self.state.services.contains_key(time) && !self.state.is_disposable(time);

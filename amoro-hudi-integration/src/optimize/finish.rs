@@ -43,9 +43,15 @@ pub(crate) async fn commit(
         _ => complete(&mut locked, plan, &tasks).await,
     };
     let commit = locked.release(result).await?;
-    if matches!(commit, Commit::Committed(_)) && !time.is_empty() {
-        table.reservations.end(plan).await;
-        files::forget(&config, &time, context).await;
+    match commit {
+        Commit::Committed(_) if !time.is_empty() => {
+            files::forget(&config, &time, context).await;
+            table.reservations.end(plan).await;
+        }
+        Commit::Unknown(_) => {
+            table.reservations.end(plan).await.into_iter().for_each(|(_, job)| job.linger())
+        }
+        _ => {}
     }
     Ok(commit)
 }
@@ -77,7 +83,7 @@ async fn complete(
     {
         return Ok(Commit::Unneeded);
     }
-    let instant = locked.still_own(time, &plan.id).await?;
+    let instant = locked.still_own(time, &plan.id)?;
     let partitions: BTreeSet<_> = tasks.iter().map(|(spec, _)| spec.partition.clone()).collect();
     let ((view, listing), mut change) =
         (View::of(&state, &partitions, &context).await?, Change::default());
@@ -180,9 +186,8 @@ pub(crate) async fn abort(
         .map(|output| plan.task_of(output).and_then(|_| output.payload()))
         .collect::<Result<Vec<Made>>>()?;
     let (known, state) = (table.reservations.end(plan).await, table.load(context).await?);
-    let time = held_by(&state, &plan.id, context)
-        .await?
-        .or(known)
+    let time = held_by(&state, &plan.id)
+        .or(known.as_ref().map(|(time, _)| time.clone()))
         .or(made.first().map(|made| made.instant.clone()));
     let Some(time) = time.filter(|time| crate::names::is_instant(time)) else { return Ok(()) };
     let mut locked = Locked::as_it_is(table, context).await?;

@@ -13,6 +13,7 @@ use super::plan::may_be_running;
 use super::{ORDER_KEY, Origin, Service, TaskSpec};
 use crate::commit::{Locked, files};
 use crate::lock;
+use crate::presence::Job;
 use crate::reader::Reader;
 use crate::settings::{self, SORT_COLUMNS};
 use crate::state::State;
@@ -32,12 +33,13 @@ pub(super) struct Reserved {
 /// The plans that this handle has reserved, and the one whose tasks it ran last.
 #[derive(Default)]
 pub(crate) struct Reservations {
-    made: Mutex<HashMap<String, String>>,
+    made: Mutex<HashMap<String, (String, Arc<Job>)>>,
     last: tokio::sync::Mutex<Option<(String, Arc<Reserved>)>>,
 }
 
 impl Reservations {
-    pub(super) async fn end(&self, plan: &Plan) -> Option<String> {
+    /// The time of its instant, and its job.
+    pub(super) async fn end(&self, plan: &Plan) -> Option<(String, Arc<Job>)> {
         self.last.lock().await.take_if(|(id, _)| *id == plan.id);
         lock(&self.made).remove(&plan.id)
     }
@@ -53,7 +55,7 @@ impl Reservations {
             return Ok(reserved.clone());
         }
         let state = table.load(context).await?;
-        let time = held_by(&state, plan, context).await?.ok_or_else(lost)?;
+        let time = held_by(&state, plan).ok_or_else(lost)?;
         Ok(last
             .insert((plan.into(), Arc::new(Reserved { time, state, views: Mutex::default() })))
             .1
@@ -82,17 +84,12 @@ fn lost() -> Error {
 }
 
 /// The time of the pending service that a plan has.
-pub(super) async fn held_by(
-    state: &State,
-    plan: &str,
-    context: &Context,
-) -> Result<Option<String>> {
-    for instant in state.services.keys().filter_map(|time| state.timeline.write(time)) {
-        if files::is_held_by(instant, plan, context).await? {
-            return Ok(Some(instant.time.clone()));
-        }
-    }
-    Ok(None)
+pub(super) fn held_by(state: &State, plan: &str) -> Option<String> {
+    state
+        .services
+        .keys()
+        .find(|time| state.timeline.write(time).is_some_and(|instant| instant.is_held_by(plan)))
+        .cloned()
 }
 
 pub(super) fn specs(plan: &Plan) -> Result<Vec<TaskSpec>> {
@@ -105,16 +102,21 @@ pub(crate) async fn reserve(table: &HudiTable, plan: &Plan, context: &Context) -
         return Ok(());
     }
     let state = table.load(context).await?;
-    if let Some(time) = held_by(&state, &plan.id, context).await? {
-        return files::beat(&state.config, &time, &plan.id, context).await;
+    let job = Job::new(&plan.id);
+    if let Some(time) = held_by(&state, &plan.id) {
+        let (time, job) =
+            lock(&table.reservations.made).entry(plan.id.clone()).or_insert((time, job)).clone();
+        return files::beat(&state.config, &time, &job, context).await;
     }
     if lock(&table.reservations.made).contains_key(&plan.id) {
         return Err(lost());
     }
     let (mut locked, mut begun) = (Locked::to_change(table, Need::Rewrite, context).await?, None);
-    let result = start(&mut locked, plan, &specs, &mut begun).await;
+    let result = start(&mut locked, &job, &specs, &mut begun).await;
     match (&result, begun) {
-        (Ok(()), Some(time)) => drop(lock(&table.reservations.made).insert(plan.id.clone(), time)),
+        (Ok(()), Some(time)) => {
+            drop(lock(&table.reservations.made).insert(plan.id.clone(), (time, job)))
+        }
         (Err(_), Some(time)) => {
             if let Err(error) = locked.withdraw(&time, &plan.id).await {
                 tracing::warn!(
@@ -130,7 +132,7 @@ pub(crate) async fn reserve(table: &HudiTable, plan: &Plan, context: &Context) -
 /// `begun` is set once the timeline may have something of ours.
 async fn start(
     locked: &mut Locked<'_>,
-    plan: &Plan,
+    job: &Job,
     specs: &[TaskSpec],
     begun: &mut Option<String>,
 ) -> Result<()> {
@@ -169,13 +171,12 @@ async fn start(
             {
                 locked.roll_back(instant, true).await?;
             }
-            files::beat(&state.config, begun.insert(time.clone()), &plan.id, &locked.context)
-                .await?;
+            files::beat(&state.config, begun.insert(time.clone()), job, &locked.context).await?;
             (time.clone(), instant.action.clone())
         }
         _ => {
-            let (time, action, request) = schedule(locked, specs, Some(&plan.id)).await?;
-            locked.request(begun.insert(time.clone()), action, &plan.id, request).await?;
+            let (time, action, request) = schedule(locked, specs, Some(&job.id)).await?;
+            locked.request(begun.insert(time.clone()), action, job, request).await?;
             (time, action.into())
         }
     };

@@ -6,11 +6,11 @@ pub(crate) mod schemas;
 
 use std::collections::{BTreeMap, HashMap};
 
-use amoro_api::{Context, Result, StoredFile};
+use amoro_api::{Context, Result, StoredFile, unless_missing};
 
 use crate::config::Config;
 use crate::names::is_instant;
-use crate::now_ms;
+use crate::{now_ms, presence};
 
 /// Hudi's writers beat once a minute, and may miss two.
 pub(crate) const HEARTBEAT_LIFE_MS: i64 = 120_000;
@@ -28,6 +28,10 @@ pub(crate) struct Instant {
     pub inflight: Option<StoredFile>,
     pub completed: Option<StoredFile>,
     pub heartbeat: Option<StoredFile>,
+    /// The job that its heartbeat names, if that is ours. Java's are empty.
+    pub job: Option<String>,
+    /// That job is known to be over, however fresh its heartbeat.
+    pub is_abandoned: bool,
 }
 
 impl Instant {
@@ -41,14 +45,19 @@ impl Instant {
     }
 
     pub fn is_beating(&self) -> bool {
-        self.heartbeat.as_ref().is_some_and(|file| {
-            file.modified_ms.is_none_or(|ms| now_ms() - ms <= HEARTBEAT_LIFE_MS)
-        })
+        !self.is_abandoned
+            && self.heartbeat.as_ref().is_some_and(|file| {
+                file.modified_ms.is_none_or(|ms| now_ms() - ms <= HEARTBEAT_LIFE_MS)
+            })
     }
 
-    /// While it is pending. Java's heartbeats are empty, and ours name their job.
+    /// While it is pending.
     pub fn is_ours(&self) -> bool {
-        self.heartbeat.as_ref().is_some_and(|file| file.bytes > 0)
+        self.job.is_some()
+    }
+
+    pub fn is_held_by(&self, job: &str) -> bool {
+        self.job.as_deref() == Some(job)
     }
 
     /// When its state last changed.
@@ -94,7 +103,22 @@ impl Timeline {
     /// Heartbeats come first: a writer that ends between the two listings is then not taken for dead.
     pub async fn load(config: &Config, context: &Context) -> Result<Self> {
         let heartbeats = context.storage().list_files(&config.heartbeat("")).await?.0;
-        Ok(Self::of(context.storage().list_files(&config.timeline()).await?.0, heartbeats))
+        let mut timeline =
+            Self::of(context.storage().list_files(&config.timeline()).await?.0, heartbeats);
+        for instant in &mut timeline.instants {
+            if let Some(file) =
+                instant.heartbeat.as_ref().filter(|file| (1..1024).contains(&file.bytes))
+            {
+                // One that is gone has ended meanwhile, and was ours until then.
+                let content = unless_missing(context.storage().read(&file.location).await)?
+                    .unwrap_or_default();
+                let text = String::from_utf8_lossy(&content);
+                let (mark, job) = text.split_once(' ').unwrap_or_default();
+                (instant.job, instant.is_abandoned) =
+                    (Some(job.into()), presence::has_ended(mark, &file.location));
+            }
+        }
+        Ok(timeline)
     }
 
     fn of(files: Vec<StoredFile>, heartbeats: Vec<StoredFile>) -> Self {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use crate::commit::{Locked, files};
+use crate::presence::Job;
 use crate::state::State;
 use crate::support::Need;
 use crate::table::HudiTable;
@@ -22,7 +23,7 @@ pub(super) struct Pending {
     /// As it was when the instant was taken.
     pub state: Arc<State>,
     operation: &'static str,
-    job: String,
+    job: Arc<Job>,
     heart: JoinSet<()>,
 }
 
@@ -41,7 +42,7 @@ impl Pending {
         let mut locked = Locked::to_change(table, Need::Rewrite, context).await?;
         let request = async {
             let (time, job, mut heart) =
-                (locked.new_time().await?, uuid::Uuid::new_v4().to_string(), JoinSet::new());
+                (locked.new_time().await?, Job::new(uuid::Uuid::new_v4()), JoinSet::new());
             heart.spawn(keep_beating(
                 locked.state.clone(),
                 time.clone(),
@@ -96,11 +97,11 @@ impl Pending {
             Ok(Commit::Committed(_)) => {
                 files::forget(&self.state.config, &self.time, context).await
             }
-            Ok(_) => {}
+            Ok(_) => self.job.linger(),
             Err(_) => {
                 let undo = async {
                     let mut locked = Locked::as_it_is(table, context).await?;
-                    let result = locked.withdraw(&self.time, &self.job).await;
+                    let result = locked.withdraw(&self.time, &self.job.id).await;
                     locked.release(result).await
                 };
                 if let Err(error) = undo.await {
@@ -120,11 +121,8 @@ impl Pending {
         metadata: &CommitMetadata,
         schema: &Value,
     ) -> Result<Commit> {
-        let (instant, state, ours) = (
-            locked.still_own(&self.time, &self.job).await?,
-            locked.state.clone(),
-            metadata.places(),
-        );
+        let (instant, state, ours) =
+            (locked.still_own(&self.time, &self.job.id)?, locked.state.clone(), metadata.places());
         if state.config.version != self.state.config.version
             || state.committed_schema(None).is_some_and(|now| now != *schema)
         {
@@ -186,7 +184,7 @@ fn clusterings_in_the_way<'a>(state: &'a State, groups: &Places) -> Result<Vec<&
     claims.map(gives_way).collect()
 }
 
-async fn keep_beating(state: Arc<State>, time: String, job: String, context: Context) {
+async fn keep_beating(state: Arc<State>, time: String, job: Arc<Job>, context: Context) {
     loop {
         tokio::time::sleep(Duration::from_millis(HEARTBEAT_LIFE_MS as u64 / 4)).await;
         if let Err(error) = files::beat(&state.config, &time, &job, &context).await {

@@ -1,6 +1,7 @@
 //! Commits a change: decide, write metadata, swap the pointer, and retry a lost race.
 
 mod next;
+mod scope;
 mod snapshot;
 mod summary;
 
@@ -12,7 +13,7 @@ use async_trait::async_trait;
 
 use crate::catalog::Swap;
 use crate::manifest::{Entry, NewFile};
-use crate::metadata::Edit;
+use crate::metadata::{Edit, SnapshotId};
 use crate::order::SortOrder;
 use crate::partition::BoundSpec;
 use crate::settings::{COMMIT_MAX_WAIT, COMMIT_MIN_WAIT, COMMIT_RETRIES};
@@ -23,6 +24,8 @@ pub(crate) use summary::{is_maintenance, last_write_ms};
 
 /// How often the table is read to learn whether a commit with no answer landed.
 const STATUS_CHECKS: u32 = 3;
+/// In a snapshot's summary: the plan that made it.
+pub(crate) const PLAN_KEY: &str = "amoro.plan-id";
 
 /// A change that is judged anew against the table's latest state on every attempt.
 #[async_trait]
@@ -54,6 +57,8 @@ pub(crate) struct Update {
     pub sort_orders: Vec<SortOrder>,
     /// Who made a snapshot that is no user's write.
     pub producer: Option<&'static str>,
+    /// For a write or a rewrite: the head of the branch, if it had one, when the work began.
+    pub began_at: Option<Option<SnapshotId>>,
 }
 
 /// A change whose files are in storage, and that no pointer names yet.
@@ -76,6 +81,7 @@ impl Update {
             new_spec: None,
             sort_orders: Vec::new(),
             producer: None,
+            began_at: None,
         }
     }
 }
@@ -118,7 +124,10 @@ async fn attempt(
     let state = table.load_for_writing(context).await?;
     let Staged { edit, mut change, files } = match operation.clone().decide(&state, context).await?
     {
-        Decision::Apply(update) => snapshot::stage(&state, update, context).await?,
+        Decision::Apply(update) => match scope::clash(&state, &update, context).await? {
+            Some(reason) => return Ok(Some(Commit::Conflict(reason))),
+            None => snapshot::stage(&state, update, context).await?,
+        },
         Decision::Edit(edit, change) => Staged { edit: *edit, change, files: Vec::new() },
         Decision::Unneeded => return Ok(Some(Commit::Unneeded)),
         Decision::AlreadyDone(change) => return Ok(Some(Commit::Committed(change))),

@@ -12,14 +12,13 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::task::TaskSpec;
-use crate::commit::{Decision, Operation, Update};
+use crate::commit::{Decision, Operation, PLAN_KEY, Update};
 use crate::index::FileIndex;
 use crate::manifest::{Entry, NewFile};
 use crate::metadata::SnapshotRecord;
 use crate::order::Arrangement;
 use crate::state::State;
 
-const PLAN_KEY: &str = "amoro.plan-id";
 const TASKS_KEY: &str = "amoro.task-ids";
 
 pub(crate) struct Replace {
@@ -143,6 +142,7 @@ impl Replace {
         update.summary =
             [(PLAN_KEY.into(), self.plan.id.clone()), (TASKS_KEY.into(), runs.join(","))].into();
         update.producer = Some("OPTIMIZE");
+        update.began_at = Some(self.plan.base_snapshot.as_ref().and_then(|id| id.parse().ok()));
         Ok(Decision::Apply(update))
     }
 }

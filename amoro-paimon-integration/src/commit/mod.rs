@@ -2,6 +2,7 @@
 
 mod publish;
 mod safety;
+mod scope;
 mod stage;
 mod vectors;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use amoro_api::{Change, Commit, Context, ErrorKind, Result, async_trait};
 
 pub(crate) use safety::{check_safe, hazard};
+pub(crate) use scope::Start;
 pub(crate) use vectors::{VectorFile, next_index};
 
 use crate::contents::Contents;
@@ -50,6 +52,8 @@ pub(crate) struct Delta {
     pub next_row_id: Option<i64>,
     /// Writes the live entries anew, in place of all earlier manifests.
     pub merges_manifests: bool,
+    /// Of a write or a compaction.
+    pub start: Option<Start>,
 }
 
 impl Delta {
@@ -105,6 +109,9 @@ async fn attempt(
         Decision::AlreadyDone(change) => return Ok(Some(Commit::Committed(change))),
         Decision::Conflict(reason) => return Ok(Some(Commit::Conflict(reason))),
     };
+    if let Some(reason) = scope::clash(&table.folder, &state, &delta, context).await? {
+        return Ok(Some(Commit::Conflict(reason)));
+    }
     let mut stage = Stage::new(table, &state, context);
     let result = match stage.snapshot(user, &contents, &delta).await {
         Ok((snapshot, change)) => {

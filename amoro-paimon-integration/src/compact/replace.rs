@@ -10,12 +10,13 @@ use amoro_optimizer::sweep::{self, Garbage};
 use super::sections::tree;
 use super::task::{Made, TaskSpec, Work};
 use crate::actions::Needed;
-use crate::commit::{self, Decision, Delta, Operation, next_index};
+use crate::commit::{self, Decision, Delta, Operation, Start, next_index};
 use crate::contents::{Bucket, Contents};
 use crate::manifest::Entry;
 use crate::table::{PaimonTable, State};
 
 struct Replace {
+    plan: String,
     user: String,
     base: i64,
     tasks: Vec<(TaskSpec, Made)>,
@@ -39,6 +40,7 @@ pub(crate) async fn commit(
     // The same for a repeated commit, which can so find itself.
     let user = format!("{}-{:08x}", plan.id, crc32fast::hash(format!("{ids:?}").as_bytes()));
     let replace = Replace {
+        plan: plan.id.clone(),
         user,
         base: plan.base_snapshot.as_deref().and_then(|id| id.parse().ok()).unwrap_or(0),
         tasks,
@@ -163,6 +165,7 @@ impl Operation for Replace {
         delta.index =
             next_index((&table.folder, schema), contents, &delta.entries, &vectors, context)
                 .await?;
+        delta.start = Some(Start { snapshot: self.base, job: self.plan.clone() });
         Ok(Decision::Apply(delta))
     }
 }

@@ -10,13 +10,10 @@ mod unified;
 use std::fs;
 use std::path::Path;
 
-use amoro::{
-    ExpireSnapshots, Moment, NewTable, OptimizeMode, Outcome, RemoveOrphans, WriteMode,
-    parquet_file,
-};
+use amoro::{NewTable, parquet_file};
 use serde_json::Value;
 
-use crate::support::{Fixture, lines_of, optimize, rows};
+use crate::support::{Fixture, expire_all, lines_of, rows, sweep_all};
 
 type Options<'a> = &'a [(&'a str, &'a str)];
 
@@ -39,27 +36,7 @@ fn edit_json(path: &Path, change: impl FnOnce(&mut Value)) {
     fs::write(path, json.to_string()).unwrap();
 }
 
-fn expire_all() -> ExpireSnapshots {
-    ExpireSnapshots::new().with_retain_last(1)
-}
-
-fn sweep_all() -> RemoveOrphans {
-    RemoveOrphans::new().with_older_than(Moment::NOW).with_force(true)
-}
-
 impl Fixture {
-    async fn upsert(&self, ids: impl IntoIterator<Item = i64>, part: i64, value: &str) {
-        self.write(rows(ids, part, value), WriteMode::Upsert).await;
-    }
-
-    async fn delete(&self, ids: impl IntoIterator<Item = i64>, part: i64) {
-        self.write(rows(ids, part, ""), WriteMode::Delete).await;
-    }
-
-    async fn compact(&self, mode: OptimizeMode) {
-        assert_eq!(optimize(&self.table, mode).await.outcome, Outcome::Committed);
-    }
-
     /// The level and the number of records of each data file, in order.
     async fn tree(&self) -> Vec<(u32, u64)> {
         let files = self.table.files(None).await.unwrap();

@@ -9,11 +9,13 @@ use std::time::{Duration, SystemTime};
 use amoro::arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use amoro::arrow_schema::{Field, Schema, SchemaRef};
 use amoro::{
-    Action, Alteration, Amoro, Commit, Context, FileKind, NewTable, OpenOptions, Optimize,
-    OptimizeMode, Outcome, Plan, Report, Rows, RunOptions, ScanOptions, TableHandle, TaskOutput,
-    WriteMode,
+    Action, Alteration, Amoro, Commit, Context, ExpireSnapshots, FileKind, Moment, NewTable,
+    OpenOptions, Optimize, OptimizeMode, Outcome, Plan, RemoveOrphans, Report, Rows, RunOptions,
+    ScanOptions, TableHandle, TaskOutput, WriteMode,
 };
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use futures::channel::oneshot;
+use futures::{StreamExt, stream};
 use parquet::arrow::ArrowWriter;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
@@ -73,6 +75,18 @@ impl Fixture {
 
     pub async fn write(&self, batch: RecordBatch, mode: WriteMode) {
         assert_eq!(self.table.write(batch, mode).await.unwrap().outcome, Outcome::Committed);
+    }
+
+    pub async fn upsert(&self, ids: impl IntoIterator<Item = i64>, part: i64, value: &str) {
+        self.write(rows(ids, part, value), WriteMode::Upsert).await;
+    }
+
+    pub async fn delete(&self, ids: impl IntoIterator<Item = i64>, part: i64) {
+        self.write(rows(ids, part, ""), WriteMode::Delete).await;
+    }
+
+    pub async fn compact(&self, mode: OptimizeMode) {
+        assert_eq!(optimize(&self.table, mode).await.outcome, Outcome::Committed);
     }
 
     pub async fn rows(&self) -> Vec<String> {
@@ -176,6 +190,14 @@ impl Fixture {
     }
 }
 
+pub fn expire_all() -> ExpireSnapshots {
+    ExpireSnapshots::new().with_retain_last(1)
+}
+
+pub fn sweep_all() -> RemoveOrphans {
+    RemoveOrphans::new().with_older_than(Moment::NOW).with_force(true)
+}
+
 pub const fn days(count: u64) -> Duration {
     Duration::from_secs(count * 24 * 3600)
 }
@@ -273,6 +295,9 @@ impl Pending {
     pub async fn run(table: &TableHandle, options: impl Into<Action>) -> Self {
         let plan = table.table().plan(&options.into(), table.context()).await.unwrap();
         let plan: Plan = serde_json::from_value(serde_json::to_value(plan).unwrap()).unwrap();
+        if !plan.tasks.is_empty() {
+            table.table().reserve(&plan, table.context()).await.unwrap();
+        }
         let mut outputs = Vec::new();
         for task in &plan.tasks {
             let output = table.table().execute(task, table.context()).await.unwrap();
@@ -303,4 +328,27 @@ pub fn footer(path: &str) -> ParquetMetaData {
     let reader = ParquetMetaDataReader::new()
         .with_page_index_policy(parquet::file::metadata::PageIndexPolicy::Optional);
     reader.parse_and_finish(&fs::File::open(path).unwrap()).unwrap()
+}
+
+/// Appends `batch`, while `rival` runs between the append's start and its commit.
+pub async fn overtake(
+    table: &TableHandle,
+    batch: RecordBatch,
+    rival: impl Future<Output = ()>,
+) -> Outcome {
+    let ((paused, has_paused), (resume, resumed)) = (oneshot::channel(), oneshot::channel::<()>());
+    let pause = stream::once(async move {
+        paused.send(()).unwrap();
+        let _ = resumed.await;
+    });
+    let rows = Rows::new(
+        batch.schema(),
+        stream::iter([Ok(batch)]).chain(pause.filter_map(async |()| None)),
+    );
+    let race = async move {
+        let _resume = resume;
+        has_paused.await.unwrap();
+        rival.await;
+    };
+    futures::join!(table.write(rows, WriteMode::Append), race).0.unwrap().outcome
 }
