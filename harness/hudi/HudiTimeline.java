@@ -104,8 +104,9 @@ class HudiTimeline {
     }
     if (content == null || content instanceof HoodieRollbackPlan) return entry;
     var isPlannedReplace = instant.isInflight() && instant.getAction().equals("replacecommit");
-    var field = "h" + content.getClass().getSimpleName().substring(1).replace("Savepoint", "SavePoint");
-    entry.put(isPlannedReplace ? "hoodieInflightReplaceMetadata" : field, content);
+    var name = isPlannedReplace ? "HoodieInflightReplaceMetadata" : content.getClass().getSimpleName();
+    var fields = entry.getSchema().getFields().stream();
+    entry.put(fields.filter(field -> field.name().equalsIgnoreCase(name)).findFirst().get().pos(), content);
     return entry;
   }
 }

@@ -111,7 +111,7 @@ pub(super) async fn racing_writers(suite: &Suite) -> Checked {
             if own.lab.has("optimize") {
                 let report = own.try_run(Optimize::new()).await?;
                 ensure!(
-                    report.outcome.is_success() || report.outcome == Outcome::Conflict,
+                    report.failures.iter().all(|failure| failure.outcome == Outcome::Conflict),
                     "a compaction ended as {:?}",
                     report.failures
                 );

@@ -90,10 +90,15 @@ pub(crate) async fn beat(config: &Config, time: &str, job: &Job, context: &Conte
         .await
 }
 
-/// Removes the markers and the heartbeat of an instant that has ended. What stays is swept later.
-pub(crate) async fn forget(config: &Config, time: &str, context: &Context) {
+/// Removes the markers and the heartbeat of an instant that has ended.
+pub(crate) async fn tidy(config: &Config, time: &str, context: &Context) -> Result<()> {
     let markers = delete_folder(&config.markers(time), context).await;
-    if let Err(error) = markers.and(delete([config.heartbeat(time).into()], context).await) {
+    markers.and(delete([config.heartbeat(time).into()], context).await)
+}
+
+/// As [`tidy`], after a commit, which a failure must not hide. What stays is swept later.
+pub(crate) async fn forget(config: &Config, time: &str, context: &Context) {
+    if let Err(error) = tidy(config, time, context).await {
         tracing::warn!("the markers of the instant {time} stay behind: {error}");
     }
 }

@@ -298,11 +298,11 @@ impl Locked<'_> {
                 &context,
             )
             .await?;
-            files::forget(&state.config, &time, &context).await;
+            files::tidy(&state.config, &time, &context).await?;
         }
         self.confirm().await?;
         remove(target, keeps_plan, &context).await?;
-        files::forget(&state.config, &target.time, &context).await;
+        files::tidy(&state.config, &target.time, &context).await?;
         self.reload().await.map(|()| traces.cleanup())
     }
 
@@ -316,10 +316,7 @@ impl Locked<'_> {
                 self.roll_back(&instant, keeps_plan).await.map(drop)
             }
             None if self.state.timeline.write(time).is_some_and(Instant::is_pending) => Ok(()),
-            None => {
-                files::forget(&self.state.config, time, &self.context).await;
-                Ok(())
-            }
+            None => files::tidy(&self.state.config, time, &self.context).await,
         }
     }
 }

@@ -260,6 +260,12 @@ impl CommitMetadata {
             .flat_map(|stats| stats.values_mut());
         for stat in stats.filter_map(Value::as_array_mut).flatten().filter_map(Value::as_object_mut)
         {
+            // A planned write has no file yet.
+            if stat["path"] == "" {
+                stat.retain(|key, _| {
+                    !["path", "partitionPath", "runtimeStats"].contains(&key.as_str())
+                });
+            }
             match config.has_completion_times() {
                 true => stat
                     .extend(["totalLogReadTimeMs", "numUpdates"].map(|key| (key.into(), 0.into()))),
@@ -269,7 +275,7 @@ impl CommitMetadata {
         if !config.has_completion_times() {
             return Ok(format!("{record:#}").into());
         }
-        record["version"] = 1.into();
+        record["version"] = Value::Null;
         encode(&schemas::commit(self.partition_to_replace_file_ids.is_some()), &record)
     }
 }
