@@ -58,7 +58,7 @@ def measure(tool: str, folder: Path, memory: int, scale: int, expected: object) 
     """Both tools write Hudi's meta columns. Only amoro adds bloom filters and commits."""
     source = prepare(folder, scale)
     client = HudiClient(folder, {"type": "filesystem", "warehouse": str(folder)}, "release")
-    compact = ["optimize", "--minor", f"--memory={memory}", "--set=hudi.compaction.strategy=all"]
+    compact = ["optimize", "--minor", f"--memory={memory}", "--writers-stopped"]
 
     def compacted(table: Path) -> Result:
         if tool == PEER:

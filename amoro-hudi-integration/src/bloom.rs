@@ -1,7 +1,7 @@
 //! The footer by which Hudi's bloom index finds a key's file.
 
 use amoro_api::{Error, Properties, Result};
-use amoro_optimizer::Digest;
+use amoro_optimizer::{ByteOrder, Digest};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::DataType;
@@ -10,7 +10,7 @@ use bytes::BufMut;
 
 use crate::schema::KEY;
 
-pub(crate) const MIN_KEY: &str = "hoodie_min_record_key";
+
 
 /// Java's defaults: 30 hashes and 43 bits a key, until the filter has this size. More keys then
 /// saturate Java's, while ours takes fewer hashes, which its header declares.
@@ -60,15 +60,9 @@ impl KeyDigest {
     }
 }
 
-/// The first bytes settle most comparisons without a call to `memcmp`.
 fn widened<'a>((low, high): (&'a str, &'a str), key: &'a str) -> (&'a str, &'a str) {
-    let head = |text: &str| {
-        text.bytes().chain([0, 0]).take(2).fold(0u16, |head, byte| head << 8 | u16::from(byte))
-    };
-    (
-        if head(key) <= head(low) && key < low { key } else { low },
-        if head(key) >= head(high) && key > high { key } else { high },
-    )
+ let is_below = |a: &str, b: &str| ByteOrder(a.as_bytes()) < ByteOrder(b.as_bytes());
+ if is_below(high, key) { (low, key) } else if is_below(key, low) { (key, high) } else { (low, high) }
 }
 
 impl Digest for KeyDigest {
@@ -99,7 +93,7 @@ impl Digest for KeyDigest {
             ("hoodie_bloom_filter_type_code".into(), "DYNAMIC_V0".into()),
         ]);
         if let Some((low, high)) = self.bounds.take() {
-            footer.extend([(MIN_KEY.into(), low), ("hoodie_max_record_key".into(), high)]);
+            footer.extend([("hoodie_min_record_key".into(), low), ("hoodie_max_record_key".into(), high)]);
         }
         footer
     }
@@ -124,18 +118,23 @@ impl Filter {
         Self { hashes, bit_count, bits: vec![0; bit_count.div_ceil(8) as usize] }
     }
 
-    fn add(&mut self, keys: &StringArray) {
-        for key in keys.iter().flatten() {
-            let mut hash = 0;
-            for _ in 0..self.hashes {
-                hash = murmur(key.as_bytes(), hash);
-                let bit = (hash as i32).unsigned_abs() % self.bit_count;
-                self.bits[bit as usize / 8] |= 1 << (bit % 8);
-            }
-        }
-    }
+    /// Each hash of a key seeds its next, so several keys take turns to keep the core busy.
+fn add(&mut self, keys: &StringArray) {
+ const TURNS: usize = 64;
+ let (mut words, mut states) = (Vec::new(), Vec::with_capacity(TURNS));
+ for first in (0..keys.len()).step_by(TURNS) {
+   words.clear(); states.clear();
+   states.extend((first..keys.len().min(first + TURNS)).map(|row| Murmur::new(keys.value(row).as_bytes(), &mut words)));
+   for _ in 0..self.hashes {
+     for state in &mut states {
+       let bit = (state.next(&words) as i32).unsigned_abs() % self.bit_count;
+       self.bits[bit as usize / 8] |= 1 << (bit % 8);
+     }
+   }
+ }
+}
 
-    /// As a dynamic filter of one row.
+/// As a dynamic filter of one row.
     fn serialize(&self, keys: u64) -> Vec<u8> {
         const MURMUR: u8 = 1;
         let mut header = (-1i32).to_be_bytes().to_vec();
@@ -148,19 +147,26 @@ impl Filter {
     }
 }
 
-/// MurmurHash2 as Hadoop has it: the last bytes are taken backwards, and with their sign.
-#[inline]
-fn murmur(key: &[u8], seed: u32) -> u32 {
-    let (blocks, tail) = key.as_chunks();
-    let mut hash = seed ^ key.len() as u32;
-    for block in blocks {
-        let word = u32::from_le_bytes(*block).wrapping_mul(MIX);
-        hash = hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX);
-    }
-    if !tail.is_empty() {
-        hash = (hash ^ tail.iter().fold(0, |word, byte| word << 8 ^ *byte as i8 as u32))
-            .wrapping_mul(MIX);
-    }
-    hash = (hash ^ hash >> 13).wrapping_mul(MIX);
-    hash ^ hash >> 15
+/// MurmurHash2 of one key as Hadoop has it: the last bytes are taken backwards, and with their sign.
+struct Murmur { hash: u32, length: u32,
+/// Its blocks, which are mixed once for all seeds.
+words: std::ops::Range<usize>, tail: Option<u32> }
+
+impl Murmur {
+ fn new(key: &[u8], words: &mut Vec<u32>) -> Self {
+   let ((blocks, tail), start) = (key.as_chunks(), words.len());
+   let spread = blocks.iter().map(|block| u32::from_le_bytes(*block).wrapping_mul(MIX));
+   words.extend(spread.map(|word| (word ^ word >> 24).wrapping_mul(MIX)));
+   let tail = (!tail.is_empty()).then(|| tail.iter().fold(0, |word, byte| word << 8 ^ *byte as i8 as u32));
+   Self { hash: 0, length: key.len() as u32, words: start..words.len(), tail }
+ }
+
+ #[inline]
+ fn next(&mut self, words: &[u32]) -> u32 {
+   let mut hash = words[self.words.clone()].iter().fold(self.hash ^ self.length, |hash, word| hash.wrapping_mul(MIX) ^ word);
+   hash = self.tail.map_or(hash, |tail| (hash ^ tail).wrapping_mul(MIX));
+   hash = (hash ^ hash >> 13).wrapping_mul(MIX);
+   self.hash = hash ^ hash >> 15;
+   self.hash
+ }
 }

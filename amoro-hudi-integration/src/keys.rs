@@ -1,6 +1,7 @@
 //! Record keys and partition paths, as the table's key generator spells them.
 
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use amoro_api::{Error, Result};
 use amoro_optimizer::fields::{field_id, values_of};
@@ -12,6 +13,7 @@ use arrow_schema::{DataType, FieldRef};
 
 use crate::config::{Config, HIVE_STYLE, RECORD_KEY, URL_ENCODE};
 use crate::schema::{PARTITION, TableSchema};
+use crate::state::State;
 use crate::support::refusal;
 
 pub(crate) const GENERATOR_CLASS: &str = "hoodie.table.keygenerator.class";
@@ -105,7 +107,8 @@ pub(crate) struct KeyGenerator {
     names_key_parts: bool,
     is_hive_style: bool,
     is_encoded: bool,
-}
+/// The folders in a partition's path. Readers miss a partition inside another.
+depth: OnceLock<usize>, }
 
 impl KeyGenerator {
     /// `sample` is a key of the table: releases differ on a complex key of one field.
@@ -144,9 +147,15 @@ impl KeyGenerator {
             partition,
             names_key_parts,
             is_hive_style: config.is(HIVE_STYLE, "true"),
-            is_encoded: config.is(URL_ENCODE, "true"),
-        })
-    }
+            is_encoded: config.is(URL_ENCODE, "true"), depth: OnceLock::new(), }) }
+
+pub fn is_ambiguous(config: &Config) -> bool { config.list(RECORD_KEY).len() == 1 && plain_generator(config).is_ok_and(|kind| kind == "complex") }
+
+pub fn with_depth_of(self, state: &State) -> Self {
+ let partitions = state.commits.values().flat_map(|commit| commit.stats()).map(|(partition, _)| partition);
+ if let Some(known) = partitions.filter(|partition| !partition.contains(NO_VALUE)).last() { let _ = self.depth.set(known.split('/').count()); }
+ self
+}
 
     pub fn has_key(&self) -> bool {
         !self.key.is_empty()
@@ -233,9 +242,11 @@ impl KeyGenerator {
                 || folder.len() > 255
                 || folder.contains(char::is_control)
         };
-        if !self.partition.is_empty() && path.split('/').any(is_unfit) {
+        let depth = path.split('/').count();
+let is_nested = !path.contains(NO_VALUE) && depth != *self.depth.get_or_init(|| depth);
+if !self.partition.is_empty() && (is_nested || path.split('/').any(is_unfit)) {
             return Err(Error::invalid(format!(
-                "{path:?} cannot name a partition's folder; change the value, or create the table with {URL_ENCODE}=true"
+                "{path:?} cannot name a partition's folder, or has more or fewer slashes than the others; change the value, or create the table with {URL_ENCODE}=true"
             )));
         }
         Ok(path)

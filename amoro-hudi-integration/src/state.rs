@@ -1,7 +1,7 @@
 //! A table's configuration and active timeline, with what its instants say.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use amoro_api::{Context, Error, Result, Settings, StoredFile};
 use tokio::sync::OnceCell;
@@ -29,7 +29,7 @@ pub(crate) struct State {
     /// The plans of pending rollbacks, by time.
     pub rollbacks: BTreeMap<String, RollbackPlan>,
     /// For each archived write, when it completed.
-    archived: OnceCell<HashMap<String, String>>,
+    archived: OnceCell<HashMap<String, String>>, sizes: OnceLock<HashMap<String, u64>>,
 }
 
 /// The plans of `instants`, by time.
@@ -62,7 +62,10 @@ impl State {
         let read = |(time, file): (String, StoredFile)| {
             let cached = known.remove(file.location.name()).filter(|(cached, _)| *cached == file);
             async move {
-                let commit = match cached {
+                if file.bytes == 0 && file.location.name().ends_with(".replacecommit") {
+ return Err(Error::corrupt(format!("{} is empty, so the files that it replaced are not known; restore it", file.location)));
+}
+let commit = match cached {
                     Some((_, commit)) => commit,
                     None => Arc::new(records::read::<CommitMetadata>(&file, context).await?),
                 };
@@ -99,7 +102,7 @@ impl State {
             commits,
             services,
             rollbacks,
-            archived: OnceCell::new(),
+            archived: OnceCell::new(), sizes: OnceLock::new(),
         })
     }
 
@@ -153,7 +156,13 @@ impl State {
         records
     }
 
-    pub fn is_pending_compaction(&self, time: &str) -> bool {
+    /// The size that the last active commit to write a file left it with.
+pub fn recorded_size(&self, name: &str) -> Option<u64> {
+ let stats = || self.commits.values().flat_map(|commit| commit.stats()).map(|(_, stat)| (stat.name().to_owned(), stat.file_size_in_bytes.max(0) as u64));
+ self.sizes.get_or_init(|| stats().collect()).get(name).copied()
+}
+
+pub fn is_pending_compaction(&self, time: &str) -> bool {
         self.timeline.find(time, "compaction").is_some_and(Instant::is_pending)
     }
 

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use amoro_api::{Context, Error, Result, StoredFile};
 
 use crate::listing::Listing;
-use crate::names::Name;
+use crate::names::{Name, bare};
 use crate::state::State;
+use crate::timeline::records::WriteStat;
 
 /// A partition and a file id.
 pub(crate) type GroupId = (String, String);
@@ -78,7 +79,8 @@ impl Group {
 #[derive(Debug, Default)]
 pub(crate) struct View {
     pub groups: BTreeMap<GroupId, Group>,
-}
+/// The newest archived write, if the archiver may have passed over a savepoint.
+archived_up_to: Option<String>, }
 
 type Named<'a> = (Name<'a>, &'a StoredFile);
 
@@ -94,13 +96,16 @@ struct Judge<'a> {
 impl View {
     /// The whole table as of `until`, or as it is.
     pub async fn load(state: &State, until: Option<&str>, context: &Context) -> Result<Self> {
-        let view =
-            Self::new(state, &Listing::all(&state.config.root, context).await?, until, context)
-                .await?;
-        view.check_whole(state, until, |_| true).map(|()| view)
-    }
+        Self::whole(state, &Listing::all(&state.config.root, context).await?, until, context).await
+}
 
-    /// Some partitions as they are, with their listing.
+/// The same, from a listing of the whole table.
+pub async fn whole(state: &State, listing: &Listing, until: Option<&str>, context: &Context) -> Result<Self> {
+ let view = Self::new(state, listing, until, context).await?;
+ view.check_whole(state, until, |_| true).map(|()| view)
+}
+
+/// Some partitions as they are, with their listing.
     pub async fn of(
         state: &State,
         partitions: &BTreeSet<String>,
@@ -130,7 +135,8 @@ impl View {
                     .push((name, file));
             }
         }
-        let needs_archive = found.values().any(|files| needs_archive(state, files));
+        let starts_saved = state.commits.keys().next().is_some_and(|first| state.timeline.find(first, "savepoint").is_some());
+let needs_archive = starts_saved || found.values().any(|files| needs_archive(state, files));
         let archived = if needs_archive { Some(state.archived(context).await?) } else { None };
         let commits = || {
             state
@@ -142,7 +148,12 @@ impl View {
             commits().flat_map(|(_, commit)| commit.stats().map(|(_, stat)| stat.name())).collect();
         let (judge, claims, mut view) =
             (Judge { state, until, archived, written }, state.claims(), Self::default());
-        for (id, files) in found {
+        view.archived_up_to = archived.and_then(|archived| archived.keys().max()).cloned();
+for (id, files) in found {
+ let is_in_doubt = |name: &Name<'_>| starts_saved && state.timeline.is_behind_savepoint(name.instant) && archived.is_some_and(|archived| !archived.contains_key(name.instant));
+ if let Some((_, file)) = files.iter().find(|(name, _)| is_in_doubt(name)) {
+   return Err(Error::unsupported(format!("{} is of an instant that is neither active nor archived, and behind a savepoint Hudi's readers differ on it; if that write failed, delete the file, and else drop the savepoint", file.location)));
+ }
             let compaction = claims
                 .get(&(id.0.as_str(), id.1.as_str()))
                 .filter(|time| state.is_pending_compaction(time));
@@ -183,25 +194,26 @@ impl View {
             .map(|file| file.location.name())
             .collect();
         // What hid the groups of a savepoint's commit may have been archived.
-        let is_judged = |time: &str| {
-            until.map_or(state.timeline.find(time, "savepoint").is_none(), |until| {
-                time <= until && (time == until || state.timeline.find(time, "savepoint").is_none())
-            })
-        };
-        for (time, commit) in state.commits.iter().filter(|(time, _)| is_judged(time)) {
-            for (partition, stat) in commit
-                .stats()
-                .filter(|(partition, stat)| is_listed(partition) && !present.contains(stat.name()))
-            {
+        let is_judged = |time: &str| until.is_none_or(|until| time <= until) && (until == Some(time) || self.archived_up_to.as_deref() < Some(time) || state.timeline.find(time, "savepoint").is_none());
+for (time, commit) in state.commits.iter().filter(|(time, _)| is_judged(time)) {
+            // A log also names its base file, whose own commit may be archived.
+let lacks = |stat: &WriteStat| [Some(stat.name()), stat.base_file.as_deref().map(bare)].into_iter().flatten().find(|name| !name.is_empty() && !present.contains(name)).map(String::from);
+let listed = commit.stats().filter(|(partition, _)| is_listed(partition));
+for (partition, stat, name) in listed.filter_map(|(partition, stat)| Some((partition, stat, lacks(stat)?))) {
                 let group = self.groups.get(&(partition.into(), stat.file_id.clone()));
-                let is_superseded = group.is_some_and(|group| group.current().instant > *time);
+                let is_superseded = |slice: Slice| match slice.base {
+ Some(_) => slice.instant > *time || name != stat.name(),
+ // Logs alone take the place of no base file.
+ None => slice.instant > *time && name.starts_with('.'),
+};
+let is_superseded = group.map(Group::current).is_some_and(is_superseded);
                 if !is_superseded
                     && !stat.path.is_empty()
                     && !replaced.contains(&(partition, stat.file_id.as_str()))
                 {
                     return Err(Error::not_found(format!(
                         "{} of the commit {time} is missing, or its folder has no partition metadata; restore it",
-                        state.config.root.join(&stat.path)
+                        state.config.root.join(&format!("{partition}/{name}"))
                     )));
                 }
             }

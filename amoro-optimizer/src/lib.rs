@@ -7,6 +7,7 @@
 //! which may be deleted. A format that only lists its files gets all of that from [`versioned`].
 
 pub mod avro;
+mod byte_order;
 mod checksum;
 mod conflicts;
 mod conform;
@@ -37,6 +38,7 @@ pub mod sweep;
 pub mod versioned;
 mod write;
 
+pub use byte_order::ByteOrder;
 pub use conflicts::{CONFLICT_SCOPE, ConflictScope, Places};
 pub use conform::conform_by_name;
 pub use deletes::DeletionVector;

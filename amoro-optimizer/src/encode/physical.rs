@@ -89,8 +89,7 @@ number!(Double, f64, i64, true, |value| {
 pub(super) struct Binary(pub Option<usize>);
 
 impl Physical for Binary {
-    // The first byte settles most comparisons without a call to `memcmp`.
-    type Key<'a> = (u8, &'a [u8]);
+    type Key<'a> = crate::ByteOrder<'a>;
 
     #[inline]
     fn width(self) -> Option<usize> {
@@ -98,9 +97,7 @@ impl Physical for Binary {
     }
 
     #[inline]
-    fn key(self, value: &[u8]) -> Option<(u8, &[u8])> {
-        Some((value.first().copied().unwrap_or(0), value))
-    }
+    fn key(self, value: &[u8]) -> Option<Self::Key<'_>> { Some(crate::ByteOrder(value)) }
 }
 
 /// Big-endian two's complement of any width.

@@ -150,3 +150,37 @@ async fn what_we_cannot_merge_is_refused_by_name() {
         assert!(why.contains(named) && table.on_disk() == before, "{why}");
     }
 }
+
+#[tokio::test]
+async fn a_savepoint_or_the_archive_hides_no_lost_or_stray_file() {
+    
+    let tagged = async || {
+        let table = with_a_log("9").await;
+        let first = table.snapshot_ids().await.remove(0);
+        table.alter(Alteration::CreateRef(Ref::new(RefKind::Tag, "kept").with_snapshot(&first))).await;
+        (table.files(FileKind::Data).await.remove(0), first, table)
+    };
+    let (base, _, table) = tagged().await;
+    fs::remove_file(base).unwrap();
+    assert!(refusal(table.try_run(Optimize::new()).await).contains("is missing"));
+
+    let (base, first, table) = tagged().await;
+    let stray = format!("part=0/stray-0_0-0-0_{}.parquet", first.parse::<u64>().unwrap() + 1);
+    fs::copy(base, table.path.join(stray)).unwrap();
+    assert!(refusal(table.try_run(Optimize::new()).await).contains("neither active nor archived"));
+
+    let table = with_a_log("6").await;
+    table.archive(&table.snapshot_ids().await[1]);
+    fs::remove_file(table.files(FileKind::Data).await.remove(0)).unwrap();
+    assert!(refusal(table.try_run(Optimize::new()).await).contains("is missing"));
+}
+
+#[tokio::test]
+async fn a_file_that_is_cut_to_nothing_is_noticed() {
+    let table = with_a_log("9").await;
+    table.upsert([20], 0, "").await;
+    fs::write(table.files(FileKind::Changes).await.remove(0), "").unwrap();
+    assert!(optimize(&table.table, Full).await.notes.concat().contains("cut to 0"));
+    fs::write(table.stored(".replacecommit").remove(0), "").unwrap();
+    assert!(refusal(table.try_run(Optimize::new()).await).contains("is empty"));
+}

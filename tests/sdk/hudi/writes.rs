@@ -71,3 +71,21 @@ async fn logs_beyond_the_budget_are_spilled() {
     assert!(report.work.bytes_spilled > 0 && table.files(FileKind::Changes).await.is_empty());
     assert!(expected.len() == 49_980 && table.rows().await == expected);
 }
+
+#[tokio::test]
+async fn keys_are_spelled_as_the_tables_rows_have_them() {
+    let table = Fixture::create(definition("6").with_key(["id"])).await;
+    table.upsert(0..3, 0, "old").await;
+    table.upsert([0], 0, "new").await;
+    table.archive(&table.snapshot_ids().await[1]);
+    table.declare("hoodie.table.keygenerator.class=org.apache.hudi.keygen.ComplexKeyGenerator");
+    table.upsert([1], 0, "new").await;
+    assert_eq!(table.rows().await, ["0|0|new", "1|0|new", "2|0|old"]);
+}
+
+#[tokio::test]
+async fn no_partition_lies_inside_another() {
+    let table = Fixture::create(definition("9").with_partitioning(["value"])).await;
+    table.upsert([1], 0, "2024/01").await;
+    assert!(refusal(table.table.write(rows([2], 0, "2024/01/02"), WriteMode::Upsert).await).contains("slashes"));
+}
