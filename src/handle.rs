@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, Context, Event, FileInfo, Moment, Optimize, Ref, Report, Result, Rows,
-    RunOptions, ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Context, Event, FileInfo, Moment, Optimize, Ref,
+    Report, Result, Rows, RunOptions, ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
 };
 
 /// An open table with the context that it works in. Every call sees the table's latest state.
@@ -72,6 +72,11 @@ impl TableHandle {
     /// The fully merged rows, in no promised order.
     pub async fn scan(&self, options: ScanOptions) -> Result<Rows> {
         self.table.scan(&options, &self.context).await
+    }
+
+    /// The rows that were inserted, updated and deleted. See [`follow`](Self::follow) for all to come.
+    pub async fn changes(&self, options: ChangeOptions) -> Result<Changes> {
+        self.table.changes(&options, &self.context).await
     }
 
     /// Writes rows, matched to columns by name, in one commit.

@@ -20,6 +20,7 @@ mod handle;
 mod maintain;
 pub mod parquet_file;
 mod sdk;
+mod streaming;
 mod unified;
 
 pub use amoro_api::*;
@@ -27,6 +28,7 @@ pub use config::Config;
 pub use handle::TableHandle;
 pub use maintain::MaintainOptions;
 pub use sdk::Amoro;
+pub use streaming::Transaction;
 
 /// The formats that this build's cargo features chose.
 pub fn builtin_formats() -> Registry {

@@ -62,17 +62,18 @@ impl UnifiedCatalog {
         name: &TableName,
         context: &Context,
     ) -> Result<Vec<&(String, Arc<dyn Catalog>)>> {
-        let mut owners = Vec::new();
+        let (mut owners, mut refusing) = (Vec::new(), Vec::new());
         for member in &self.0 {
             match member.1.open_table(name, &OpenOptions::new(), context).await {
                 Ok(_) => owners.push(member),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 // The name may be of another format's table.
                 Err(_) if !member.1.tables(context).await?.contains(name) => {}
-                Err(_) => owners.push(member),
+                Err(_) => refusing.push(member),
             }
         }
-        Ok(owners)
+        // A format lists the tables of one that stands on it, and refuses them.
+        Ok(if owners.is_empty() { refusing } else { owners })
     }
 
     async fn owner(&self, name: &TableName, context: &Context) -> Result<&Arc<dyn Catalog>> {
@@ -152,10 +153,22 @@ impl Catalog for UnifiedCatalog {
         dry_run: bool,
         context: &Context,
     ) -> Result<Report> {
-        use CatalogAlteration::{DropTable, PurgeTable, RenameTable};
+        use CatalogAlteration::{DropTable, PurgeTable, RenameTable, UndoUpgrade, UpgradeTable};
         let catalog = match alteration {
             RenameTable(name, _) | DropTable(name) | PurgeTable(name) => {
                 self.owner(name, context).await?
+            }
+            UpgradeTable(..) | UndoUpgrade(_) => {
+                let mut refusals = Vec::new();
+                for (_, catalog) in &self.0 {
+                    match catalog.alter(alteration, dry_run, context).await {
+                        Err(error) if error.kind() == ErrorKind::Unsupported => {
+                            refusals.push(error.to_string())
+                        }
+                        ended => return ended,
+                    }
+                }
+                return Err(Error::unsupported(refusals.join("; ")));
             }
             _ => &self.0[0].1,
         };

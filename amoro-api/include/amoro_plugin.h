@@ -177,6 +177,8 @@ typedef struct AmoroPlugin {
     AmoroFunction renew_credentials; /* called before each request to a store */
 
     AmoroFunction history; /* `self` is a table -> events: [Event] */
+    /* `self` is a table; options: ChangeOptions -> position, notes: [string], and rows */
+    AmoroFunction changes;
 } AmoroPlugin;
 
 /* The one symbol of a plugin. It may be called more than once. Both tables last as long as the

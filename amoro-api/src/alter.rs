@@ -117,4 +117,8 @@ pub enum CatalogAlteration {
     DropTable(TableName),
     /// Forgets a table and deletes its files, for good.
     PurgeTable(TableName),
+    /// Makes a table of the metastore one of this format in place, with these key columns.
+    UpgradeTable(TableName, Vec<String>),
+    /// Hands an upgraded table back.
+    UndoUpgrade(TableName),
 }

@@ -62,6 +62,10 @@ pub struct Capabilities {
     pub time_travel: bool,
     /// It reads every [`View`](crate::View).
     pub views: bool,
+    /// It reads a table's changes.
+    pub changes: bool,
+    /// It takes writes with a [`Checkpoint`](crate::Checkpoint).
+    pub checkpoints: bool,
     /// It creates tables.
     pub create: bool,
     /// It has branches and tags.

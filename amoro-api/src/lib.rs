@@ -7,6 +7,7 @@
 mod action;
 mod alter;
 mod catalog;
+mod changes;
 mod context;
 mod error;
 mod format;
@@ -34,6 +35,7 @@ pub use action::{
 };
 pub use alter::{Alteration, CatalogAlteration, Ref, RefKind};
 pub use catalog::{Catalog, CatalogConfig, TableName};
+pub use changes::{ChangeKind, ChangeOptions, Changes};
 pub use context::{Context, ContextBuilder, Progress, Reservation};
 pub use error::{Error, ErrorKind, Result, did_you_mean, unless_missing};
 pub use format::{Capabilities, Format, NewTable, OpenOptions};
@@ -44,7 +46,7 @@ pub use moment::Moment;
 pub use plan::{Change, Cleanup, Commit, Plan, Sequel, Task, TaskOutput, TaskSummary, Work};
 pub use registry::Registry;
 pub use report::{Failure, Outcome, Report};
-pub use rows::{Rows, ScanOptions, View, WriteMode, WriteOptions};
+pub use rows::{Checkpoint, Rows, ScanOptions, View, WriteMode, WriteOptions};
 pub use run::{RunOptions, run};
 pub use settings::{
     Origin, Properties, Property, PropertyKind, Setting, Settings, without_secrets,

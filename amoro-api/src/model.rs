@@ -57,6 +57,8 @@ pub struct Profile {
     pub source: Option<String>,
     /// Since the table's start, if it still has a record of all that time.
     pub totals: Option<Totals>,
+    /// The id of each streaming writer's last [checkpoint](crate::Checkpoint).
+    pub checkpoints: BTreeMap<String, u64>,
 }
 
 /// What was done to a table.

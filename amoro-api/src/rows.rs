@@ -143,6 +143,8 @@ pub enum WriteMode {
     Upsert,
     /// Keys to remove. Other columns are ignored.
     Delete,
+    /// Inserts, updates and deletes in order, with the column of [`ChangeKind`](crate::ChangeKind).
+    Changes,
 }
 
 /// How to write. A format must honour every field.
@@ -155,9 +157,43 @@ pub struct WriteOptions {
     pub mode: WriteMode,
     /// Checks the rows against the table and writes nothing.
     pub dry_run: bool,
+    /// Makes the write harmless to repeat. It needs [`Capabilities::checkpoints`](crate::Capabilities::checkpoints).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// One of a streaming writer's commits. A table takes it only if its id is above that writer's last.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The writer's name, which stays when it restarts.
+    pub writer: String,
+    /// It rises with each commit.
+    pub id: u64,
+}
+
+impl Checkpoint {
+    /// The commit `id` of `writer`.
+    pub fn new(writer: impl Into<String>, id: u64) -> Self {
+        Self { writer: writer.into(), id }
+    }
 }
 
 impl WriteOptions {
+    /// Sets [`checkpoint`](Self::checkpoint).
+    pub fn with_checkpoint(mut self, checkpoint: Checkpoint) -> Self {
+        self.checkpoint = Some(checkpoint);
+        self
+    }
+
+    /// For a format that takes no streams: fails on a checkpoint, and on [`WriteMode::Changes`].
+    pub fn check_is_batch(&self) -> Result<()> {
+        match self.checkpoint.is_some() || self.mode == WriteMode::Changes {
+            true => Err(crate::table::unsupported("checkpoints, or writing a stream of changes")),
+            false => Ok(()),
+        }
+    }
+
     /// Sets [`dry_run`](Self::dry_run).
     pub fn with_dry_run(mut self, dry_run: bool) -> Self {
         self.dry_run = dry_run;
@@ -167,6 +203,6 @@ impl WriteOptions {
 
 impl From<WriteMode> for WriteOptions {
     fn from(mode: WriteMode) -> Self {
-        Self { mode, dry_run: false }
+        Self { mode, ..Self::default() }
     }
 }

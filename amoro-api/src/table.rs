@@ -3,8 +3,9 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 
 use crate::{
-    Action, Alteration, Commit, Context, Error, Event, FileInfo, Moment, Plan, Ref, Report, Result,
-    Rows, ScanOptions, Schedule, Snapshot, TableInfo, Task, TaskOutput, WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Moment,
+    Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, TableInfo, Task, TaskOutput,
+    WriteOptions,
 };
 
 /// An open table. Every call sees the table's latest state.
@@ -59,6 +60,11 @@ pub trait Table: Debug + Send + Sync {
     /// The fully merged rows, in no promised order.
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
         Err(unsupported("scans"))
+    }
+
+    /// The rows that were inserted, updated and deleted. Maintenance makes none.
+    async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {
+        Err(unsupported("reading changes"))
     }
 
     /// Writes rows, matched to columns by name, in one commit.

@@ -4,20 +4,28 @@ use std::sync::Arc;
 
 use amoro::arrow_array::cast::AsArray;
 use amoro::arrow_array::types::{Float32Type, Float64Type};
-use amoro::arrow_array::{Array, MapArray};
+use amoro::arrow_array::{Array, MapArray, RecordBatch};
 use amoro::arrow_schema::{ArrowError, DataType, FieldRef};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{
-    Encoder, EncoderFactory, EncoderOptions, JsonArray, NullableEncoder, Writer, WriterBuilder,
-    make_encoder,
+    Encoder, EncoderFactory, EncoderOptions, JsonArray, LineDelimited, NullableEncoder, Writer,
+    WriterBuilder, make_encoder,
 };
 
 /// Writes NaN, the infinities and the keys of every map as strings.
+fn builder() -> WriterBuilder {
+    WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Factory))
+}
+
+/// Makes one list of all rows.
 pub fn writer() -> Writer<Vec<u8>, JsonArray> {
-    WriterBuilder::new()
-        .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(Factory))
-        .build(Vec::new())
+    builder().build(Vec::new())
+}
+
+/// A line for each row.
+pub fn lines(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+    let mut writer = builder().build::<_, LineDelimited>(Vec::new());
+    writer.write(batch).map(|()| writer.into_inner())
 }
 
 #[derive(Debug)]

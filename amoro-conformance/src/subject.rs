@@ -6,7 +6,7 @@ use std::sync::Arc;
 use amoro_api::arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use amoro_api::{
     Action, Commit, Context, Error, ErrorKind, Location, NewTable, Outcome, Plan, Report, Result,
-    RunOptions, ScanOptions, Table, TaskOutput, WriteMode,
+    Rows, RunOptions, ScanOptions, Table, TaskOutput, WriteMode,
 };
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use serde::Serialize;
@@ -68,8 +68,14 @@ pub(crate) async fn read(
     options: &ScanOptions,
     context: &Context,
 ) -> Result<Vec<String>> {
+    let mut lines = to_lines(table.scan(options, context).await?).await?;
+    lines.sort();
+    Ok(lines)
+}
+
+/// Each row as `a|b|c`, in order.
+pub(crate) async fn to_lines(rows: Rows) -> Result<Vec<String>> {
     let (style, mut lines) = (FormatOptions::new().with_null("null"), Vec::new());
-    let rows = table.scan(options, context).await?;
     let schema = rows.schema().clone();
     for batch in rows.into_batches().await? {
         if batch.schema().fields() != schema.fields() {
@@ -82,7 +88,6 @@ pub(crate) async fn read(
         };
         lines.extend((0..batch.num_rows()).map(line));
     }
-    lines.sort();
     Ok(lines)
 }
 

@@ -6,3 +6,4 @@ pub mod hive;
 pub mod http;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub mod sql;
+pub mod topic;

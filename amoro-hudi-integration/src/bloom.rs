@@ -10,8 +10,6 @@ use bytes::BufMut;
 
 use crate::schema::KEY;
 
-
-
 /// Java's defaults: 30 hashes and 43 bits a key, until the filter has this size. More keys then
 /// saturate Java's, while ours takes fewer hashes, which its header declares.
 const MAX_BITS: u64 = 2 * 2_587_966;
@@ -61,8 +59,14 @@ impl KeyDigest {
 }
 
 fn widened<'a>((low, high): (&'a str, &'a str), key: &'a str) -> (&'a str, &'a str) {
- let is_below = |a: &str, b: &str| ByteOrder(a.as_bytes()) < ByteOrder(b.as_bytes());
- if is_below(high, key) { (low, key) } else if is_below(key, low) { (key, high) } else { (low, high) }
+    let is_below = |a: &str, b: &str| ByteOrder(a.as_bytes()) < ByteOrder(b.as_bytes());
+    if is_below(high, key) {
+        (low, key)
+    } else if is_below(key, low) {
+        (key, high)
+    } else {
+        (low, high)
+    }
 }
 
 impl Digest for KeyDigest {
@@ -93,7 +97,10 @@ impl Digest for KeyDigest {
             ("hoodie_bloom_filter_type_code".into(), "DYNAMIC_V0".into()),
         ]);
         if let Some((low, high)) = self.bounds.take() {
-            footer.extend([("hoodie_min_record_key".into(), low), ("hoodie_max_record_key".into(), high)]);
+            footer.extend([
+                ("hoodie_min_record_key".into(), low),
+                ("hoodie_max_record_key".into(), high),
+            ]);
         }
         footer
     }
@@ -119,22 +126,26 @@ impl Filter {
     }
 
     /// Each hash of a key seeds its next, so several keys take turns to keep the core busy.
-fn add(&mut self, keys: &StringArray) {
- const TURNS: usize = 64;
- let (mut words, mut states) = (Vec::new(), Vec::with_capacity(TURNS));
- for first in (0..keys.len()).step_by(TURNS) {
-   words.clear(); states.clear();
-   states.extend((first..keys.len().min(first + TURNS)).map(|row| Murmur::new(keys.value(row).as_bytes(), &mut words)));
-   for _ in 0..self.hashes {
-     for state in &mut states {
-       let bit = (state.next(&words) as i32).unsigned_abs() % self.bit_count;
-       self.bits[bit as usize / 8] |= 1 << (bit % 8);
-     }
-   }
- }
-}
+    fn add(&mut self, keys: &StringArray) {
+        const TURNS: usize = 64;
+        let (mut words, mut states) = (Vec::new(), Vec::with_capacity(TURNS));
+        for first in (0..keys.len()).step_by(TURNS) {
+            words.clear();
+            states.clear();
+            states.extend(
+                (first..keys.len().min(first + TURNS))
+                    .map(|row| Murmur::new(keys.value(row).as_bytes(), &mut words)),
+            );
+            for _ in 0..self.hashes {
+                for state in &mut states {
+                    let bit = (state.next(&words) as i32).unsigned_abs() % self.bit_count;
+                    self.bits[bit as usize / 8] |= 1 << (bit % 8);
+                }
+            }
+        }
+    }
 
-/// As a dynamic filter of one row.
+    /// As a dynamic filter of one row.
     fn serialize(&self, keys: u64) -> Vec<u8> {
         const MURMUR: u8 = 1;
         let mut header = (-1i32).to_be_bytes().to_vec();
@@ -148,25 +159,32 @@ fn add(&mut self, keys: &StringArray) {
 }
 
 /// MurmurHash2 of one key as Hadoop has it: the last bytes are taken backwards, and with their sign.
-struct Murmur { hash: u32, length: u32,
-/// Its blocks, which are mixed once for all seeds.
-words: std::ops::Range<usize>, tail: Option<u32> }
+struct Murmur {
+    hash: u32,
+    length: u32,
+    /// Its blocks, which are mixed once for all seeds.
+    words: std::ops::Range<usize>,
+    tail: Option<u32>,
+}
 
 impl Murmur {
- fn new(key: &[u8], words: &mut Vec<u32>) -> Self {
-   let ((blocks, tail), start) = (key.as_chunks(), words.len());
-   let spread = blocks.iter().map(|block| u32::from_le_bytes(*block).wrapping_mul(MIX));
-   words.extend(spread.map(|word| (word ^ word >> 24).wrapping_mul(MIX)));
-   let tail = (!tail.is_empty()).then(|| tail.iter().fold(0, |word, byte| word << 8 ^ *byte as i8 as u32));
-   Self { hash: 0, length: key.len() as u32, words: start..words.len(), tail }
- }
+    fn new(key: &[u8], words: &mut Vec<u32>) -> Self {
+        let ((blocks, tail), start) = (key.as_chunks(), words.len());
+        let spread = blocks.iter().map(|block| u32::from_le_bytes(*block).wrapping_mul(MIX));
+        words.extend(spread.map(|word| (word ^ word >> 24).wrapping_mul(MIX)));
+        let tail = (!tail.is_empty())
+            .then(|| tail.iter().fold(0, |word, byte| word << 8 ^ *byte as i8 as u32));
+        Self { hash: 0, length: key.len() as u32, words: start..words.len(), tail }
+    }
 
- #[inline]
- fn next(&mut self, words: &[u32]) -> u32 {
-   let mut hash = words[self.words.clone()].iter().fold(self.hash ^ self.length, |hash, word| hash.wrapping_mul(MIX) ^ word);
-   hash = self.tail.map_or(hash, |tail| (hash ^ tail).wrapping_mul(MIX));
-   hash = (hash ^ hash >> 13).wrapping_mul(MIX);
-   self.hash = hash ^ hash >> 15;
-   self.hash
- }
+    #[inline]
+    fn next(&mut self, words: &[u32]) -> u32 {
+        let mut hash = words[self.words.clone()]
+            .iter()
+            .fold(self.hash ^ self.length, |hash, word| hash.wrapping_mul(MIX) ^ word);
+        hash = self.tail.map_or(hash, |tail| (hash ^ tail).wrapping_mul(MIX));
+        hash = (hash ^ hash >> 13).wrapping_mul(MIX);
+        self.hash = hash ^ hash >> 15;
+        self.hash
+    }
 }

@@ -107,8 +107,9 @@ pub(crate) struct KeyGenerator {
     names_key_parts: bool,
     is_hive_style: bool,
     is_encoded: bool,
-/// The folders in a partition's path. Readers miss a partition inside another.
-depth: OnceLock<usize>, }
+    /// The folders in a partition's path. Readers miss a partition inside another.
+    depth: OnceLock<usize>,
+}
 
 impl KeyGenerator {
     /// `sample` is a key of the table: releases differ on a complex key of one field.
@@ -147,15 +148,27 @@ impl KeyGenerator {
             partition,
             names_key_parts,
             is_hive_style: config.is(HIVE_STYLE, "true"),
-            is_encoded: config.is(URL_ENCODE, "true"), depth: OnceLock::new(), }) }
+            is_encoded: config.is(URL_ENCODE, "true"),
+            depth: OnceLock::new(),
+        })
+    }
 
-pub fn is_ambiguous(config: &Config) -> bool { config.list(RECORD_KEY).len() == 1 && plain_generator(config).is_ok_and(|kind| kind == "complex") }
+    pub fn is_ambiguous(config: &Config) -> bool {
+        config.list(RECORD_KEY).len() == 1
+            && plain_generator(config).is_ok_and(|kind| kind == "complex")
+    }
 
-pub fn with_depth_of(self, state: &State) -> Self {
- let partitions = state.commits.values().flat_map(|commit| commit.stats()).map(|(partition, _)| partition);
- if let Some(known) = partitions.filter(|partition| !partition.contains(NO_VALUE)).last() { let _ = self.depth.set(known.split('/').count()); }
- self
-}
+    pub fn with_depth_of(self, state: &State) -> Self {
+        let partitions = state
+            .commits
+            .values()
+            .flat_map(|commit| commit.stats())
+            .map(|(partition, _)| partition);
+        if let Some(known) = partitions.filter(|partition| !partition.contains(NO_VALUE)).last() {
+            let _ = self.depth.set(known.split('/').count());
+        }
+        self
+    }
 
     pub fn has_key(&self) -> bool {
         !self.key.is_empty()
@@ -243,8 +256,8 @@ pub fn with_depth_of(self, state: &State) -> Self {
                 || folder.contains(char::is_control)
         };
         let depth = path.split('/').count();
-let is_nested = !path.contains(NO_VALUE) && depth != *self.depth.get_or_init(|| depth);
-if !self.partition.is_empty() && (is_nested || path.split('/').any(is_unfit)) {
+        let is_nested = !path.contains(NO_VALUE) && depth != *self.depth.get_or_init(|| depth);
+        if !self.partition.is_empty() && (is_nested || path.split('/').any(is_unfit)) {
             return Err(Error::invalid(format!(
                 "{path:?} cannot name a partition's folder, or has more or fewer slashes than the others; change the value, or create the table with {URL_ENCODE}=true"
             )));

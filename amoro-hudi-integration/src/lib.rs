@@ -8,6 +8,7 @@ mod alter;
 mod base_file;
 mod bloom;
 mod catalog;
+mod changes;
 mod clock;
 mod commit;
 mod config;
@@ -64,6 +65,7 @@ impl Format for Hudi {
         (capabilities.scan, capabilities.time_travel, capabilities.views) = (true, true, true);
         (capabilities.create, capabilities.refs, capabilities.alter) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
+        capabilities.changes = true;
         capabilities.actions = actions::NAMES.map(String::from).into();
         capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities

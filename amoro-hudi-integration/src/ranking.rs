@@ -153,14 +153,19 @@ impl Ranking {
     }
 
     /// Hudi's readers disagree on how a null ranks.
-pub fn check_ranked(&self, batch: &RecordBatch) -> Result<()> {
- for (_, leaf) in self.ordering.iter().filter(|_| self.ranks_base) {
-  if column(batch, leaf)?.null_count() > 0 { return Err(Error::invalid(format!("a row's ordering field `{}` is null, which Hudi does not allow", leaf.name()))); }
- }
- Ok(())
-}
+    pub fn check_ranked(&self, batch: &RecordBatch) -> Result<()> {
+        for (_, leaf) in self.ordering.iter().filter(|_| self.ranks_base) {
+            if column(batch, leaf)?.null_count() > 0 {
+                return Err(Error::invalid(format!(
+                    "a row's ordering field `{}` is null, which Hudi does not allow",
+                    leaf.name()
+                )));
+            }
+        }
+        Ok(())
+    }
 
-fn record_keys(&self, batch: &RecordBatch) -> Result<StringArray> {
+    fn record_keys(&self, batch: &RecordBatch) -> Result<StringArray> {
         let keys = column(batch, &self.key)?;
         match keys.null_count() {
             0 => Ok(keys.as_string().clone()),

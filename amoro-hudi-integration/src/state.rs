@@ -29,7 +29,8 @@ pub(crate) struct State {
     /// The plans of pending rollbacks, by time.
     pub rollbacks: BTreeMap<String, RollbackPlan>,
     /// For each archived write, when it completed.
-    archived: OnceCell<HashMap<String, String>>, sizes: OnceLock<HashMap<String, u64>>,
+    archived: OnceCell<HashMap<String, String>>,
+    sizes: OnceLock<HashMap<String, u64>>,
 }
 
 /// The plans of `instants`, by time.
@@ -63,9 +64,12 @@ impl State {
             let cached = known.remove(file.location.name()).filter(|(cached, _)| *cached == file);
             async move {
                 if file.bytes == 0 && file.location.name().ends_with(".replacecommit") {
- return Err(Error::corrupt(format!("{} is empty, so the files that it replaced are not known; restore it", file.location)));
-}
-let commit = match cached {
+                    return Err(Error::corrupt(format!(
+                        "{} is empty, so the files that it replaced are not known; restore it",
+                        file.location
+                    )));
+                }
+                let commit = match cached {
                     Some((_, commit)) => commit,
                     None => Arc::new(records::read::<CommitMetadata>(&file, context).await?),
                 };
@@ -102,7 +106,8 @@ let commit = match cached {
             commits,
             services,
             rollbacks,
-            archived: OnceCell::new(), sizes: OnceLock::new(),
+            archived: OnceCell::new(),
+            sizes: OnceLock::new(),
         })
     }
 
@@ -157,12 +162,17 @@ let commit = match cached {
     }
 
     /// The size that the last active commit to write a file left it with.
-pub fn recorded_size(&self, name: &str) -> Option<u64> {
- let stats = || self.commits.values().flat_map(|commit| commit.stats()).map(|(_, stat)| (stat.name().to_owned(), stat.file_size_in_bytes.max(0) as u64));
- self.sizes.get_or_init(|| stats().collect()).get(name).copied()
-}
+    pub fn recorded_size(&self, name: &str) -> Option<u64> {
+        let stats = || {
+            self.commits
+                .values()
+                .flat_map(|commit| commit.stats())
+                .map(|(_, stat)| (stat.name().to_owned(), stat.file_size_in_bytes.max(0) as u64))
+        };
+        self.sizes.get_or_init(|| stats().collect()).get(name).copied()
+    }
 
-pub fn is_pending_compaction(&self, time: &str) -> bool {
+    pub fn is_pending_compaction(&self, time: &str) -> bool {
         self.timeline.find(time, "compaction").is_some_and(Instant::is_pending)
     }
 

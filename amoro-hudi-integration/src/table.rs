@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, Commit, Context, Error, Event, FileInfo, Location, Moment, OpenOptions,
-    Plan, Properties, Property, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule,
-    Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
-    async_trait,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Location,
+    Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report, Result, Rows,
+    ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput,
+    WriteOptions, async_trait,
 };
 use amoro_optimizer::sweep::start_over;
 use tokio::sync::OnceCell;
@@ -180,7 +180,13 @@ impl Table for HudiTable {
         crate::scan::scan(&self.load(context).await?, options, context).await
     }
 
+    async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {
+        let context = &self.within(context);
+        crate::changes::changes(self.load(context).await?, options, context).await
+    }
+
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        options.check_is_batch()?;
         crate::write::write(self, rows, options, &self.within(context)).await
     }
 

@@ -79,8 +79,9 @@ impl Group {
 #[derive(Debug, Default)]
 pub(crate) struct View {
     pub groups: BTreeMap<GroupId, Group>,
-/// The newest archived write, if the archiver may have passed over a savepoint.
-archived_up_to: Option<String>, }
+    /// The newest archived write, if the archiver may have passed over a savepoint.
+    archived_up_to: Option<String>,
+}
 
 type Named<'a> = (Name<'a>, &'a StoredFile);
 
@@ -97,15 +98,20 @@ impl View {
     /// The whole table as of `until`, or as it is.
     pub async fn load(state: &State, until: Option<&str>, context: &Context) -> Result<Self> {
         Self::whole(state, &Listing::all(&state.config.root, context).await?, until, context).await
-}
+    }
 
-/// The same, from a listing of the whole table.
-pub async fn whole(state: &State, listing: &Listing, until: Option<&str>, context: &Context) -> Result<Self> {
- let view = Self::new(state, listing, until, context).await?;
- view.check_whole(state, until, |_| true).map(|()| view)
-}
+    /// The same, from a listing of the whole table.
+    pub async fn whole(
+        state: &State,
+        listing: &Listing,
+        until: Option<&str>,
+        context: &Context,
+    ) -> Result<Self> {
+        let view = Self::new(state, listing, until, context).await?;
+        view.check_whole(state, until, |_| true).map(|()| view)
+    }
 
-/// Some partitions as they are, with their listing.
+    /// Some partitions as they are, with their listing.
     pub async fn of(
         state: &State,
         partitions: &BTreeSet<String>,
@@ -135,8 +141,12 @@ pub async fn whole(state: &State, listing: &Listing, until: Option<&str>, contex
                     .push((name, file));
             }
         }
-        let starts_saved = state.commits.keys().next().is_some_and(|first| state.timeline.find(first, "savepoint").is_some());
-let needs_archive = starts_saved || found.values().any(|files| needs_archive(state, files));
+        let starts_saved = state
+            .commits
+            .keys()
+            .next()
+            .is_some_and(|first| state.timeline.find(first, "savepoint").is_some());
+        let needs_archive = starts_saved || found.values().any(|files| needs_archive(state, files));
         let archived = if needs_archive { Some(state.archived(context).await?) } else { None };
         let commits = || {
             state
@@ -149,11 +159,18 @@ let needs_archive = starts_saved || found.values().any(|files| needs_archive(sta
         let (judge, claims, mut view) =
             (Judge { state, until, archived, written }, state.claims(), Self::default());
         view.archived_up_to = archived.and_then(|archived| archived.keys().max()).cloned();
-for (id, files) in found {
- let is_in_doubt = |name: &Name<'_>| starts_saved && state.timeline.is_behind_savepoint(name.instant) && archived.is_some_and(|archived| !archived.contains_key(name.instant));
- if let Some((_, file)) = files.iter().find(|(name, _)| is_in_doubt(name)) {
-   return Err(Error::unsupported(format!("{} is of an instant that is neither active nor archived, and behind a savepoint Hudi's readers differ on it; if that write failed, delete the file, and else drop the savepoint", file.location)));
- }
+        for (id, files) in found {
+            let is_in_doubt = |name: &Name<'_>| {
+                starts_saved
+                    && state.timeline.is_behind_savepoint(name.instant)
+                    && archived.is_some_and(|archived| !archived.contains_key(name.instant))
+            };
+            if let Some((_, file)) = files.iter().find(|(name, _)| is_in_doubt(name)) {
+                return Err(Error::unsupported(format!(
+                    "{} is of an instant that is neither active nor archived, and behind a savepoint Hudi's readers differ on it; if that write failed, delete the file, and else drop the savepoint",
+                    file.location
+                )));
+            }
             let compaction = claims
                 .get(&(id.0.as_str(), id.1.as_str()))
                 .filter(|time| state.is_pending_compaction(time));
@@ -194,19 +211,32 @@ for (id, files) in found {
             .map(|file| file.location.name())
             .collect();
         // What hid the groups of a savepoint's commit may have been archived.
-        let is_judged = |time: &str| until.is_none_or(|until| time <= until) && (until == Some(time) || self.archived_up_to.as_deref() < Some(time) || state.timeline.find(time, "savepoint").is_none());
-for (time, commit) in state.commits.iter().filter(|(time, _)| is_judged(time)) {
+        let is_judged = |time: &str| {
+            until.is_none_or(|until| time <= until)
+                && (until == Some(time)
+                    || self.archived_up_to.as_deref() < Some(time)
+                    || state.timeline.find(time, "savepoint").is_none())
+        };
+        for (time, commit) in state.commits.iter().filter(|(time, _)| is_judged(time)) {
             // A log also names its base file, whose own commit may be archived.
-let lacks = |stat: &WriteStat| [Some(stat.name()), stat.base_file.as_deref().map(bare)].into_iter().flatten().find(|name| !name.is_empty() && !present.contains(name)).map(String::from);
-let listed = commit.stats().filter(|(partition, _)| is_listed(partition));
-for (partition, stat, name) in listed.filter_map(|(partition, stat)| Some((partition, stat, lacks(stat)?))) {
+            let lacks = |stat: &WriteStat| {
+                [Some(stat.name()), stat.base_file.as_deref().map(bare)]
+                    .into_iter()
+                    .flatten()
+                    .find(|name| !name.is_empty() && !present.contains(name))
+                    .map(String::from)
+            };
+            let listed = commit.stats().filter(|(partition, _)| is_listed(partition));
+            for (partition, stat, name) in
+                listed.filter_map(|(partition, stat)| Some((partition, stat, lacks(stat)?)))
+            {
                 let group = self.groups.get(&(partition.into(), stat.file_id.clone()));
                 let is_superseded = |slice: Slice| match slice.base {
- Some(_) => slice.instant > *time || name != stat.name(),
- // Logs alone take the place of no base file.
- None => slice.instant > *time && name.starts_with('.'),
-};
-let is_superseded = group.map(Group::current).is_some_and(is_superseded);
+                    Some(_) => slice.instant > *time || name != stat.name(),
+                    // Logs alone take the place of no base file.
+                    None => slice.instant > *time && name.starts_with('.'),
+                };
+                let is_superseded = group.map(Group::current).is_some_and(is_superseded);
                 if !is_superseded
                     && !stat.path.is_empty()
                     && !replaced.contains(&(partition, stat.file_id.as_str()))

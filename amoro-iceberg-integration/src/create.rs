@@ -76,6 +76,9 @@ pub(crate) fn first_metadata(
 
     // A table that could not be opened or written is refused now rather than then.
     let metadata = Metadata::parse(parse_raw(json.to_string().as_bytes())?)?;
+    if !table.format.eq_ignore_ascii_case(crate::store::STORE) {
+        metadata.check_is_plain()?;
+    }
     let settings = settings::check_usable(&metadata, catalog_defaults)?;
     let folder = Paths::default().folder_for_writing(
         &metadata,

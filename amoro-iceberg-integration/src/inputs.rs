@@ -192,7 +192,7 @@ impl FileSet {
     }
 }
 
-fn position_projection() -> Projection {
+pub(crate) fn position_projection() -> Projection {
     let mut projection = Projection::new(position_delete_schema());
     let by_name = |field: &FieldRef| MappedName {
         field_id: field_id(field),

@@ -7,6 +7,7 @@ mod actions;
 mod alter;
 
 mod catalog;
+mod changes;
 mod commit;
 mod create;
 mod history;
@@ -19,11 +20,13 @@ mod order;
 mod outputs;
 mod partition;
 mod paths;
+mod puffin;
 mod refs;
 mod scan;
 mod schema;
 mod settings;
 mod state;
+pub mod store;
 mod table;
 mod values;
 mod write;
@@ -56,6 +59,7 @@ impl Format for Iceberg {
         (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
         (capabilities.refs, capabilities.alter) = (true, true);
+        capabilities.changes = true;
         capabilities.actions = actions::NAMES.map(String::from).into();
         capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities
@@ -74,7 +78,8 @@ impl Format for Iceberg {
     ) -> Result<Arc<dyn Table>> {
         let pointer = FolderPointer::open(location, context).await?;
         Ok(Arc::new(
-            IcebergTable::open(Box::new(pointer), options, &Properties::new(), context).await?,
+            IcebergTable::open(Box::new(pointer), options, &Properties::new(), false, context)
+                .await?,
         ))
     }
 
@@ -88,7 +93,7 @@ impl Format for Iceberg {
     }
 
     async fn open_catalog(&self, config: &CatalogConfig, _: &Context) -> Result<Arc<dyn Catalog>> {
-        catalog::open(config).await.map_err(|e| e.context(format!("catalog `{}`", config.name)))
+        Ok(Arc::new(catalog::open(config, false).await?))
     }
 }
 

@@ -171,6 +171,24 @@ impl BoundSpec {
         })
     }
 
+    /// As Java spells it. `None` for a type that its releases spell differently.
+    pub fn java_path(&self, partition: &[Scalar]) -> Option<String> {
+        use DataType::{Boolean, Date32, Decimal128, Int32, Int64, Utf8};
+        const ESCAPED: &AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'*').remove(b' ');
+        let is_plain = self.result_fields().all(|field| {
+            matches!(
+                field.data_type(),
+                Boolean | Int32 | Int64 | Utf8 | Date32 | Decimal128(_, 0..=6)
+            )
+        });
+        is_plain.then(|| {
+            self.path(partition, |text| {
+                utf8_percent_encode(text, ESCAPED).to_string().replace(' ', "+")
+            })
+        })
+    }
+
     fn path(&self, partition: &[Scalar], escape: impl Fn(&str) -> String) -> String {
         let part = |((transform, _, result), value): (&(Transform, FieldRef, Field), &Scalar)| {
             let text = human(*transform, result, value).unwrap_or_else(|| format!("{value:?}"));

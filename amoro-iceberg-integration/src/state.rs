@@ -142,6 +142,19 @@ impl State {
         stream::iter(lots).map(load).buffered(2).try_concat().await
     }
 
+    /// The files of the manifests that a snapshot wrote, among which are all that it added.
+    pub async fn files_added_by(
+        &self,
+        snapshot: &SnapshotRecord,
+        context: &Context,
+    ) -> Result<FileIndex> {
+        let mut listed = self.manifest_list(Some(snapshot), context).await?.manifests;
+        listed.retain(|manifest| {
+            manifest.added_snapshot_id.is_none_or(|id| id == snapshot.snapshot_id as i64)
+        });
+        FileIndex::new(&self.manifests(&listed, context).await?, self.metadata.clone())
+    }
+
     /// The live files of a snapshot.
     pub async fn files(
         &self,

@@ -1,9 +1,10 @@
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{
-    Action, Alteration, Commit, Context, ErrorKind, Event, FileInfo, Moment, OpenOptions, Plan,
-    Properties, Ref, RefKind, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
-    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions, without_secrets,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, ErrorKind, Event, FileInfo,
+    Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result, Rows, ScanOptions,
+    Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
+    without_secrets,
 };
 use amoro_optimizer::fields::field_id;
 use async_trait::async_trait;
@@ -21,6 +22,8 @@ pub(crate) struct IcebergTable {
     pub pointer: Box<dyn Pointer>,
     pub paths: Paths,
     pub identity: String,
+    /// It was opened as a part of another format's table.
+    pub is_store: bool,
     options: OpenOptions,
     pub catalog_defaults: Properties,
     /// What the last plan of an expiry found, for a commit in this process.
@@ -36,6 +39,7 @@ impl IcebergTable {
         pointer: Box<dyn Pointer>,
         options: &OpenOptions,
         catalog_defaults: &Properties,
+        is_store: bool,
         context: &Context,
     ) -> Result<Self> {
         settings::check_overrides(&options.settings)?;
@@ -45,6 +49,7 @@ impl IcebergTable {
             pointer,
             paths: Paths::default(),
             identity: String::new(),
+            is_store,
             options: options.clone(),
             catalog_defaults: catalog_defaults.clone(),
             cache: Arc::default(),
@@ -71,6 +76,9 @@ impl IcebergTable {
             }
             read => read?,
         };
+        if !self.is_store {
+            metadata.check_is_plain()?;
+        }
         let branch = self.options.branch.clone().unwrap_or(MAIN.into());
         if branch != MAIN
             && metadata.refs.get(&branch).is_none_or(|found| found.kind != RefKind::Branch)
@@ -228,7 +236,13 @@ impl Table for IcebergTable {
         crate::scan::scan(self.load(context).await?, options, context).await
     }
 
+    async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {
+        let context = &self.within(context);
+        crate::changes::changes(self.load(context).await?, options, context).await
+    }
+
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        options.check_is_batch()?;
         crate::write::write(self, rows, options, &self.within(context)).await
     }
 

@@ -10,7 +10,9 @@ impl Ord for ByteOrder<'_> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         let (mut ours, mut theirs) = (self.0, other.0);
-        while let (Some((a, our_rest)), Some((b, their_rest))) = (ours.split_first_chunk(), theirs.split_first_chunk()) {
+        while let (Some((a, our_rest)), Some((b, their_rest))) =
+            (ours.split_first_chunk(), theirs.split_first_chunk())
+        {
             if a != b {
                 return u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b));
             }
@@ -34,7 +36,11 @@ mod tests {
     #[test]
     fn it_agrees_with_slices() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut bytes = || Vec::from_iter((0..random.usize(..20)).map(|_| if random.u8(..9) == 0 { 255 } else { 0 }));
+        let mut bytes = || {
+            Vec::from_iter(
+                (0..random.usize(..20)).map(|_| if random.u8(..9) == 0 { 255 } else { 0 }),
+            )
+        };
         for (a, b) in (0..2000).map(|_| (bytes(), bytes())) {
             assert_eq!(ByteOrder(&a).cmp(&ByteOrder(&b)), a.cmp(&b));
         }

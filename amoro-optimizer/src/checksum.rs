@@ -7,7 +7,7 @@ use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_row::{RowConverter, SortField};
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, FieldRef, TimeUnit};
 
 use crate::deletes::Deletes;
 use crate::fields::{children, is_int96};
@@ -58,7 +58,7 @@ pub(crate) async fn verify(
     files: &[WrittenFile],
     projection: Projection,
 ) -> Result<()> {
-    let schema = projection.schema.fields().iter().any(has_int96).then(|| {
+    let schema = projection.schema.fields().iter().any(has_nanoseconds).then(|| {
         let names = projection.schema.fields().iter().map(MappedName::of).collect();
         Arc::new(StoredSchema { names, has_nanoseconds: true, ..StoredSchema::default() })
     });
@@ -78,15 +78,16 @@ pub(crate) async fn verify(
     Ok(())
 }
 
-fn has_int96(field: &FieldRef) -> bool {
-    is_int96(field) || children(field).iter().any(has_int96)
+fn has_nanoseconds(field: &FieldRef) -> bool {
+    (is_int96(field) && matches!(field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)))
+        || children(field).iter().any(has_nanoseconds)
 }
 
 fn hash(value: impl std::hash::Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
 }
 
-fn combine(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
+pub(crate) fn combine(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
     let mut combined = vec![0; rows];
     for column in columns {
         combined

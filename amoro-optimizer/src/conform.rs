@@ -298,3 +298,12 @@ impl Family {
         }
     }
 }
+
+/// The columns of `schema`, from a batch that has them under the same ids.
+pub(crate) fn conform_by_id(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    Conformer { matching: Matching::Id, fillers: &[], file: None }.batch(
+        batch.schema().fields(),
+        batch,
+        schema,
+    )
+}

@@ -53,7 +53,8 @@ pub fn children(field: &Field) -> Vec<FieldRef> {
 }
 
 /// The same field around other [`children`].
-pub(crate) fn with_children(field: &Field, mut children: Vec<FieldRef>) -> Field {
+/// `field` with other [`children`].
+pub fn with_children(field: &Field, mut children: Vec<FieldRef>) -> Field {
     let data_type = match field.data_type() {
         DataType::Struct(_) => DataType::Struct(children.into()),
         DataType::List(_) => DataType::List(children.remove(0)),

@@ -65,6 +65,12 @@ pub async fn ingest(
     job.settle(run.await).await
 }
 
+/// The last of the rows with each key, as for [`ingest`]. It reads all rows first.
+pub async fn unique_rows(rows: Rows, key: &SchemaRef, context: &Context) -> Result<Rows> {
+    let budget = Budget { fan_out: 256 << 20, keys: 256 << 20, ..Budget::default() };
+    last_of_each_key(&Job::unreserved(budget, context), rows, key).await
+}
+
 /// Each row deletes the earlier ones with its key, which is an equality delete with the row's
 /// number for a sequence.
 async fn last_of_each_key(job: &Arc<Job>, mut rows: Rows, key: &SchemaRef) -> Result<Rows> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Outcome, Report, Result, Rows};
-use arrow_array::RecordBatch;
+use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_schema::{FieldRef, Fields, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
 
@@ -64,4 +64,19 @@ pub async fn rehearse(mut rows: Rows) -> Result<Report> {
         report.outcome = Outcome::Planned;
     }
     Ok(report)
+}
+
+/// Nulls, or for a required column values that no reader should heed.
+pub fn filler(field: &FieldRef, rows: usize) -> Result<ArrayRef> {
+    let nulls = new_null_array(field.data_type(), rows);
+    let mut zeros = nulls.to_data().into_builder().nulls(None);
+    if let arrow_schema::DataType::Struct(members) = field.data_type() {
+        zeros = zeros.child_data(
+            members
+                .iter()
+                .map(|member| Ok(filler(member, rows)?.to_data()))
+                .collect::<Result<_>>()?,
+        );
+    }
+    Ok(if field.is_nullable() { nulls } else { make_array(zeros.build()?) })
 }

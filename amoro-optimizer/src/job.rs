@@ -37,8 +37,10 @@ const SLACK: f64 = 1.2;
 
 impl Budget {
     pub fn for_reading(inputs: &Inputs) -> Self {
-        let equality =
-            inputs.deletes.iter().filter(|file| matches!(file.kind, DeleteKind::Equality(_)));
+        let equality = inputs
+            .deletes
+            .iter()
+            .filter(|file| matches!(file.kind, DeleteKind::Equality(_) | DeleteKind::Ordered(..)));
         let keys = equality.map(|file| {
             file.records.saturating_mul(48).saturating_add(file.bytes.saturating_mul(4))
         });

@@ -8,6 +8,7 @@
 
 pub mod avro;
 mod byte_order;
+pub mod changes;
 mod checksum;
 mod conflicts;
 mod conform;
@@ -22,6 +23,7 @@ mod intake;
 mod job;
 mod layout;
 mod merge;
+pub mod orc;
 pub mod overlay;
 mod page;
 mod paths;
@@ -44,8 +46,8 @@ pub use conform::conform_by_name;
 pub use deletes::DeletionVector;
 pub use filter::{ColumnRange, Filter};
 pub use fold::{deletion_vectors, fold_deletes};
-pub use ingest::ingest;
-pub use intake::{fit_keys, fit_rows, rehearse};
+pub use ingest::{ingest, unique_rows};
+pub use intake::{filler, fit_keys, fit_rows, rehearse};
 pub use layout::{BloomFilter, ParquetOptions};
 pub use merge::{Combine, KeyGroups, Merge};
 pub use page::codec::Codec;
@@ -60,7 +62,7 @@ pub use read::{
 };
 pub use rewrite::{Written, rewrite};
 pub use scalar::{Float, Scalar};
-pub use scan::{first_and_last, scan};
+pub use scan::{first_and_last, scan, scan_sorted};
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
 pub use sort::{ColumnOrder, RowOrder, SortTerms, split_sort_term};
 pub use write::{ColumnMetrics, Digest, Output, Placement, WrittenFile};

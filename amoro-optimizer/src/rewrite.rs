@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
 use crate::checksum::checksum;
-use crate::conform::{Conformer, Matching};
+use crate::conform::conform_by_id;
 use crate::deletes::Deletes;
 use crate::encode::Piece;
 use crate::job::{Budget, Job};
@@ -230,13 +230,7 @@ async fn split_sorted(
         while let Some(batch) = rows.next().await? {
             job.context.report(Progress::Advanced(inputs.bytes_of(batch.num_rows()) / 2));
             let schema = output.schema.clone();
-            let unpack = move || {
-                Conformer { matching: Matching::Id, fillers: &[], file: None }.batch(
-                    batch.schema().fields(),
-                    &batch,
-                    &schema,
-                )
-            };
+            let unpack = move || conform_by_id(&batch, &schema);
             fan_out.push(job.context.compute(unpack).await?).await?;
         }
         Ok(())

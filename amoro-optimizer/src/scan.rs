@@ -9,11 +9,13 @@ use arrow_schema::{Fields, Schema, SchemaRef};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
+use crate::conform::conform_by_id;
 use crate::deletes::Deletes;
 use crate::job::{Budget, Job};
 use crate::page::decode::Selection;
 use crate::read::{Batches, RowGroup, Waves};
-use crate::{DataFile, Filter, Inputs, Projection};
+use crate::sort::SortedRows;
+use crate::{DataFile, Filter, Inputs, Projection, RowOrder};
 
 /// Streams the rows of `groups` that are not deleted and meet `filter`. The groups' projections
 /// all have `schema`.
@@ -33,6 +35,30 @@ pub fn scan(
         }
     });
     Rows::new(schema, batches.try_flatten())
+}
+
+/// Streams the live rows of `inputs` in `order`, through the disk if need be.
+pub fn scan_sorted(inputs: Inputs, order: RowOrder, context: &Context) -> Rows {
+    let budget = Budget {
+        sort: inputs.bytes().saturating_mul(16).max(16 << 20),
+        ..Budget::for_reading(&inputs)
+    };
+    let (job, schema) = (Job::unreserved(budget, context), inputs.projection.schema.clone());
+    let open = async move {
+        let rows =
+            SortedRows::new(&job, &inputs, &Deletes::load(&job, &inputs).await?, &order).await?;
+        let next = async |(mut rows, job, schema): (SortedRows, Arc<Job>, SchemaRef)| {
+            let (Some(batch), target) = (rows.next().await?, schema.clone()) else {
+                return Ok(None);
+            };
+            Ok(Some((
+                job.context.compute(move || conform_by_id(&batch, &target)).await?,
+                (rows, job, schema),
+            )))
+        };
+        Ok::<_, amoro_api::Error>(stream::try_unfold((rows, job, inputs.projection.schema), next))
+    };
+    Rows::new(schema, stream::once(open).try_flatten())
 }
 
 /// The first and the last row of a Parquet file, as one batch.

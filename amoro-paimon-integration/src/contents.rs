@@ -83,10 +83,10 @@ impl Folder {
         manifest::read(&self.manifest(name)?, context).await
     }
 
-    /// The files that a snapshot added and removed.
-    pub async fn delta(&self, snapshot: &Snapshot, context: &Context) -> Result<Vec<Entry>> {
+    /// The entries of all manifests in a list.
+    pub async fn listed(&self, list: &str, context: &Context) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for manifest in self.list(&snapshot.delta_manifest_list, context).await? {
+        for manifest in self.list(list, context).await? {
             entries.extend(self.entries(&manifest.name, context).await?);
         }
         Ok(entries)

@@ -94,7 +94,7 @@ pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec
 }
 
 async fn compaction(folder: &Folder, snapshot: &Snapshot, context: &Context) -> Result<Event> {
-    let entries = folder.delta(snapshot, context).await?;
+    let entries = folder.listed(&snapshot.delta_manifest_list, context).await?;
     let side = |verb: &str, is_delete: bool| {
         let files: Vec<&Entry> =
             entries.iter().filter(|entry| entry.is_delete == is_delete).collect();

@@ -73,6 +73,31 @@ impl Reader {
         context: &Context,
     ) -> Result<Self> {
         let ids: HashSet<_> = files.into_iter().map(|entry| entry.file.schema_id).collect();
+        Self::of_schemas(table, schema, ids, context).await
+    }
+
+    /// For files that are not known yet.
+    pub async fn of_any_file(
+        table: &PaimonTable,
+        schema: Arc<TableSchema>,
+        context: &Context,
+    ) -> Result<Self> {
+        let ids = table
+            .folder
+            .ids("schema", context)
+            .await?
+            .into_iter()
+            .filter(|id| *id <= schema.id)
+            .collect();
+        Self::of_schemas(table, schema, ids, context).await
+    }
+
+    async fn of_schemas(
+        table: &PaimonTable,
+        schema: Arc<TableSchema>,
+        ids: HashSet<i64>,
+        context: &Context,
+    ) -> Result<Self> {
         let mut stored = HashMap::new();
         for id in ids {
             stored

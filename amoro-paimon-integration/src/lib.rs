@@ -7,6 +7,7 @@ mod actions;
 mod alter;
 mod cast;
 mod catalog;
+mod changes;
 mod commit;
 mod compact;
 mod contents;
@@ -57,6 +58,7 @@ impl Format for Paimon {
         (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
         (capabilities.refs, capabilities.alter) = (true, true);
+        capabilities.changes = true;
         capabilities.actions = actions::NAMES.map(String::from).into();
         capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities

@@ -1,7 +1,9 @@
 use amoro_api::{Context, Result, Rows, ScanOptions};
 use amoro_optimizer::{Filter, Inputs, fields};
+use arrow_schema::SchemaRef;
 use futures::{StreamExt, stream};
 
+use crate::contents::{Bucket, Place};
 use crate::engine::{Combiner, Engine, Kind, Purpose, RunRole};
 use crate::inputs::Reader;
 use crate::support::{self, Need};
@@ -14,7 +16,7 @@ pub(crate) async fn scan(
 ) -> Result<Rows> {
     let (schema, snapshot) = table.find(options.snapshot.as_deref(), context).await?;
     support::check(&schema, Need::Read)?;
-    let engine = schema.is_keyed().then(|| Engine::new(&schema)).transpose()?;
+
     let filter =
         options.filter.as_deref().map(|text| Filter::parse(text, &schema.columns)).transpose()?;
     let tracked = schema
@@ -22,7 +24,7 @@ pub(crate) async fn scan(
         .fields()
         .iter()
         .skip(schema.stored.len())
-        .filter(|_| engine.is_none())
+        .filter(|_| !schema.is_keyed())
         .cloned()
         .collect();
     let all = arrow_schema::Schema::new([schema.columns.fields().to_vec(), tracked].concat());
@@ -31,7 +33,20 @@ pub(crate) async fn scan(
         .as_deref()
         .map_or(Ok(schema.columns.clone()), |names| fields::select(&all, names))?;
     let contents = table.contents(snapshot.as_ref(), context).await?;
-    let reader = Reader::new(table, schema.clone(), contents.entries(), context).await?;
+    let reader = Reader::new(table, schema, contents.entries(), context).await?;
+    rows(&reader, contents.buckets.iter(), columns, filter, context)
+}
+
+/// The merged rows of some buckets.
+pub(crate) fn rows<'a>(
+    reader: &Reader,
+    buckets: impl Iterator<Item = (&'a Place, &'a Bucket)>,
+    columns: SchemaRef,
+    filter: Option<Filter>,
+    context: &Context,
+) -> Result<Rows> {
+    let schema = &reader.schema;
+    let engine = schema.is_keyed().then(|| Engine::new(schema)).transpose()?;
     // As in Java, since such rows have yet to replace their older versions.
     let hides_level_0 = match schema.has_vectors() {
         true => engine.is_some() && !schema.flag("deletion-vectors.merge-on-read"),
@@ -39,7 +54,7 @@ pub(crate) async fn scan(
     };
 
     let (mut appended, mut keyed) = (Vec::<Inputs>::new(), Vec::new());
-    for (place, bucket) in &contents.buckets {
+    for (place, bucket) in buckets {
         let (partition, mut files) = (schema.partition_values(&place.0)?, bucket.files.clone());
         files.retain(|entry| {
             let is_shown = entry.file.level > 0 || !hides_level_0;
@@ -64,7 +79,7 @@ pub(crate) async fn scan(
         let roles =
             runs.iter().map(|run| RunRole { level: run.level, is_reference: false }).collect();
         let combiner =
-            Combiner::new(&schema, engine, roles, Purpose::Scan(columns.clone(), filter.clone()));
+            Combiner::new(schema, engine, roles, Purpose::Scan(columns.clone(), filter.clone()));
         let input = combiner.input();
         let runs = runs.iter().map(|run| reader.inputs(place, &run.files, bucket, &input));
         keyed.push((combiner.merge(), runs.collect::<Result<Vec<_>>>()?));

@@ -2,9 +2,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{
-    Action, Alteration, Commit, Context, Error, ErrorKind, Event, FileInfo, FileKind, Moment,
-    OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions, Schedule, Settings, Table,
-    TableInfo, Task, TaskOutput, WriteOptions, async_trait, unless_missing, without_secrets,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, ErrorKind, Event, FileInfo,
+    FileKind, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions,
+    Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
+    unless_missing, without_secrets,
 };
 use tokio::sync::OnceCell;
 
@@ -291,7 +292,12 @@ impl Table for PaimonTable {
         crate::scan::scan(self, options, &self.within(context)).await
     }
 
+    async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {
+        crate::changes::changes(self, options, &self.within(context)).await
+    }
+
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        options.check_is_batch()?;
         crate::write::write(self, rows, options, &self.within(context)).await
     }
 

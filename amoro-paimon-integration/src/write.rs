@@ -6,10 +6,8 @@ use std::sync::Arc;
 use amoro_api::{
     Commit, Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions, async_trait,
 };
-use amoro_optimizer::{fit_keys, fit_rows, ingest, rehearse};
-use arrow_array::{
-    Array, ArrayRef, Int8Array, Int64Array, RecordBatch, make_array, new_null_array,
-};
+use amoro_optimizer::{filler, fit_keys, fit_rows, ingest, rehearse};
+use arrow_array::{ArrayRef, Int8Array, Int64Array, RecordBatch};
 use arrow_schema::{FieldRef, Schema};
 use futures::StreamExt;
 
@@ -197,20 +195,6 @@ fn deletes(rows: Rows, schema: &TableSchema, engine: &Engine, context: &Context)
         )?)
     };
     Ok(Rows::new(all, keys.map(widen)))
-}
-
-fn filler(field: &FieldRef, rows: usize) -> Result<ArrayRef> {
-    let nulls = new_null_array(field.data_type(), rows);
-    let mut zeros = nulls.to_data().into_builder().nulls(None);
-    if let arrow_schema::DataType::Struct(members) = field.data_type() {
-        zeros = zeros.child_data(
-            members
-                .iter()
-                .map(|member| Ok(filler(member, rows)?.to_data()))
-                .collect::<Result<_>>()?,
-        );
-    }
-    Ok(if field.is_nullable() { nulls } else { make_array(zeros.build()?) })
 }
 
 fn numbered(rows: Rows, schema: Arc<Schema>, mut next: i64, kind: i8) -> Rows {

@@ -136,8 +136,7 @@ functions! { PluginFunction:
     Describe Snapshots Files Scan Refs SnapshotAsOf Write Alter Schedule
     Plan Reserve Execute Commit Abort
     CatalogTables CatalogOpenTable CatalogCreateTable Namespaces NamespaceProperties CatalogAlter
-    Cancel Credentials RenewCredentials
-    History
+    Cancel Credentials RenewCredentials History Changes
 
 
 }

@@ -1,5 +1,6 @@
 mod cleanup;
 mod definition;
+mod streams;
 
 use std::path::PathBuf;
 
@@ -9,6 +10,8 @@ use clap::{Args, Parser, Subcommand};
 
 pub use cleanup::*;
 pub use definition::*;
+use streams::checkpoint;
+pub use streams::{Changes, Upgrade};
 
 const TABLE_HELP: &str = "A table's folder or URL, its metadata file, or catalog.namespace.table";
 
@@ -128,6 +131,8 @@ pub enum Command {
     Tables { catalog: String },
     /// Read a table's rows
     Scan(Scan),
+    /// Read the rows that were inserted, updated and deleted
+    Changes(Changes),
     /// Create an empty table with the columns of a Parquet file
     Create(Create),
     /// Append, upsert or delete the rows of a Parquet file
@@ -164,6 +169,8 @@ pub enum Command {
     Rename(Rename),
     /// Add an existing table to a catalog
     Register(Register),
+    /// Make a Hive table a Mixed-Hive table in place, without touching its files
+    Upgrade(Upgrade),
     /// Remove a table from its catalog
     Drop(DropTable),
     /// List, show, create, alter or drop namespaces
@@ -296,6 +303,12 @@ pub struct Write {
     /// Remove the rows that have the file's keys
     #[arg(long)]
     pub delete: bool,
+    /// Apply inserts, updates and deletes in order, as the file's column _change names them
+    #[arg(long, conflicts_with_all = ["upsert", "delete"])]
+    pub changes: bool,
+    /// Write nothing if WRITER has committed this id or a later one already
+    #[arg(long, value_name = "WRITER:ID", value_parser = checkpoint)]
+    pub checkpoint: Option<amoro::Checkpoint>,
     /// Check the rows and write nothing
     #[arg(long)]
     pub dry_run: bool,

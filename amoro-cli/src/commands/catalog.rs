@@ -1,7 +1,7 @@
 use amoro::{Amoro, CatalogAlteration, Error, Result, TableName};
 
 use super::cleanup::{conclusion, effects};
-use crate::arguments::{DropTable, Named, NamespaceCommand, Register, Rename};
+use crate::arguments::{DropTable, Named, NamespaceCommand, Register, Rename, Upgrade};
 use crate::show::{Printer, columns, printable};
 
 fn split_table(text: &str) -> Result<(&str, TableName)> {
@@ -71,6 +71,17 @@ pub async fn register(
     let change = CatalogAlteration::RegisterTable(name, metadata_file);
     apply(amoro, catalog, change, named.dry_run, format!("{} registered", named.table), printer)
         .await
+}
+
+pub async fn upgrade(amoro: &Amoro, arguments: Upgrade, printer: &Printer) -> Result<bool> {
+    let (table, (catalog, name)) = (&arguments.table, split_table(&arguments.table)?);
+    let (change, effect) = match arguments.undo {
+        true => (CatalogAlteration::UndoUpgrade(name), format!("{table} handed back to Hive")),
+        false => {
+            (CatalogAlteration::UpgradeTable(name, arguments.key), format!("{table} upgraded"))
+        }
+    };
+    apply(amoro, catalog, change, arguments.dry_run, effect, printer).await
 }
 
 pub async fn drop_table(amoro: &Amoro, arguments: DropTable, printer: &Printer) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod alter;
 mod catalog;
+mod changes;
 mod cleanup;
 #[cfg(feature = "plugins")]
 mod conformance;
@@ -71,6 +72,10 @@ pub async fn run(
         Command::History { table } => shown(lists::history(&open(&table).await?, printer).await),
         Command::Tables { catalog } => shown(catalog::tables(amoro, &catalog, printer).await),
         Command::Scan(scan) => shown(scan::scan(&open(&scan.table).await?, scan, printer).await),
+        Command::Changes(arguments) => {
+            shown(changes::changes(&open(&arguments.table).await?, arguments, printer).await)
+        }
+        Command::Upgrade(upgrade) => catalog::upgrade(amoro, upgrade, printer).await,
         Command::Create(create) => shown(write::create(amoro, create, printer).await),
         Command::Write(write) => write::write(&open(&write.table).await?, write, printer).await,
         Command::Optimize(optimize) => {

@@ -34,7 +34,7 @@ pub async fn scan(table: &TableHandle, arguments: Scan, printer: &Printer) -> Re
                 format!("Wrote {} to {}", count(written, "row"), path.display())
             })
         }
-        None if printer.json => print_json(rows).await,
+        None if printer.json => print_rows(rows).await.and_then(|()| print(b"\n")),
         None => print_table(rows, arguments.limit.unwrap_or(ROWS_SHOWN)).await,
     }
 }
@@ -53,17 +53,18 @@ fn limited(rows: Rows, limit: usize) -> Rows {
     Rows::new(schema, stream::try_unfold((rows, limit), next))
 }
 
-async fn print_json(mut rows: Rows) -> Result<()> {
+/// As a JSON list.
+pub async fn print_rows(mut rows: Rows) -> Result<()> {
     let mut writer = crate::json_rows::writer();
     while let Some(batch) = rows.try_next().await? {
         writer.write(&batch)?;
         print(&std::mem::take(writer.get_mut()))?;
     }
     writer.finish()?;
-    print(&[writer.into_inner(), vec![b'\n']].concat())
+    print(&writer.into_inner())
 }
 
-async fn print_table(rows: Rows, most: usize) -> Result<()> {
+pub async fn print_table(rows: Rows, most: usize) -> Result<()> {
     let schema = rows.schema().clone();
     let mut lines = Vec::new();
     for batch in limited(rows, most.saturating_add(1)).into_batches().await? {
@@ -80,14 +81,12 @@ async fn print_table(rows: Rows, most: usize) -> Result<()> {
     lines.truncate(most);
     print(columns(&headings.iter().map(String::as_str).collect::<Vec<_>>(), lines).as_bytes())?;
     if has_more {
-        note(&format!(
-            "These are the first {most} rows. For more, use --limit, --json or --output."
-        ));
+        note(&format!("These are the first {most} rows. For more, use --json or --output."));
     }
     Ok(())
 }
 
-fn as_text(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+pub fn as_text(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
     let options = FormatOptions::new().with_null("NULL");
     let formatters = batch
         .columns()

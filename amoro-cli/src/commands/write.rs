@@ -31,14 +31,14 @@ pub async fn write(table: &TableHandle, arguments: Write, printer: &Printer) -> 
     let (mode, verb, done, noun) = match (arguments.upsert, arguments.delete) {
         (true, _) => (WriteMode::Upsert, "upsert", "Upserted", "row"),
         (_, true) => (WriteMode::Delete, "delete", "Deleted", "key"),
+        _ if arguments.changes => (WriteMode::Changes, "apply", "Applied", "change"),
         _ => (WriteMode::Append, "append", "Appended", "row"),
     };
     let rows = parquet_file::read(&arguments.file, table.context()).await?;
+    let mut options = WriteOptions::from(mode).with_dry_run(arguments.dry_run);
+    options.checkpoint = arguments.checkpoint;
     // Rows that do not fit are a failed write, not a usage error.
-    let report = table
-        .write(rows, WriteOptions::from(mode).with_dry_run(arguments.dry_run))
-        .await
-        .unwrap_or_else(|error| Report::from(&error));
+    let report = table.write(rows, options).await.unwrap_or_else(|error| Report::from(&error));
     let rows = count(report.work.rows_read, noun);
     printer.report(&report, || match report.outcome {
         Outcome::Committed => format!(
@@ -47,6 +47,7 @@ pub async fn write(table: &TableHandle, arguments: Write, printer: &Printer) -> 
             format_size(report.work.bytes_written)
         ),
         Outcome::Planned => format!("Would {verb} {rows}"),
+        Outcome::NothingToDo if !report.notes.is_empty() => "Nothing to do".into(),
         Outcome::NothingToDo => "Nothing to do: the file has no rows".into(),
         Outcome::Unknown => "Unknown whether the write landed".into(),
         _ => "Nothing was written".into(),

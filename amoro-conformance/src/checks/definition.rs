@@ -1,7 +1,8 @@
 use amoro_api::ErrorKind::{AlreadyExists, NotFound, Unsupported};
 use amoro_api::{
-    Action, Alteration, CatalogConfig, CreateTags, CustomAction, ExpireData, Moment, Optimize,
-    RemoveDanglingDeletes, RewriteManifests, ScanOptions, TableName, WriteMode, WriteOptions,
+    Action, Alteration, CatalogConfig, ChangeOptions, CreateTags, CustomAction, ExpireData, Moment,
+    Optimize, RemoveDanglingDeletes, RewriteManifests, ScanOptions, TableName, WriteMode,
+    WriteOptions,
 };
 
 use super::reading::any_table;
@@ -56,6 +57,13 @@ pub(super) async fn claims(suite: &Suite) -> Checked {
             let written = table.write(batch(&rows(0..1, "x"))?.into(), &options, context).await;
             refused(written, &[Unsupported], &format!("a write in mode {mode:?}"))?;
         }
+    }
+    if !claims.changes {
+        refused(
+            table.changes(&ChangeOptions::new(), context).await,
+            &[Unsupported],
+            "a read of changes",
+        )?;
     }
     if !claims.scan {
         refused(table.scan(&ScanOptions::new(), context).await, &[Unsupported], "a scan")?;

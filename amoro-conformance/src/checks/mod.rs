@@ -1,3 +1,4 @@
+mod changes;
 mod commits;
 mod definition;
 mod faults;
@@ -78,6 +79,7 @@ checks! { $
     reading::failed_reads "A read that fails is an error, never fewer rows, files or snapshots."
     model::model "After any writes and maintenance, each snapshot holds the rows that were written."
     model::convergence "A compaction makes fewer files, and a second run of any action commits nothing."
+    changes::changes "Replayed from any position, the changes rebuild the rows, across compactions."
     commits::dry_runs "A dry run writes nothing, and a task changes nothing that is in the table."
     commits::conflicts "A commit is validated against all that landed since its plan, and lands once."
     commits::racing_writers "Of racing writers and compactions, none loses or doubles a row."

@@ -72,7 +72,7 @@ async fn resize(subject: &mut Subject, random: &mut Rng) -> Checked {
     Ok(())
 }
 
-async fn step(subject: &mut Subject, random: &mut Rng) -> Checked {
+pub(super) async fn step(subject: &mut Subject, random: &mut Rng) -> Checked {
     resize(subject, random).await?;
     let mut options = Optimize::new().with_verify(true).with_mode(MODES[random.usize(..3)]);
     options.filter = (random.u8(..4) == 0).then(|| format!("id < {}", random.u32(..600)));

@@ -11,11 +11,12 @@ use amoro_api::ErrorKind::{AlreadyExists, InvalidInput, NotFound, Storage};
 use amoro_api::{Error, Properties, Result, unless_missing};
 
 pub use connection::Metastore;
-pub use records::{Database, Table};
+pub use records::{Database, Partition, Table};
 use thrift::{Struct, Value};
-pub use types::columns_of;
+pub use types::{columns_of, parse_type};
 
 const TABLES_PER_CALL: usize = 100;
+const PARTITIONS_PER_CALL: usize = 500;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// An exclusive lock on a table, which the metastore drops after some minutes without a heartbeat.
@@ -169,6 +170,46 @@ impl Metastore {
         self.call("drop_table", Struct::of(1, database).with(2, name).with(3, false), &[NotFound])
             .await
             .map(drop)
+    }
+
+    /// All of them, however many.
+    pub async fn partitions(&mut self, database: &str, table: &str) -> Result<Vec<Partition>> {
+        let (of_table, mut partitions) = (|| Struct::of(1, database).with(2, table), Vec::new());
+        for lot in names(self.call("get_partition_names", of_table(), &[]).await?)
+            .chunks(PARTITIONS_PER_CALL)
+        {
+            let found = self.call("get_partitions_by_names", of_table().with(3, lot), &[]).await?;
+            partitions.extend(
+                found
+                    .and_then(|found| found.items())
+                    .iter()
+                    .flatten()
+                    .filter_map(Value::fields)
+                    .map(Partition),
+            );
+        }
+        Ok(partitions)
+    }
+
+    pub async fn add_partition(&mut self, partition: Partition) -> Result<()> {
+        self.call("add_partition", Struct::of(1, partition.0), &[InvalidInput, AlreadyExists])
+            .await
+            .map(drop)
+    }
+
+    pub async fn alter_partition(
+        &mut self,
+        database: &str,
+        table: &str,
+        partition: Partition,
+    ) -> Result<()> {
+        self.call(
+            "alter_partition",
+            Struct::of(1, database).with(2, table).with(3, partition.0),
+            &[InvalidInput],
+        )
+        .await
+        .map(drop)
     }
 
     /// Waits up to three minutes for the lock that Iceberg's and Paimon's writers take.

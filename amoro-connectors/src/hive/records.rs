@@ -81,6 +81,51 @@ impl Table {
         self.0.get(7, Value::fields).get(3, Value::text)
     }
 
+    /// Its columns, and apart from them its partition columns, each a name and a Hive type.
+    pub fn columns(&self) -> [Vec<(String, String)>; 2] {
+        let pair = |column: Struct| (column.get(1, Value::text), column.get(2, Value::text));
+        [self.0.get(7, Value::fields).get(1, Value::items), self.0.get(8, Value::items)]
+            .map(|all| all.iter().filter_map(Value::fields).map(pair).collect())
+    }
+
+    /// Whether readers expect its rows in files by their hash.
+    pub fn is_bucketed(&self) -> bool {
+        self.0.get(7, Value::fields).get(6, Value::integer) > 0
+    }
+
+    /// Points it at another folder, of whose files nothing is known.
+    pub fn with_location(self, location: &str) -> Self {
+        let (storage, mut parameters) =
+            (moved(self.0.get(7, Value::fields), location), self.parameters());
+        parameters.retain(|key, _| !is_statistic(key));
+        Self(self.0.with(7, storage)).with_parameters(&parameters)
+    }
+
+    /// A partition with its columns and its format, whose files are in `location`. It keeps the other
+    /// parameters of the `old` one.
+    pub fn partition(
+        &self,
+        values: &[String],
+        location: &str,
+        old: Option<&Partition>,
+        more: &Properties,
+    ) -> Partition {
+        let mut parameters = old.map(|old| old.0.get(7, Value::properties)).unwrap_or_default();
+        parameters.retain(|key, _| !is_statistic(key));
+        parameters.extend(more.clone());
+        let names = Struct::of(1, values)
+            .with(2, self.0.get(2, Value::text).as_str())
+            .with(3, self.name().as_str());
+        let created = old.map_or(0, |old| old.0.get(4, Value::integer)) as i32;
+        Partition(
+            names
+                .with(4, created)
+                .with(5, 0)
+                .with(6, moved(self.0.get(7, Value::fields), location))
+                .with(7, &parameters),
+        )
+    }
+
     /// Its parameters.
     pub fn parameters(&self) -> Properties {
         self.0.get(9, Value::properties)
@@ -116,4 +161,48 @@ impl Table {
 fn column((name, kind, comment): &(String, String, Option<String>)) -> Struct {
     let column = Struct::of(1, name.as_str()).with(2, kind.as_str());
     comment.iter().fold(column, |column, comment| column.with(3, comment.as_str()))
+}
+
+/// A partition, with all that the metastore said of it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Partition(pub(super) Struct);
+
+impl Partition {
+    /// One for each partition column.
+    pub fn values(&self) -> Vec<String> {
+        self.0.get(1, Value::items).iter().filter_map(Value::text).collect()
+    }
+
+    /// The folder of its files.
+    pub fn location(&self) -> String {
+        self.0.get(6, Value::fields).get(2, Value::text)
+    }
+
+    /// The class that Hive reads it with.
+    pub fn input_format(&self) -> String {
+        self.0.get(6, Value::fields).get(3, Value::text)
+    }
+}
+
+/// Engines answer some queries from these alone.
+fn is_statistic(key: &str) -> bool {
+    [
+        "COLUMN_STATS_ACCURATE",
+        "numFiles",
+        "numRows",
+        "rawDataSize",
+        "totalSize",
+        "transient_lastDdlTime",
+    ]
+    .contains(&key)
+        || key.starts_with("spark.sql.statistics.")
+}
+
+/// Spark keeps the location a second time, among the serde's parameters.
+fn moved(storage: Struct, location: &str) -> Struct {
+    let serde = storage.get(7, Value::fields);
+    let mut parameters = serde.get(3, Value::properties);
+    parameters.entry("path".into()).and_modify(|path| *path = location.into());
+    storage.with(2, location).with(7, serde.with(3, &parameters))
 }

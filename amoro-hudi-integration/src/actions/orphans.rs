@@ -154,8 +154,11 @@ pub(super) async fn plan(
         plan.expected.cleanup +=
             Traces::find(&state.config, instant, &survey.listing, context).await?.cleanup();
     }
-    plan.notes.extend(failed.iter().map(|instant| format!("the {} {} has failed, and is rolled back", instant.action, instant.time)));
-let rollbacks = failed.iter().map(|instant| format!("roll back the {} {}", instant.action, instant.time));
+    plan.notes.extend(failed.iter().map(|instant| {
+        format!("the {} {} has failed, and is rolled back", instant.action, instant.time)
+    }));
+    let rollbacks =
+        failed.iter().map(|instant| format!("roll back the {} {}", instant.action, instant.time));
     let targets =
         Vec::from_iter(rollbacks.chain(orphans.iter().map(|file| file.location.to_string())));
     if !targets.is_empty() {

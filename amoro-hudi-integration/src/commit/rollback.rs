@@ -73,10 +73,8 @@ impl Traces {
                 _ => {}
             }
         }
-        let search = |((partition, file_id, slice), logs): (
-            (&String, &str, &str),
-            Vec<(u32, &StoredFile)>,
-        )| {
+        let search = |((partition, file_id, slice), logs): ((&String, &str, &str), Vec<_>)| {
+            let logs: Vec<(u32, &StoredFile)> = logs;
             let next_version =
                 logs.iter().map(|(version, _)| version.saturating_add(1)).max().unwrap_or(1);
             let logs = logs.into_iter().map(|(_, file)| file.clone()).collect();

@@ -36,10 +36,15 @@ impl Replay {
         context: &Context,
     ) -> Result<Self> {
         let (mut replay, mut standing) = (Self::default(), Vec::<Block>::new());
-        for (file, log) in gather(logs.iter().map(|file| read_blocks(file, context))).await?.into_iter().zip(logs) {
- if let Some(due) = state.recorded_size(log.location.name()).filter(|due| log.bytes < *due && file.damage.is_empty()) {
-  replay.damage.push(format!("{} is cut to {} of its {due} bytes, and the lost blocks are passed over as Hudi does", log.location, log.bytes));
- }
+        for (file, log) in
+            gather(logs.iter().map(|file| read_blocks(file, context))).await?.into_iter().zip(logs)
+        {
+            if let Some(due) = state
+                .recorded_size(log.location.name())
+                .filter(|due| log.bytes < *due && file.damage.is_empty())
+            {
+                replay.damage.push(format!("{} is cut to {} of its {due} bytes, and the lost blocks are passed over as Hudi does", log.location, log.bytes));
+            }
             replay.damage.extend(file.damage);
             for block in file.blocks {
                 match (block.kind, block.header(Header::Command)) {

@@ -96,7 +96,8 @@ async fn complete(
         let is_unsettled = made.unsettled.iter().any(|other| state.timeline.write(other).is_some());
         if made.instant != *time || made.read != fingerprint(&slices) || is_unsettled {
             return Err(Error::conflict(format!(
-                "another writer has changed a file group such as {} meanwhile; nothing was lost, run again", spec.file_ids[0]
+                "another writer has changed a file group such as {} meanwhile; nothing was lost, run again",
+                spec.file_ids[0]
             )));
         }
         change.files_removed += made.read.len() as u64;

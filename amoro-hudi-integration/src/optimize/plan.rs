@@ -105,9 +105,11 @@ pub(crate) async fn plan(
     let mut plan = planner.plan;
     for replay in replays {
         replay.check_rewritable(context).await?;
-if let Some(write) = replay.unsettled.first().filter(|_| step != "schedule") {
- return Err(Error::conflict(format!("the write {write} is pending, and has blocks in the logs to merge; run again when it has ended, or run remove-orphans if it has died")));
-}
+        if let Some(write) = replay.unsettled.first().filter(|_| step != "schedule") {
+            return Err(Error::conflict(format!(
+                "the write {write} is pending, and has blocks in the logs to merge; run again when it has ended, or run remove-orphans if it has died"
+            )));
+        }
         plan.notes.extend(replay.damage);
     }
     plan.notes.extend(preparation.note(state).filter(|_| !plan.tasks.is_empty()));

@@ -210,11 +210,12 @@ impl Timeline {
     }
 
     /// Whether `time` counts as archived only because the older commits have savepoints.
-pub fn is_behind_savepoint(&self, time: &str) -> bool {
- self.is_archived(time) && self.completed_writes().next().is_some_and(|first| first.time.as_str() < time)
-}
+    pub fn is_behind_savepoint(&self, time: &str) -> bool {
+        self.is_archived(time)
+            && self.completed_writes().next().is_some_and(|first| first.time.as_str() < time)
+    }
 
-pub fn is_committed(&self, time: &str) -> bool {
+    pub fn is_committed(&self, time: &str) -> bool {
         self.write(time).map_or(self.is_archived(time), |write| !write.is_pending())
     }
 

@@ -44,7 +44,7 @@ fn extra() -> (&'static str, Value) {
     ("extraMetadata", optional(map(text())))
 }
 
-fn all_optional<'a>(names: &'a str, shape: impl Into<Value>) -> Vec<(&'a str, Value)> {
+fn all_optional(names: &str, shape: impl Into<Value>) -> Vec<(&str, Value)> {
     let shape = optional(shape);
     names.split_whitespace().map(|name| (name, shape.clone())).collect()
 }

@@ -64,11 +64,18 @@ pub(crate) async fn sample(state: &State, context: &Context) -> Result<Option<Fo
 
 /// The key of any row, if only that tells how the table spells its keys.
 async fn sample_key(reader: &Reader) -> Result<Option<String>> {
- if !KeyGenerator::is_ambiguous(&reader.state.config) { return Ok(None); }
- let view = View::load(&reader.state, None, &reader.context).await?;
- let (slices, key) = (view.live().map(|(_, group)| group.current()).collect(), reader.schema.file.schema.project(&[KEY])?);
- let first = reader.rows(slices, key.into(), None).try_next().await?;
- Ok(first.and_then(|batch| batch.column(0).as_string::<i32>().iter().flatten().next().map(String::from)))
+    if !KeyGenerator::is_ambiguous(&reader.state.config) {
+        return Ok(None);
+    }
+    let view = View::load(&reader.state, None, &reader.context).await?;
+    let (slices, key) = (
+        view.live().map(|(_, group)| group.current()).collect(),
+        reader.schema.file.schema.project(&[KEY])?,
+    );
+    let first = reader.rows(slices, key.into(), None).try_next().await?;
+    Ok(first.and_then(|batch| {
+        batch.column(0).as_string::<i32>().iter().flatten().next().map(String::from)
+    }))
 }
 
 pub(crate) async fn write(
@@ -87,8 +94,10 @@ pub(crate) async fn write(
     metadata_table::check(table, &state, context).await?;
     let (reader, sample) =
         (Reader::new(&state, None, context).await?, sample(&state, context).await?);
-    let generator = KeyGenerator::new(&state.config, &reader.schema, sample_key(&reader).await?.as_deref())?.with_depth_of(&state);
-let index = state.settings.get(&INDEX).value.to_uppercase();
+    let generator =
+        KeyGenerator::new(&state.config, &reader.schema, sample_key(&reader).await?.as_deref())?
+            .with_depth_of(&state);
+    let index = state.settings.get(&INDEX).value.to_uppercase();
     let is_global = index.starts_with("GLOBAL_") || index == "RECORD_INDEX";
     let intake = Arc::new(Intake {
         generator,

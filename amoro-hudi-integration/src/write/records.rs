@@ -82,8 +82,11 @@ impl Intake {
         let (intake, target) = (self.clone(), schema.clone());
         let key = move |batch: RecordBatch| {
             let (generator, count) = (&intake.generator, batch.num_rows());
-            if !is_delete { intake.ranking.check_ranked(&batch)?; }
-let mut columns: Vec<ArrayRef> = vec![Arc::new(StringArray::new_null(count)); META_COLUMNS.len()];
+            if !is_delete {
+                intake.ranking.check_ranked(&batch)?;
+            }
+            let nulls: ArrayRef = Arc::new(StringArray::new_null(count));
+            let mut columns = vec![nulls; META_COLUMNS.len()];
             if generator.has_key() {
                 columns[KEY] = Arc::new(generator.keys(&batch)?);
             }

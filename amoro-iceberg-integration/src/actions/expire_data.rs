@@ -176,16 +176,43 @@ pub(super) fn check_settings(state: &State) -> Result<()> {
     Ok(())
 }
 
+fn column(state: &State, options: &ExpireData) -> Result<String> {
+    let column = Some(options.column.clone().unwrap_or(state.settings.get(&DATA_FIELD).value))
+        .filter(|name| !name.is_empty());
+    column.ok_or_else(|| {
+        Error::invalid(format!("set {}, or give a column (--column)", DATA_FIELD.key()))
+    })
+}
+
+/// The paths of the expired files in all of `stores`, and whether only whole partitions go. The
+/// first has the settings, and the last takes the writes.
+pub(crate) async fn expired_files(
+    stores: &[&State],
+    options: &ExpireData,
+    context: &Context,
+) -> Result<(HashSet<String>, bool)> {
+    let (first, mut paths) = (stores[0], HashSet::new());
+    let written = State { settings: first.settings.clone(), ..stores[stores.len() - 1].clone() };
+    let Some(cut_off_ms) = cut_off_ms(&written, options)?.or(cut_off_ms(first, options)?) else {
+        return Ok((paths, true));
+    };
+    let rule = Rule::new(first, &column(first, options)?, cut_off_ms)?;
+    for state in stores {
+        for partition in &state.files(state.snapshot(), context).await?.partitions {
+            let expired = partition
+                .data
+                .iter()
+                .filter(|file| rule.has_expired(first, partition, &file.entry) == Some(true));
+            paths.extend(expired.map(|file| file.entry.path.clone()));
+        }
+    }
+    Ok((paths, rule.by_partition))
+}
+
 pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context) -> Result<Plan> {
     check_may_delete(state)?;
     let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
-    let column = options.column.clone().unwrap_or(state.settings.get(&DATA_FIELD).value);
-    if column.is_empty() {
-        return Err(Error::invalid(format!(
-            "set {}, or give a column (--column)",
-            DATA_FIELD.key()
-        )));
-    }
+    let column = column(state, options)?;
     let Some(cut_off_ms) = cut_off_ms(state, options)? else {
         plan.notes.extend(state.snapshot().map(|_| {
             "the history no longer shows the last write, from which the retention counts".into()

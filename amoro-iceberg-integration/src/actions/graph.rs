@@ -10,9 +10,9 @@ use crate::manifest::{ManifestFile, ManifestList};
 use crate::metadata::SnapshotId;
 use crate::state::State;
 
-pub(super) struct Graph(pub State);
+pub(crate) struct Graph(pub State);
 
-pub(super) enum Index {
+pub(crate) enum Index {
     /// With its snapshot's summary.
     List(Properties),
     Manifest(Box<ManifestFile>),

@@ -23,8 +23,12 @@ use amoro_api::{
 use amoro_optimizer::sweep::OrphanRules;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use expire_data::expired_files;
 pub(crate) use expire_snapshots::Proof;
-pub(crate) use orphans::all_files;
+pub(crate) use graph::Graph;
+pub(crate) use orphans::{all_files, needed};
+pub(crate) use ownership::{check_not_shared, territory};
+pub(crate) use retention::Retention;
 
 pub(crate) use properties::{DATA_FIELD, PROPERTIES};
 pub(crate) use schedule::schedule;
@@ -59,7 +63,7 @@ fn add_task(plan: &mut Plan, mut summary: TaskSummary, at_commit: impl Serialize
 /// Fails on stored settings that would fail every run of an action.
 pub(crate) fn check_settings(state: &State) -> Result<()> {
     OrphanRules::new(&RemoveOrphans::new(), &state.settings)?;
-    retention::Retention::new(state, &ExpireSnapshots::new())?;
+    Retention::new(state, &ExpireSnapshots::new())?;
     tags::plan(state, &CreateTags::new())?;
     expire_data::check_settings(state)
 }

@@ -14,7 +14,11 @@ use crate::state::State;
 use crate::table::IcebergTable;
 
 /// All that the table needs. `listed` are files among which a Flink job's pending ones may be.
-async fn needed(state: &State, listed: &[Location], context: &Context) -> Result<Reachable> {
+pub(crate) async fn needed(
+    state: &State,
+    listed: &[Location],
+    context: &Context,
+) -> Result<Reachable> {
     let graph = Arc::new(Graph(state.clone()));
     let mut roots = graph.roots(|_| true)?;
     let logged = state.metadata.log()?.into_iter().map(|entry| entry.metadata_file);

@@ -15,7 +15,7 @@ pub(super) fn check_may_delete(state: &State) -> Result<()> {
     amoro_optimizer::sweep::check_may_delete(&state.settings)
 }
 
-pub(super) fn territory(state: &State) -> Result<Territory> {
+pub(crate) fn territory(state: &State) -> Result<Territory> {
     let (home, data) = (state.location()?, state.settings.get(&DATA_PATH).value);
     let custom =
         [state.paths.folder_for_writing(&state.metadata, &data, "data")?, state.metadata_folder()?];
@@ -29,7 +29,7 @@ pub(super) fn territory(state: &State) -> Result<Territory> {
 /// has gone its own way, or, if the folder's files are `listed` for orphans, any table at all.
 ///
 /// Returns the state that it judged, which is newer than the listing.
-pub(super) async fn check_not_shared(
+pub(crate) async fn check_not_shared(
     table: &IcebergTable,
     listed: Option<Vec<Location>>,
     context: &Context,

@@ -14,7 +14,7 @@ use crate::state::State;
 
 /// All of its times are fixed, so that a plan and its commit agree.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Retention {
+pub(crate) struct Retention {
     now_ms: i64,
     /// For a branch with no age of its own.
     pub branch_from_ms: i64,
@@ -22,14 +22,14 @@ pub(super) struct Retention {
     loose_from_ms: i64,
     ref_from_ms: i64,
     flink_from_ms: i64,
-    count: u64,
+    pub count: u64,
     /// Otherwise only the `named` snapshots expire.
     by_age: bool,
     named: BTreeSet<SnapshotId>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Expired {
+pub(crate) struct Expired {
     pub snapshots: BTreeSet<SnapshotId>,
     pub refs: BTreeSet<String>,
 }

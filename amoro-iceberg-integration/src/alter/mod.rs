@@ -19,6 +19,7 @@ use crate::table::IcebergTable;
 struct Alterations {
     list: Vec<Alteration>,
     identity: String,
+    is_store: bool,
     catalog_defaults: Properties,
 }
 
@@ -30,7 +31,12 @@ pub(crate) async fn alter(
 ) -> Result<Report> {
     let (identity, catalog_defaults) = (table.identity.clone(), table.catalog_defaults.clone());
     let (operation, mut report) = (
-        Arc::new(Alterations { list: list.into(), identity, catalog_defaults }),
+        Arc::new(Alterations {
+            list: list.into(),
+            identity,
+            is_store: table.is_store,
+            catalog_defaults,
+        }),
         Report::default(),
     );
     if !dry_run {
@@ -59,6 +65,9 @@ impl Operation for Alterations {
                 apply(alteration, &mut edit, &state, &mut change)?;
                 state.metadata = Arc::new(edit.result()?);
             }
+            if !self.is_store {
+                state.metadata.check_is_plain()?;
+            }
             if self.list.iter().any(|alteration| matches!(alteration, Alteration::SetProperty(..)))
             {
                 state.settings = check_usable(&state.metadata, &self.catalog_defaults)?;
@@ -78,7 +87,7 @@ impl Operation for Alterations {
 }
 
 /// `state` has the earlier alterations in it.
-fn apply(
+pub(crate) fn apply(
     alteration: &Alteration,
     edit: &mut Edit,
     state: &State,

@@ -26,12 +26,12 @@ mod stored;
 
 use std::sync::Arc;
 
-use amoro_api::{Catalog, CatalogConfig, Error, Result, StorageAccess, did_you_mean};
+use amoro_api::{CatalogConfig, Error, Result, StorageAccess, did_you_mean};
 
 use backend::Backend;
 pub(crate) use discover::{HINT, is_metadata_file, is_table, version};
 pub(crate) use folder::{FolderPointer, create_in_folder};
-use names::IcebergCatalog;
+pub(crate) use names::IcebergCatalog;
 pub(crate) use neighbours::Neighbours;
 pub(crate) use pointer::{Head, MetadataFile, Pointer, Swap};
 
@@ -52,7 +52,11 @@ pub(crate) const KINDS: &[&str] = &[
     "s3tables",
 ];
 
-pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
+pub(crate) async fn open(config: &CatalogConfig, is_of_stores: bool) -> Result<IcebergCatalog> {
+    connect(config, is_of_stores).await.map_err(|e| e.context(format!("catalog `{}`", config.name)))
+}
+
+async fn connect(config: &CatalogConfig, is_of_stores: bool) -> Result<IcebergCatalog> {
     let mut config = config.clone();
     config.table_defaults = normalize_stored(&config.table_defaults)?;
     let backend: Arc<dyn Backend> = match config.kind.to_lowercase().as_str() {
@@ -75,10 +79,11 @@ pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
             )));
         }
     };
-    Ok(Arc::new(IcebergCatalog {
+    Ok(IcebergCatalog {
+        is_of_stores,
         access: StorageAccess::new(&config.options),
         config: Arc::new(config),
         backend,
         neighbours: Arc::default(),
-    }))
+    })
 }

@@ -16,7 +16,7 @@ use super::neighbours::Remembered;
 use super::{Backend, Head, Neighbours};
 use crate::actions::all_files;
 use crate::create::first_metadata;
-use crate::metadata::{Metadata, parse_raw};
+use crate::metadata::{Metadata, is_store, parse_raw};
 use crate::paths::Paths;
 
 use crate::table::IcebergTable;
@@ -24,11 +24,13 @@ use crate::table::IcebergTable;
 const REQUESTS: usize = 8;
 
 #[derive(Clone)]
-pub(super) struct IcebergCatalog {
+pub(crate) struct IcebergCatalog {
     pub config: Arc<CatalogConfig>,
-    pub backend: Arc<dyn Backend>,
+    pub(super) backend: Arc<dyn Backend>,
     pub access: StorageAccess,
-    pub neighbours: Arc<Remembered>,
+    pub(super) neighbours: Arc<Remembered>,
+    /// Its tables are opened as parts of another format's.
+    pub is_of_stores: bool,
 }
 
 impl std::fmt::Debug for IcebergCatalog {
@@ -47,6 +49,23 @@ impl IcebergCatalog {
             Some(head) => Ok(head),
             None => Err(self.missing(name, context).await),
         }
+    }
+
+    pub async fn all_tables(&self, context: &Context) -> Result<Vec<TableName>> {
+        let context = &context.with_access(&self.access);
+        let tables_of = |namespace: Vec<String>| async move {
+            let names = self.backend.tables(&namespace, context).await?.into_iter();
+            names.map(|name| TableName::new(namespace.clone(), name)).collect::<Result<Vec<_>>>()
+        };
+        let namespaces = stream::iter(self.backend.namespaces(context).await?);
+        let mut tables = namespaces.map(tables_of).buffer_unordered(REQUESTS).try_concat().await?;
+        tables.sort();
+        Ok(tables)
+    }
+
+    pub async fn properties(&self, name: &TableName, context: &Context) -> Result<Properties> {
+        let context = &context.with_access(&self.access);
+        self.head(name, context).await?.properties(context).await
     }
 
     pub async fn missing(&self, name: &TableName, context: &Context) -> Error {
@@ -90,14 +109,21 @@ impl IcebergCatalog {
         }
     }
 
-    async fn open(
+    pub async fn open(
         &self,
         name: &TableName,
         options: &OpenOptions,
         context: &Context,
     ) -> Result<IcebergTable> {
         let pointer = self.backend.pointer(self, name, &context.with_access(&self.access)).await?;
-        IcebergTable::open(pointer, options, &self.config.table_defaults, context).await
+        IcebergTable::open(
+            pointer,
+            options,
+            &self.config.table_defaults,
+            self.is_of_stores,
+            context,
+        )
+        .await
     }
 
     async fn find_namespace(&self, namespace: &[String], context: &Context) -> Result<Properties> {
@@ -152,6 +178,7 @@ impl IcebergCatalog {
             .compute(move || Metadata::parse(parse_raw(&bytes)?))
             .await
             .map_err(|e| e.context(file))?;
+        metadata.check_is_plain()?;
         // Engines would write a copy's new files into its original.
         let pointer = Paths::new(&metadata, &head, false).map_err(|_| {
             Error::unsupported(format!(
@@ -253,6 +280,9 @@ impl IcebergCatalog {
                 }
                 backend.drop_namespace(namespace)
             }
+            UpgradeTable(..) | UndoUpgrade(_) => {
+                return Err(super::backend::lacks("upgrades, which need the format mixed-hive"));
+            }
             _ => return Err(super::backend::lacks("this change")),
         };
         if !dry_run {
@@ -265,14 +295,13 @@ impl IcebergCatalog {
 #[async_trait]
 impl Catalog for IcebergCatalog {
     async fn tables(&self, context: &Context) -> Result<Vec<TableName>> {
-        let context = &context.with_access(&self.access);
-        let tables_of = |namespace: Vec<String>| async move {
-            let names = self.backend.tables(&namespace, context).await?.into_iter();
-            names.map(|name| TableName::new(namespace.clone(), name)).collect::<Result<Vec<_>>>()
-        };
-        let namespaces = stream::iter(self.backend.namespaces(context).await?);
-        let mut tables = namespaces.map(tables_of).buffer_unordered(REQUESTS).try_concat().await?;
-        tables.sort();
+        let (all, mut tables) = (self.all_tables(context).await?, Vec::new());
+        for name in all {
+            // The change store of a Mixed table is no table to its users.
+            let is_part = name.name().ends_with("_change_")
+                && self.properties(&name, context).await.is_ok_and(|found| is_store(&found));
+            tables.extend((!is_part).then_some(name));
+        }
         Ok(tables)
     }
 

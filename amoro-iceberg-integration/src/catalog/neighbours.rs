@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use amoro_api::{Catalog, Context, Location, Result, TableName};
+use amoro_api::{Context, Location, Result, TableName};
 use futures::{StreamExt, stream};
 
 use super::discover::discover;
@@ -72,7 +72,7 @@ impl Neighbours {
         let mut all = match remembered {
             Some((_, all)) => all,
             None => {
-                let tables = catalog.tables(context).await;
+                let tables = catalog.all_tables(context).await;
                 let by_text: std::collections::HashMap<_, _> =
                     tables.iter().flatten().map(|name| (name.to_string(), name.clone())).collect();
                 let by_text = &by_text;

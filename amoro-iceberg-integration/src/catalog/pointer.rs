@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use amoro_api::{Action, Context, Error, Location, Result, Settings, StorageAccess};
+use amoro_api::{Action, Context, Error, Location, Properties, Result, Settings, StorageAccess};
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Neighbours;
 use crate::commit::NextMetadata;
-use crate::metadata::Metadata;
+use crate::metadata::{Metadata, parse_raw, properties_of};
 use crate::settings::METADATA_CODEC;
 use crate::state::State;
 
@@ -27,6 +27,14 @@ impl Head {
     #[allow(dead_code, reason = "a build may have no catalog that stores pointers")]
     pub fn at(pointer: String) -> Result<Self> {
         Ok(Self { location: Location::parse(&pointer)?, pointer: Some(pointer), inline: None })
+    }
+
+    pub async fn properties(&self, context: &Context) -> Result<Properties> {
+        let file = self.read(context).await?;
+        context
+            .compute(move || properties_of(&parse_raw(&file)?))
+            .await
+            .map_err(|e| e.context(&self.location))
     }
 
     pub async fn read(&self, context: &Context) -> Result<Bytes> {

@@ -59,6 +59,11 @@ pub(crate) struct Update {
     pub producer: Option<&'static str>,
     /// For a write or a rewrite: the head of the branch, if it had one, when the work began.
     pub began_at: Option<Option<SnapshotId>>,
+    /// Table properties that are set with it.
+    pub properties: Properties,
+    /// The types and contents of its statistics.
+    pub blobs: Vec<(String, Vec<u8>)>,
+    pub not_before_ms: i64,
 }
 
 /// A change whose files are in storage, and that no pointer names yet.
@@ -82,6 +87,9 @@ impl Update {
             sort_orders: Vec::new(),
             producer: None,
             began_at: None,
+            properties: Properties::new(),
+            blobs: Vec::new(),
+            not_before_ms: 0,
         }
     }
 }
@@ -90,7 +98,7 @@ impl Update {
 #[tracing::instrument(skip_all)]
 pub(crate) async fn commit(
     table: &IcebergTable,
-    operation: Arc<dyn Operation>,
+    operation: Arc<dyn Operation + '_>,
     context: &Context,
 ) -> Result<Commit> {
     let settings = table.last_settings();
@@ -118,7 +126,7 @@ pub(crate) async fn commit(
 /// `None` if the race was lost.
 async fn attempt(
     table: &IcebergTable,
-    operation: &Arc<dyn Operation>,
+    operation: &Arc<dyn Operation + '_>,
     context: &Context,
 ) -> Result<Option<Commit>> {
     let state = table.load_for_writing(context).await?;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use amoro_api::{Change, Context, Location, RefKind, Result};
 use futures::{StreamExt, stream};
+use serde_json::json;
 
 use super::summary::summarize;
 use super::{Staged, Update};
 use crate::manifest::{Manifest, ManifestFile, ManifestList, ManifestWriter, Stamp};
 use crate::metadata::{Edit, Metadata, RefRecord, SnapshotRecord};
+use crate::puffin::Puffin;
 use crate::settings::MANIFEST_SIZE;
 use crate::state::State;
 
@@ -100,6 +102,11 @@ fn build(
     contents.push(list.to_bytes(&stamp)?);
 
     let (mut edit, snapshot_id) = (Edit::new(metadata), stamp.snapshot_id.into());
+    edit.timestamp_ms = edit.timestamp_ms.max(update.not_before_ms);
+    update
+        .properties
+        .iter()
+        .try_for_each(|(key, value)| edit.set_property(key, Some(value.clone())))?;
     update.new_spec.iter().try_for_each(|spec| edit.add_spec(&spec.spec))?;
     update.sort_orders.iter().try_for_each(|order| edit.add_sort_order(order))?;
     edit.add_snapshot(&SnapshotRecord {
@@ -121,12 +128,38 @@ fn build(
         .unwrap_or(RefRecord::new(RefKind::Branch, snapshot_id));
     edit.set_ref(&state.branch, RefRecord { snapshot_id, ..branch })?;
 
+    if !update.blobs.is_empty() {
+        let path = format!("{}/data/puffin/{snapshot_id}-{name}.puffin", metadata.location);
+        contents.push(add_statistics(&mut edit, &path, &stamp, &update.blobs)?);
+        paths.push(path);
+    }
     (change.snapshot, change.parent) =
         (Some(snapshot_id.to_string()), stamp.parent_id.map(|id| id.to_string()));
     (change.files_added, change.files_removed) =
         (update.added.len() as u64, update.removed.len() as u64);
     let files = paths.iter().map(|path| state.paths.resolve(path)).collect::<Result<_>>()?;
     Ok((Staged { edit, change, files }, contents))
+}
+
+/// Returns the file.
+fn add_statistics(
+    edit: &mut Edit,
+    path: &str,
+    stamp: &Stamp,
+    blobs: &[(String, Vec<u8>)],
+) -> Result<Vec<u8>> {
+    let about = |kind: &str| json!({"type": kind, "fields": [], "snapshot-id": stamp.snapshot_id, "sequence-number": stamp.sequence});
+    let mut puffin = Puffin::new();
+    blobs.iter().for_each(|(kind, blob)| _ = puffin.add(about(kind), blob));
+    let (file, footer_bytes) = puffin.finish();
+    edit.add_statistics(json!({
+        "snapshot-id": stamp.snapshot_id,
+        "statistics-path": path,
+        "file-size-in-bytes": file.len(),
+        "file-footer-size-in-bytes": footer_bytes,
+        "blob-metadata": Vec::from_iter(blobs.iter().map(|(kind, _)| about(kind))),
+    }))?;
+    Ok(file)
 }
 
 /// Rewrites the manifests that lose a file or are to be merged, and returns the others.

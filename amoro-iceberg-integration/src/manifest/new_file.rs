@@ -26,6 +26,8 @@ pub(crate) struct NewFile {
     pub equality_ids: Vec<i32>,
     pub referenced_data_file: Option<String>,
     pub vector: Option<Box<Vector>>,
+    #[serde(default)]
+    pub is_orc: bool,
     /// 0 for no order.
     sort_order_id: i32,
     split_offsets: Vec<u64>,
@@ -95,6 +97,7 @@ impl NewFile {
             equality_ids: Vec::new(),
             referenced_data_file: None,
             vector: None,
+            is_orc: false,
             sort_order_id: 0,
             split_offsets: file.row_group_offsets,
             columns,
@@ -120,6 +123,7 @@ impl NewFile {
             equality_ids: Vec::new(),
             referenced_data_file: Some(vector.data_file.clone()),
             vector: Some(vector),
+            is_orc: false,
             sort_order_id: 0,
             split_offsets: Vec::new(),
             columns: BTreeMap::new(),
@@ -146,6 +150,7 @@ impl NewFile {
                     _ => 2,
                 }),
                 100 => out.bytes(&self.path),
+                101 if self.is_orc => out.bytes("ORC"),
                 101 => out.bytes(if range.is_some() { "PUFFIN" } else { "PARQUET" }),
                 102 => layout.put_partition(out, &self.partition)?,
                 103 => count(out, self.records),

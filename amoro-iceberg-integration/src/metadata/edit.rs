@@ -158,6 +158,13 @@ impl Edit {
         Ok(())
     }
 
+    /// For the new snapshot.
+    pub fn add_statistics(&mut self, file: Value) -> Result<()> {
+        self.raw.push("statistics", &file)?;
+        self.updates.push(json!({"action": "set-statistics", "snapshot-id": file["snapshot-id"], "statistics": file}));
+        Ok(())
+    }
+
     /// With no value, removes it.
     pub fn set_property(&mut self, key: &str, value: Option<String>) -> Result<()> {
         let mut properties: RawObject = self.raw.get("properties")?.unwrap_or_default();

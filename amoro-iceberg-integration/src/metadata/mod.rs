@@ -62,7 +62,7 @@ pub(crate) struct Metadata {
 impl Metadata {
     pub fn parse(raw: RawObject) -> Result<Self> {
         let format_version = parse_version(&raw.require::<i64>("format-version")?.to_string())?;
-        let properties = raw.get::<LenientProperties>("properties")?.unwrap_or_default().0;
+        let properties = properties_of(&raw)?;
         refuse_unsupported_features(&properties, &raw)?;
 
         let schemas = match raw.get::<Vec<Value>>("schemas")? {
@@ -232,6 +232,16 @@ impl Metadata {
         }
     }
 
+    /// Fails on a table that is only a part of another format's.
+    pub fn check_is_plain(&self) -> Result<()> {
+        match is_store(&self.properties) {
+            true => Err(Error::unsupported(
+                "this is a store of an Amoro Mixed table, and as plain Iceberg it has the wrong rows; open that table with the format mixed-iceberg or mixed-hive",
+            )),
+            false => Ok(()),
+        }
+    }
+
     pub fn has_lineage(&self) -> bool {
         self.format_version > 2
     }
@@ -247,14 +257,16 @@ impl Metadata {
     }
 }
 
+pub(crate) fn is_store(properties: &Properties) -> bool {
+    properties.get("table-format").is_some_and(|format| format.to_uppercase().starts_with("MIXED"))
+        || properties.contains_key("mixed-format.table-store")
+}
+
+pub(crate) fn properties_of(raw: &RawObject) -> Result<Properties> {
+    Ok(raw.get::<LenientProperties>("properties")?.unwrap_or_default().0)
+}
+
 fn refuse_unsupported_features(properties: &Properties, raw: &RawObject) -> Result<()> {
-    let format =
-        properties.get("table-format").map(|format| format.to_uppercase()).unwrap_or_default();
-    if format.starts_with("MIXED") || properties.contains_key("mixed-format.table-store") {
-        return Err(Error::unsupported(
-            "this is a store of an Amoro Mixed table, which is not supported; as plain Iceberg it has the wrong rows",
-        ));
-    }
     if properties.contains_key("encryption.key-id") || !raw.list("encryption-keys")?.is_empty() {
         return Err(Error::unsupported("encrypted tables are not supported"));
     }

@@ -10,9 +10,8 @@ use super::task;
 use crate::manifest::{NewFile, Vector};
 use crate::partition::BoundSpec;
 use crate::paths::Paths;
+use crate::puffin::Puffin;
 use crate::schema::POSITION_ID;
-
-const MAGIC: &[u8] = b"PFA1";
 
 pub(super) async fn fold_into_vectors(
     inputs: Inputs,
@@ -65,24 +64,19 @@ fn puffin<'a>(
     path: &str,
     vectors: impl Iterator<Item = (&'a str, &'a DeletionVector)>,
 ) -> (Vec<u8>, Vec<(Box<Vector>, u64)>) {
-    let (mut file, mut blobs, mut placed) = (MAGIC.to_vec(), Vec::new(), Vec::new());
+    let (mut file, mut placed) = (Puffin::new(), Vec::new());
     for (data_file, vector) in vectors {
-        let offset = file.len() as u64;
-        file.extend(&vector.bytes);
-        blobs.push(json!({
+        let about = json!({
             "type": "deletion-vector-v1",
             "fields": [POSITION_ID],
             "snapshot-id": -1,
             "sequence-number": -1,
-            "offset": offset,
-            "length": vector.bytes.len(),
             "properties": {"referenced-data-file": data_file, "cardinality": vector.rows.to_string()},
-        }));
-        placed.push((Vector::new(path, data_file.into(), offset..file.len() as u64), vector.rows));
+        });
+        placed.push((
+            Vector::new(path, data_file.into(), file.add(about, &vector.bytes)),
+            vector.rows,
+        ));
     }
-    let created_by = concat!("amoro-rs ", env!("CARGO_PKG_VERSION"));
-    let footer = json!({"blobs": blobs, "properties": {"created-by": created_by}}).to_string();
-    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
-    file.extend([MAGIC, footer.as_bytes(), &length, &flags, MAGIC].concat());
-    (file, placed)
+    (file.finish().0, placed)
 }

@@ -10,7 +10,8 @@ use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_buffer::BooleanBufferBuilder;
-use arrow_schema::{Fields, SchemaRef};
+use arrow_row::Rows;
+use arrow_schema::{Fields, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
@@ -38,6 +39,8 @@ pub(crate) struct Deletes {
 
 struct EqualityDeletes {
     key: Projection,
+    /// The key and then the offset, if records have one.
+    ordered: Option<Projection>,
     encoder: KeyEncoder,
     set: RwLock<KeySet>,
     newest: i64,
@@ -67,7 +70,7 @@ impl Deletes {
             match &file.kind {
                 DeleteKind::Vector(..) => {}
                 DeleteKind::Position(projection) => by_position.push((projection, file)),
-                DeleteKind::Equality(key) => {
+                DeleteKind::Equality(key) | DeleteKind::Ordered(key, _) => {
                     match by_key.iter_mut().find(|(known, _)| *known == key) {
                         Some((_, files)) => files.push(file),
                         None => by_key.push((key, vec![file])),
@@ -85,14 +88,27 @@ impl Deletes {
         let all_records: u64 = by_key.iter().map(|(_, files)| records(files)).sum();
         for (key, files) in by_key {
             let limit = job.budget.keys as f64 * records(&files) as f64 / all_records.max(1) as f64;
+            let ordered = files.iter().find_map(|file| match &file.kind {
+                DeleteKind::Ordered(_, offset) => {
+                    Some(Schema::new([&key.fields()[..], std::slice::from_ref(offset)].concat()))
+                }
+                _ => None,
+            });
+            let reach = ordered.as_ref().map_or(0, |_| DeleteKind::MAX_OFFSET);
             let equality = Arc::new(EqualityDeletes {
                 key: inputs.projection.with_schema(key.clone()),
+                ordered: ordered.map(|schema| inputs.projection.with_schema(schema.into())),
                 encoder: KeyEncoder::new(key)?,
                 set: RwLock::new(KeySet::new(job, limit as u64, records(&files))),
-                newest: files.iter().map(|file| file.sequence).max().unwrap_or(i64::MIN),
+                newest: files
+                    .iter()
+                    .map(|file| file.sequence)
+                    .max()
+                    .unwrap_or(i64::MIN)
+                    .saturating_add(reach),
             });
             let loading = equality.clone();
-            Waves::new(job, as_inputs(files), &equality.key)
+            Waves::new(job, as_inputs(files), equality.columns())
                 .for_each(job, move |group| loading.insert(group))
                 .await?;
             if equality.set().is_spilled() {
@@ -184,8 +200,8 @@ impl Deletes {
         let waves = Waves::of_columns(
             job,
             older,
-            &equality.key,
-            Some(equality.key.schema.fields().clone()),
+            equality.columns(),
+            Some(equality.columns().schema.fields().clone()),
         );
         let (positions, probing) = (self.positions.clone(), equality.clone());
         let probe = move |group: &RowGroup| {
@@ -225,7 +241,7 @@ impl Deletes {
     pub fn key_columns(&self) -> Fields {
         self.equality
             .iter()
-            .flat_map(|equality| equality.key.schema.fields().iter().cloned())
+            .flat_map(|equality| equality.columns().schema.fields().iter().cloned())
             .collect()
     }
 
@@ -262,6 +278,41 @@ impl EqualityDeletes {
         self.set.read().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
+    fn columns(&self) -> &Projection {
+        self.ordered.as_ref().unwrap_or(&self.key)
+    }
+
+    /// Each batch of keys, with the sequence of a row in it.
+    fn for_keys(
+        &self,
+        group: &RowGroup,
+        mut take: impl FnMut(&Rows, &dyn Fn(usize) -> i64) -> Result<()>,
+    ) -> Result<()> {
+        let (sequence, has_offsets) =
+            (group.source().sequence, group.source().has_offsets && self.ordered.is_some());
+        for batch in group
+            .batches(if has_offsets { self.columns() } else { &self.key }, &group.all_rows())?
+        {
+            let batch = batch?;
+            let offsets = has_offsets
+                .then(|| batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>());
+            if offsets.is_some_and(|offsets| {
+                offsets.iter().any(|offset| {
+                    offset.is_none_or(|offset| !(0..DeleteKind::MAX_OFFSET).contains(&offset))
+                })
+            }) {
+                return Err(Error::corrupt(format!(
+                    "{} has rows with no offset, or an absurd one",
+                    group.location()
+                )));
+            }
+            take(&self.encoder.encode(&batch)?, &|row| {
+                sequence + offsets.map_or(0, |offsets| offsets.value(row))
+            })?;
+        }
+        Ok(())
+    }
+
     fn insert(&self, group: &RowGroup) -> Result<()> {
         // A column that reads as null because it is absent would delete the wrong rows.
         let stored = group.stored_fields()?;
@@ -271,12 +322,12 @@ impl EqualityDeletes {
                 group.location()
             )));
         }
-        for batch in group.batches(&self.key, &group.all_rows())? {
-            let keys = self.encoder.encode(&batch?)?;
-            let mut set = self.set.write().unwrap_or_else(std::sync::PoisonError::into_inner);
-            set.insert(&keys, |_| group.source().sequence)?;
-        }
-        Ok(())
+        self.for_keys(group, |keys, sequence_of| {
+            self.set
+                .write()
+                .unwrap_or_else(std::sync::PoisonError::into_inner)
+                .insert(keys, sequence_of)
+        })
     }
 
     fn probe(&self, group: &RowGroup, mut delete: impl FnMut(u64)) -> Result<()> {
@@ -285,19 +336,20 @@ impl EqualityDeletes {
         if sequence >= self.newest {
             return Ok(());
         }
-        for batch in group.batches(&self.key, &group.all_rows())? {
-            let keys = self.encoder.encode(&batch?)?;
-            let probe_of = |row| Probe { sequence, file, position: first + row as u64 };
-            self.set().probe(&keys, probe_of, |row| delete(row.position))?;
+        self.for_keys(group, |keys, sequence_of| {
+            let probe_of =
+                |row| Probe { sequence: sequence_of(row), file, position: first + row as u64 };
+            self.set().probe(keys, probe_of, |row| delete(row.position))?;
             first += keys.num_rows() as u64;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 
 fn as_inputs<'a>(files: impl IntoIterator<Item = &'a DeleteFile>) -> Vec<(usize, DataFile)> {
     let input = |file: &DeleteFile| DataFile {
         sequence: file.sequence,
+        has_offsets: matches!(file.kind, DeleteKind::Ordered(..)),
         format: file.format,
         records_are_exact: false,
         ..DataFile::new(file.location.clone(), file.bytes, file.records)

@@ -97,7 +97,9 @@ impl Physical for Binary {
     }
 
     #[inline]
-    fn key(self, value: &[u8]) -> Option<Self::Key<'_>> { Some(crate::ByteOrder(value)) }
+    fn key(self, value: &[u8]) -> Option<Self::Key<'_>> {
+        Some(crate::ByteOrder(value))
+    }
 }
 
 /// Big-endian two's complement of any width.

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal64Type, Decimal128Type, TimestampNanosecondType, UInt16Type};
+use arrow_array::types::{
+    Decimal64Type, Decimal128Type, TimestampMicrosecondType, TimestampNanosecondType, UInt16Type,
+};
 use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray};
 use arrow_schema::{DataType, Field};
 
@@ -100,20 +102,23 @@ fn as_bytes(array: &dyn Array, field: &Field) -> Result<Option<ArrayRef>> {
 fn as_int96(array: &dyn Array, field: &Field) -> Result<Option<ArrayRef>> {
     const DAY: i64 = 86_400_000_000_000;
     const EPOCH_DAY: i64 = 2_440_588;
-    let Some(times) =
-        array.as_primitive_opt::<TimestampNanosecondType>().filter(|_| is_int96(field))
-    else {
-        return Ok(None);
+    let (times, unit) = match (
+        array.as_primitive_opt::<TimestampNanosecondType>(),
+        array.as_primitive_opt::<TimestampMicrosecondType>(),
+    ) {
+        (Some(nanos), _) if is_int96(field) => (nanos.values(), 1),
+        (_, Some(micros)) if is_int96(field) => (micros.values(), 1000),
+        _ => return Ok(None),
     };
     let encode = |time: &i64| {
-        let day = (time.div_euclid(DAY) + EPOCH_DAY) as i32;
-        time.rem_euclid(DAY).to_le_bytes().into_iter().chain(day.to_le_bytes())
+        let day = (time.div_euclid(DAY / unit) + EPOCH_DAY) as i32;
+        (time.rem_euclid(DAY / unit) * unit).to_le_bytes().into_iter().chain(day.to_le_bytes())
     };
-    let bytes: Vec<u8> = times.values().iter().flat_map(encode).collect();
+    let bytes: Vec<u8> = times.iter().flat_map(encode).collect();
     Ok(Some(std::sync::Arc::new(FixedSizeBinaryArray::try_new(
         12,
         bytes.into(),
-        times.nulls().cloned(),
+        array.nulls().cloned(),
     )?)))
 }
 

@@ -103,6 +103,8 @@ pub struct StoredSchema {
     pub casts: HashMap<i32, Cast>,
     /// Reads ORC's timestamps and Parquet's INT96 to the nanosecond, and so only from 1677 to 2262.
     pub has_nanoseconds: bool,
+    /// Refuses to rewrite an INT96 that is no whole microsecond, which would else be cut.
+    pub keeps_precision: bool,
 }
 
 impl std::fmt::Debug for StoredSchema {
@@ -125,6 +127,8 @@ pub struct DataFile {
     pub records: u64,
     /// Equality deletes above this apply to it, and position deletes from this up.
     pub sequence: i64,
+    /// Its rows have the column of [`DeleteKind::Ordered`].
+    pub has_offsets: bool,
     /// The value, by id, of columns that are not in the file but known from its partition.
     pub constants: HashMap<i32, Scalar>,
     /// By id, the columns whose nulls stand for a value.
@@ -150,6 +154,7 @@ impl DataFile {
             bytes,
             records,
             sequence: 0,
+            has_offsets: false,
             constants: HashMap::new(),
             inherited: Vec::new(),
             format: FileFormat::Parquet,
@@ -204,8 +209,16 @@ pub enum DeleteKind {
     Position(Projection),
     /// The key's columns, each a [path](crate::fields::path_to) to one field. Null equals null.
     Equality(SchemaRef),
+    /// The same, with a column of offsets below [`Self::MAX_OFFSET`]. A record's sequence is its file's
+    /// plus its offset.
+    Ordered(SchemaRef, FieldRef),
     /// A [`DataFile::name`], and where in the file its [vector](crate::DeletionVector) lies.
     Vector(String, std::ops::Range<u64>),
+}
+
+impl DeleteKind {
+    /// See [`Self::Ordered`].
+    pub const MAX_OFFSET: i64 = (1 << 40) - 1;
 }
 
 /// Data files, and the deletes whose scope includes them all.

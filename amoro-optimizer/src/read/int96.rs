@@ -5,7 +5,7 @@ use std::sync::Arc;
 use amoro_api::{Error, Result};
 use arrow_schema::{DataType, FieldRef, TimeUnit};
 use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::Int96Type;
+use parquet::data_type::{Int96, Int96Type};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::RowGroup;
@@ -27,7 +27,7 @@ pub(super) fn as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bo
     }
 }
 
-/// Fails unless all values of a leaf can be read as nanoseconds. May block.
+/// Fails unless all values of a leaf can be read as nanoseconds, or else as microseconds. May block.
 pub(super) fn check_range(group: &RowGroup, leaf: usize) -> Result<()> {
     let (chunk, unreadable) = (group.metadata().column(leaf), |e| group.unreadable(e));
     let pages = SerializedPageReader::new(Arc::new(group.clone()), chunk, group.rows(), None);
@@ -39,7 +39,21 @@ pub(super) fn check_range(group: &RowGroup, leaf: usize) -> Result<()> {
         let (mut definition, mut repetition, mut values) = (Vec::new(), Vec::new(), Vec::new());
         let read =
             reader.read_records(8192, Some(&mut definition), Some(&mut repetition), &mut values);
-        if values.iter().any(|value| value.to_seconds().abs() >= i64::MAX / 1_000_000_000) {
+        let has_nanoseconds = group.source().has_nanoseconds();
+        // The first two words are the nanoseconds within the day.
+        let is_fine = |value: &Int96| {
+            (u64::from(value.data()[1]) << 32 | u64::from(value.data()[0])) % 1000 != 0
+        };
+        if !has_nanoseconds && values.iter().any(is_fine) {
+            return Err(Error::unsupported(format!(
+                "`{}` in {} has timestamps with nanoseconds, which a rewrite would cut",
+                chunk.column_path().string(),
+                group.location()
+            )));
+        }
+        if has_nanoseconds
+            && values.iter().any(|value| value.to_seconds().abs() >= i64::MAX / 1_000_000_000)
+        {
             return Err(Error::unsupported(format!(
                 "`{}` in {} has a nanosecond timestamp outside the years 1677 to 2262, which is not supported",
                 chunk.column_path().string(),

@@ -180,7 +180,9 @@ impl RowGroup {
         roots.dedup();
         let stored = self.metadata().schema_descr();
         for leaf in roots.iter().flat_map(|root| leaves_of(stored, *root)) {
-            if self.source().has_nanoseconds()
+            let keeps_precision = projection.strict
+                && self.source().schema.as_ref().is_some_and(|schema| schema.keeps_precision);
+            if (self.source().has_nanoseconds() || keeps_precision)
                 && stored.column(leaf).physical_type() == parquet::basic::Type::INT96
             {
                 super::int96::check_range(self, leaf)?;

@@ -249,6 +249,7 @@ impl Table for VersionedTable {
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        options.check_is_batch()?;
         if options.mode != WriteMode::Append {
             return Err(Error::unsupported(format!("{} tables take only appends", self.format)));
         }

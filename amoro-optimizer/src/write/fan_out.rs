@@ -12,7 +12,7 @@ use arrow_select::interleave::interleave_record_batch;
 use futures::{StreamExt, stream};
 
 use super::{Output, Placement, RollingWriter, WrittenFile};
-use crate::conform::{Conformer, Matching};
+use crate::conform::conform_by_id;
 use crate::deletes::one_nan;
 use crate::encode::Piece;
 use crate::job::Job;
@@ -76,8 +76,7 @@ impl FanOut {
         let (placement, schema) = (self.placement.clone(), self.layout.schema().clone());
         let sort = move |sorter: &mut Sorter| {
             let values = placement.partition_values(&batch)?;
-            let conformer = Conformer { matching: Matching::Id, fillers: &[], file: None };
-            let batch = conformer.batch(batch.schema().fields(), &batch, &schema)?;
+            let batch = conform_by_id(&batch, &schema)?;
             if values.is_empty() {
                 Ok(Some(batch))
             } else {

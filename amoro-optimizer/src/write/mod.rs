@@ -90,6 +90,20 @@ pub struct WrittenFile {
     pub columns: BTreeMap<i32, ColumnMetrics>,
 }
 
+impl WrittenFile {
+    /// A file of whose columns nothing is known.
+    pub fn unmeasured(location: Location, bytes: u64, records: u64) -> Self {
+        Self {
+            location,
+            partition: Vec::new(),
+            bytes,
+            records,
+            row_group_offsets: Vec::new(),
+            columns: BTreeMap::new(),
+        }
+    }
+}
+
 /// What is true of one leaf column in one file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -40,8 +40,10 @@ pub(super) async fn clash(
             return Ok(Some("the snapshot that the work began on is gone; run again".into()));
         };
         if !snapshot.commit_user.contains(&start.job)
-            && let Some(reason) =
-                scope.clash(&ours, &places(&folder.delta(&snapshot, context).await?)?)
+            && let Some(reason) = scope.clash(
+                &ours,
+                &places(&folder.listed(&snapshot.delta_manifest_list, context).await?)?,
+            )
         {
             return Ok(Some(reason));
         }

@@ -153,11 +153,12 @@ async fn what_we_cannot_merge_is_refused_by_name() {
 
 #[tokio::test]
 async fn a_savepoint_or_the_archive_hides_no_lost_or_stray_file() {
-    
     let tagged = async || {
         let table = with_a_log("9").await;
         let first = table.snapshot_ids().await.remove(0);
-        table.alter(Alteration::CreateRef(Ref::new(RefKind::Tag, "kept").with_snapshot(&first))).await;
+        table
+            .alter(Alteration::CreateRef(Ref::new(RefKind::Tag, "kept").with_snapshot(&first)))
+            .await;
         (table.files(FileKind::Data).await.remove(0), first, table)
     };
     let (base, _, table) = tagged().await;

@@ -87,5 +87,8 @@ async fn keys_are_spelled_as_the_tables_rows_have_them() {
 async fn no_partition_lies_inside_another() {
     let table = Fixture::create(definition("9").with_partitioning(["value"])).await;
     table.upsert([1], 0, "2024/01").await;
-    assert!(refusal(table.table.write(rows([2], 0, "2024/01/02"), WriteMode::Upsert).await).contains("slashes"));
+    assert!(
+        refusal(table.table.write(rows([2], 0, "2024/01/02"), WriteMode::Upsert).await)
+            .contains("slashes")
+    );
 }

@@ -130,6 +130,11 @@ async fn of_table(
             let rows = table.scan(&request.options("options")?, context).await?;
             reply.with_rows(stream::export(rows, runtime()?.handle().clone()))
         }
+        F::Changes => {
+            let changes = table.changes(&request.options("options")?, context).await?;
+            let reply = reply.with("position", &changes.position).with("notes", &changes.notes);
+            reply.with_rows(stream::export(changes.rows, runtime()?.handle().clone()))
+        }
         F::Refs => reply.with("refs", &table.refs(context).await?),
         F::History => reply.with("events", &table.history(context).await?),
         F::SnapshotAsOf => {

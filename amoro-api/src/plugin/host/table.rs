@@ -5,8 +5,9 @@ use crate::plugin::abi::PluginFunction as F;
 use crate::plugin::message::Message;
 use crate::plugin::stream;
 use crate::{
-    Action, Alteration, Commit, Context, Event, FileInfo, Moment, Plan, Ref, Report, Result, Rows,
-    ScanOptions, Schedule, Snapshot, Table, TableInfo, Task, TaskOutput, WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Event, FileInfo, Moment, Plan,
+    Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, Table, TableInfo, Task, TaskOutput,
+    WriteOptions,
 };
 
 /// Where the plugin lacks a function, this does what the trait's default would.
@@ -72,6 +73,15 @@ impl Table for LoadedTable {
         }
         let request = Message::new().with("options", options);
         stream::import(self.0.call(F::Scan, request, context, Ok).await?, self.0.name()).await
+    }
+
+    async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {
+        self.0.need(F::Changes, "reading changes")?;
+        let reply =
+            self.0.call(F::Changes, Message::new().with("options", options), context, Ok).await?;
+        let (position, notes) =
+            (reply.get("position")?, reply.get::<Option<_>>("notes")?.unwrap_or_default());
+        Ok(Changes { rows: stream::import(reply, self.0.name()).await?, position, notes })
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {

@@ -1,0 +1,215 @@
+//! The changes of each snapshot: its changelog, or else how its buckets differ from before. A position
+//! is a snapshot's id.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use amoro_api::{
+    ChangeKind, ChangeOptions, Changes, Context, Error, Order, Result, Rows, unless_missing,
+};
+use amoro_optimizer::changes::difference;
+use amoro_optimizer::fields::with_field_id;
+use amoro_optimizer::{ColumnOrder, Inherited, Scalar, scan_sorted};
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int8Type;
+use arrow_schema::{DataType, Field, Schema};
+use futures::{StreamExt, stream};
+
+use crate::contents::{Bucket, Contents, ManifestCache};
+use crate::engine::{Engine, Kind};
+use crate::inputs::Reader;
+use crate::manifest::Entry;
+use crate::scan::rows;
+use crate::snapshot::Snapshot;
+use crate::support::{self, Need};
+use crate::table::PaimonTable;
+
+/// Of a column that no file has: a record's place in its snapshot's changelog.
+const PLACE_ID: i32 = i32::MAX - 100;
+
+/// Where a table's changes come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    /// A write's changelog holds its input.
+    Writes,
+    /// A compaction's changelog holds the writes before it.
+    Compactions,
+    Comparison,
+}
+
+pub(crate) async fn changes(
+    table: &PaimonTable,
+    options: &ChangeOptions,
+    context: &Context,
+) -> Result<Changes> {
+    let (schema, last) = table.find(options.to.as_deref(), context).await?;
+    support::check(&schema, Need::Read)?;
+    let position = last.as_ref().map_or(0, |last| last.id);
+    let Some(from) = options.from.as_deref().map(str::trim) else {
+        let contents = table.contents(last.as_ref(), context).await?;
+        let reader = Reader::new(table, schema.clone(), contents.entries(), context).await?;
+        let all = rows(&reader, contents.buckets.iter(), schema.columns.clone(), None, context)?;
+        return Ok(Changes::new(ChangeKind::Insert.for_all(all), position));
+    };
+    let first = match from.parse() {
+        Ok(id) if (0..=position).contains(&id) => id,
+        _ => {
+            table
+                .find(Some(from), context)
+                .await
+                .ok()
+                .and_then(|(_, tag)| tag)
+                .filter(|tag| tag.id <= position)
+                .ok_or_else(|| Changes::gone(from))?
+                .id
+        }
+    };
+    let engine = schema.is_keyed().then(|| Engine::new(&schema)).transpose()?;
+    let is_plain = engine.as_ref().is_some_and(|engine| {
+        engine.kind == Kind::Deduplicate && engine.sequence.is_empty() && !engine.ignores_deletes
+    });
+    let source = match schema.option("changelog-producer").map(str::to_lowercase).as_deref() {
+        Some("input") if is_plain && !schema.has_vectors() => Source::Writes,
+        Some("lookup" | "full-compaction") if engine.is_some() => Source::Compactions,
+        _ => Source::Comparison,
+    };
+    // Such a table shows a write only once it is compacted.
+    let compactions_matter =
+        engine.as_ref().is_some_and(|engine| engine.kind == Kind::FirstRow || schema.has_vectors());
+
+    let (reader, mut commits) =
+        (Arc::new(Reader::of_any_file(table, schema.clone(), context).await?), Vec::new());
+    let snapshot = async |id| unless_missing(table.folder.snapshot("snapshot", id, context).await);
+    let (mut previous, cache) = (
+        if first < position { snapshot(first).await? } else { None },
+        Arc::<ManifestCache>::default(),
+    );
+    for id in first + 1..=position {
+        let next = snapshot(id).await?.ok_or_else(|| Changes::gone(from))?;
+        let step = match (next.commit_kind.as_str(), source) {
+            ("APPEND", Source::Writes) | ("COMPACT", Source::Compactions)
+                if next.changelog_manifest_list.is_some() =>
+            {
+                Some(Step::Changelog)
+            }
+            ("APPEND" | "COMPACT", Source::Compactions) | ("ANALYZE", _) => None,
+            ("COMPACT", _) if !compactions_matter => None,
+            ("APPEND", _) if engine.is_none() && !schema.has_vectors() => Some(Step::Appended),
+            _ if previous.is_none() && id > 1 => return Err(Changes::gone(from)),
+            _ => Some(Step::Compared(previous.map(Box::new), cache.clone())),
+        };
+        commits.extend(step.map(|step| step.read(reader.clone(), next.clone(), context.clone())));
+        previous = Some(next);
+    }
+    Ok(Changes::in_turn(&schema.columns, commits, position))
+}
+
+/// How one snapshot is read.
+enum Step {
+    Changelog,
+    Appended,
+    /// With the snapshot before.
+    Compared(Option<Box<Snapshot>>, Arc<ManifestCache>),
+}
+
+impl Step {
+    async fn read(self, reader: Arc<Reader>, snapshot: Snapshot, context: Context) -> Result<Rows> {
+        let (folder, columns, context) = (&reader.folder, &reader.schema.columns, &context);
+        match self {
+            Self::Changelog => {
+                let list = snapshot.changelog_manifest_list.clone().unwrap_or_default();
+                changelog(&reader, folder.listed(&list, context).await?, context)
+            }
+            Self::Appended => {
+                let inputs = |entry: Entry| {
+                    reader.inputs(&entry.place(), &[Arc::new(entry)], &Bucket::default(), columns)
+                };
+                let added = folder
+                    .listed(&snapshot.delta_manifest_list, context)
+                    .await?
+                    .into_iter()
+                    .map(inputs)
+                    .collect::<Result<_>>()?;
+                Ok(ChangeKind::Insert.for_all(amoro_optimizer::scan(
+                    columns.clone(),
+                    added,
+                    None,
+                    context,
+                )))
+            }
+            Self::Compared(previous, cache) => {
+                let old = Contents::load(folder, previous.as_deref(), &cache, context).await?;
+                let new = Contents::load(folder, Some(&snapshot), &cache, context).await?;
+                let names = |bucket: &'_ Bucket| {
+                    BTreeSet::from_iter(
+                        bucket
+                            .files
+                            .iter()
+                            .map(|entry| (entry.file.level, entry.file.name.clone())),
+                    )
+                };
+                let changed = |ours: &Contents, theirs: &Contents| {
+                    let differs = |(place, bucket): &(_, &Bucket)| {
+                        theirs.buckets.get(*place).is_none_or(|other| {
+                            names(other) != names(bucket) || other.vectors != bucket.vectors
+                        })
+                    };
+                    rows(
+                        &reader,
+                        ours.buckets.iter().filter(differs),
+                        columns.clone(),
+                        None,
+                        context,
+                    )
+                };
+                Ok(difference(
+                    changed(&old, &new)?,
+                    changed(&new, &old)?,
+                    reader.schema.ids(&reader.schema.primary_key),
+                    context,
+                ))
+            }
+        }
+    }
+}
+
+/// A file's records are in the order of their changes, which a scan would not keep.
+fn changelog(reader: &Reader, entries: Vec<Entry>, context: &Context) -> Result<Rows> {
+    let (columns, stored) = (&reader.schema.columns, reader.schema.file_schema(false));
+    let kind = stored.field_with_name("_VALUE_KIND")?.clone();
+    let place = with_field_id(Field::new("_place", DataType::Int64, true), PLACE_ID);
+    let read = Arc::new(Schema::new(
+        [columns.fields().to_vec(), vec![kind.into(), place.into()]].concat(),
+    ));
+    let order = ColumnOrder::new(Some(&Order::Sort(vec!["_place".into()])), &read)?
+        .ok_or_else(|| Error::internal("no order"))?;
+    let mut files = Vec::new();
+    for entry in entries {
+        let mut inputs =
+            reader.inputs(&entry.place(), &[Arc::new(entry)], &Bucket::default(), &read)?;
+        for file in &mut inputs.files {
+            file.constants.insert(PLACE_ID, Scalar::Null);
+            file.inherited.push((PLACE_ID, Inherited::Counting(0)));
+        }
+        files.push((inputs, order.rows()));
+    }
+    let (schema, at, context) =
+        (ChangeKind::schema(columns), columns.fields().len(), context.clone());
+    let label = move |batch: Result<RecordBatch>| {
+        let batch = batch?;
+        let kinds = batch
+            .column(at)
+            .as_primitive::<Int8Type>()
+            .values()
+            .iter()
+            .map(|kind| ChangeKind::ALL.get(*kind as usize).copied());
+        let kinds = kinds
+            .collect::<Option<Vec<_>>>()
+            .ok_or_else(|| Error::corrupt("a changelog has an unknown kind of record"))?;
+        ChangeKind::label(&schema, batch.columns(), kinds)
+    };
+    let records =
+        stream::iter(files).flat_map(move |(inputs, order)| scan_sorted(inputs, order, &context));
+    Ok(Rows::new(ChangeKind::schema(columns), records.map(label)))
+}
