@@ -141,7 +141,7 @@ pub struct Changes {
     pub rows: Rows,
     /// Where to go on once all of the rows are dealt with. It is plain text that can be stored.
     pub position: String,
-    /// What was passed over, such as foreign messages in a log.
+    /// What was passed over or held back, such as foreign messages in a log.
     pub notes: Vec<String>,
 }
 

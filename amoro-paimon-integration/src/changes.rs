@@ -17,16 +17,19 @@ use arrow_schema::{DataType, Field, Schema};
 use futures::{StreamExt, stream};
 
 use crate::contents::{Bucket, Contents, ManifestCache};
-use crate::engine::{Engine, Kind};
+use crate::engine::{Engine, Kind, Producer};
 use crate::inputs::Reader;
 use crate::manifest::Entry;
 use crate::scan::rows;
+use crate::schema::TableSchema;
 use crate::snapshot::Snapshot;
 use crate::support::{self, Need};
 use crate::table::PaimonTable;
 
 /// Of a column that no file has: a record's place in its snapshot's changelog.
 const PLACE_ID: i32 = i32::MAX - 100;
+const HELD_BACK: &str =
+    "with this changelog-producer, the latest writes show once they are compacted";
 
 /// Where a table's changes come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +37,36 @@ enum Source {
     /// A write's changelog holds its input.
     Writes,
     /// A compaction's changelog holds the writes before it.
-    Compactions,
+    Compactions(Producer),
     Comparison,
+}
+
+impl Source {
+    fn of(schema: &TableSchema, engine: Option<&Engine>) -> Self {
+        let Some(engine) = engine else { return Self::Comparison };
+        let is_plain = engine.kind == Kind::Deduplicate
+            && engine.sequence.is_empty()
+            && !engine.ignores_deletes;
+        match engine.producer {
+            Producer::Input if is_plain && !schema.has_vectors() => Self::Writes,
+            Producer::Lookup | Producer::FullCompaction => Self::Compactions(engine.producer),
+            _ => Self::Comparison,
+        }
+    }
+
+    /// Without the files that a later changelog will tell of, which assumes that they were not seen.
+    fn logged(self, bucket: &Bucket) -> Bucket {
+        let lowest = match self {
+            Self::Compactions(Producer::Lookup) => 1,
+            Self::Compactions(_) => {
+                bucket.files.iter().map(|entry| entry.file.level).fold(1, i32::max)
+            }
+            _ => 0,
+        };
+        let mut logged = bucket.clone();
+        logged.files.retain(|entry| entry.file.level >= lowest);
+        logged
+    }
 }
 
 pub(crate) async fn changes(
@@ -46,11 +77,22 @@ pub(crate) async fn changes(
     let (schema, last) = table.find(options.to.as_deref(), context).await?;
     support::check(&schema, Need::Read)?;
     let position = last.as_ref().map_or(0, |last| last.id);
+    let engine = schema.is_keyed().then(|| Engine::new(&schema)).transpose()?;
+    let source = Source::of(&schema, engine.as_ref());
     let Some(from) = options.from.as_deref().map(str::trim) else {
         let contents = table.contents(last.as_ref(), context).await?;
         let reader = Reader::new(table, schema.clone(), contents.entries(), context).await?;
-        let all = rows(&reader, contents.buckets.iter(), schema.columns.clone(), None, context)?;
-        return Ok(Changes::new(ChangeKind::Insert.for_all(all), position));
+        let shown = Vec::from_iter(contents.buckets.values().map(|bucket| source.logged(bucket)));
+        let all = rows(
+            &reader,
+            contents.buckets.keys().zip(&shown),
+            schema.columns.clone(),
+            None,
+            context,
+        )?;
+        let mut changes = Changes::new(ChangeKind::Insert.for_all(all), position);
+        changes.notes.extend(contents.buckets.values().ne(&shown).then(|| HELD_BACK.into()));
+        return Ok(changes);
     };
     let first = match from.parse() {
         Ok(id) if (0..=position).contains(&id) => id,
@@ -64,15 +106,6 @@ pub(crate) async fn changes(
                 .ok_or_else(|| Changes::gone(from))?
                 .id
         }
-    };
-    let engine = schema.is_keyed().then(|| Engine::new(&schema)).transpose()?;
-    let is_plain = engine.as_ref().is_some_and(|engine| {
-        engine.kind == Kind::Deduplicate && engine.sequence.is_empty() && !engine.ignores_deletes
-    });
-    let source = match schema.option("changelog-producer").map(str::to_lowercase).as_deref() {
-        Some("input") if is_plain && !schema.has_vectors() => Source::Writes,
-        Some("lookup" | "full-compaction") if engine.is_some() => Source::Compactions,
-        _ => Source::Comparison,
     };
     // Such a table shows a write only once it is compacted.
     let compactions_matter =
@@ -88,12 +121,12 @@ pub(crate) async fn changes(
     for id in first + 1..=position {
         let next = snapshot(id).await?.ok_or_else(|| Changes::gone(from))?;
         let step = match (next.commit_kind.as_str(), source) {
-            ("APPEND", Source::Writes) | ("COMPACT", Source::Compactions)
+            ("APPEND", Source::Writes) | ("COMPACT", Source::Compactions(_))
                 if next.changelog_manifest_list.is_some() =>
             {
                 Some(Step::Changelog)
             }
-            ("APPEND" | "COMPACT", Source::Compactions) | ("ANALYZE", _) => None,
+            ("APPEND" | "COMPACT", Source::Compactions(_)) | ("ANALYZE", _) => None,
             ("COMPACT", _) if !compactions_matter => None,
             ("APPEND", _) if engine.is_none() && !schema.has_vectors() => Some(Step::Appended),
             _ if previous.is_none() && id > 1 => return Err(Changes::gone(from)),
@@ -102,7 +135,12 @@ pub(crate) async fn changes(
         commits.extend(step.map(|step| step.read(reader.clone(), next.clone(), context.clone())));
         previous = Some(next);
     }
-    Ok(Changes::in_turn(&schema.columns, commits, position))
+    let is_behind = matches!(source, Source::Compactions(_))
+        && first < position
+        && previous.is_some_and(|last| last.commit_kind != "COMPACT");
+    let mut changes = Changes::in_turn(&schema.columns, commits, position);
+    changes.notes.extend(is_behind.then(|| HELD_BACK.into()));
+    Ok(changes)
 }
 
 /// How one snapshot is read.

@@ -74,7 +74,11 @@ impl ObjectStore for LocalStore {
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         let (location, range, head) = (path.clone(), options.range.clone(), options.head);
         let (meta, range, bytes) = blocking(path, move |source| {
-            let mut file = File::open(source)?;
+            // As in a bucket, nothing is below a file.
+            let mut file = File::open(source).map_err(|error| match error.kind() {
+                io::ErrorKind::NotADirectory => io::ErrorKind::NotFound.into(),
+                _ => error,
+            })?;
             let found = file.metadata()?;
             if found.is_dir() {
                 return Err(io::ErrorKind::NotFound.into());

@@ -1,5 +1,5 @@
 use amoro_api::ErrorKind::NotFound;
-use amoro_api::{ChangeKind, ChangeOptions};
+use amoro_api::{ChangeKind, ChangeOptions, Optimize, OptimizeMode};
 use fastrand::Rng;
 
 use super::model::step;
@@ -25,6 +25,17 @@ impl Replica {
     }
 
     async fn catch_up(&mut self, subject: &Subject) -> Checked {
+        let from = self.position.clone();
+        // A format may hold writes back until they are compacted, if it says so.
+        if !self.read(subject).await?.is_empty() && subject.lab.has("optimize") {
+            let _ = subject.run(Optimize::new().with_mode(OptimizeMode::Full)).await?;
+            self.read(subject).await?;
+        }
+        during(format!("replayed from {from:?}"), same_rows(&self.rows, &subject.model.lines()))
+    }
+
+    /// Replays one stretch, and gives its notes.
+    async fn read(&mut self, subject: &Subject) -> Checked<Vec<String>> {
         let changes = subject.table.changes(&self.options(), subject.context()).await?;
         // A key is the first columns, and a table without one compares all three.
         let width = if subject.shape.0.is_empty() { 3 } else { subject.shape.0.len() };
@@ -40,8 +51,8 @@ impl Replica {
             self.rows.extend(kind.adds().then(|| row.to_owned()));
         }
         self.rows.sort();
-        let from = self.position.replace(changes.position);
-        during(format!("replayed from {from:?}"), same_rows(&self.rows, &subject.model.lines()))
+        self.position = Some(changes.position);
+        Ok(changes.notes)
     }
 }
 
