@@ -53,7 +53,6 @@ pub fn children(field: &Field) -> Vec<FieldRef> {
 }
 
 /// The same field around other [`children`].
-/// `field` with other [`children`].
 pub fn with_children(field: &Field, mut children: Vec<FieldRef>) -> Field {
     let data_type = match field.data_type() {
         DataType::Struct(_) => DataType::Struct(children.into()),

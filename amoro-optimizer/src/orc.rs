@@ -11,7 +11,7 @@ use crate::{Placement, WrittenFile, batch_bytes};
 /// A file is put together in memory.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// Whether a column can be [written](write) without a change of type.
+/// Whether a column can be [written](write()) without a change of type.
 pub fn can_write(field: &Field) -> bool {
     use DataType::*;
     matches!(field.data_type(), Boolean | Int32 | Int64 | Float32 | Float64 | Utf8 | Binary)
