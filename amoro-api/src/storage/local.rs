@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use memmap2::MmapOptions;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -90,9 +91,8 @@ impl ObjectStore for LocalStore {
                     .map_err(|e| io::Error::new(io::ErrorKind::InvalidInput, e))?,
                 None => 0..found.len(),
             };
-            let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
             file.seek(SeekFrom::Start(range.start))?;
-            file.take(range.end - range.start).read_to_end(&mut bytes)?;
+            let bytes = read_next(file, range.end - range.start)?;
             let last_modified = found.modified()?.into();
             let meta = ObjectMeta {
                 location,
@@ -101,7 +101,7 @@ impl ObjectStore for LocalStore {
                 e_tag: None,
                 version: None,
             };
-            Ok((meta, range, Bytes::from(bytes)))
+            Ok((meta, range, bytes))
         })
         .await?;
         options.check_preconditions(&meta)?;
@@ -180,6 +180,20 @@ impl MultipartUpload for Upload {
         drop(self.take_staged());
         Ok(())
     }
+}
+
+/// A large buffer gets pages of its own, which go back to the system with it. The allocator would
+/// keep a freed one for each blocking thread that ever read, and so outgrow the memory budget.
+fn read_next(mut file: File, length: u64) -> io::Result<Bytes> {
+    const OWN_PAGES_FROM: u64 = 2 << 20;
+    if length < OWN_PAGES_FROM {
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.take(length).read_to_end(&mut bytes)?;
+        return Ok(bytes.into());
+    }
+    let mut pages = MmapOptions::new().len(length as usize).populate().map_anon()?;
+    file.read_exact(&mut pages)?;
+    Ok(Bytes::from_owner(pages))
 }
 
 /// Leaves out what vanishes meanwhile, and files whose names no store's path can hold.
