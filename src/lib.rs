@@ -40,5 +40,9 @@ pub fn builtin_formats() -> Registry {
     registry.register(std::sync::Arc::new(amoro_paimon_integration::Paimon::default()));
     #[cfg(feature = "hudi")]
     registry.register(std::sync::Arc::new(amoro_hudi_integration::Hudi::default()));
+    #[cfg(feature = "mixed")]
+    for format in [amoro_mixed_format::Mixed::ICEBERG, amoro_mixed_format::Mixed::HIVE] {
+        registry.register(std::sync::Arc::new(format));
+    }
     registry
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use amoro_api::{Context, Error, Result};
 use amoro_optimizer::avro::Shape;
-use amoro_optimizer::fields::{as_decimal_bytes, children, field_id, map_of, with_field_id};
+use amoro_optimizer::fields::{
+    as_decimal_bytes, children, decimal_size, field_id, map_of, with_field_id,
+};
 use amoro_optimizer::{DataFile, Footer, MappedName, Projection, Scalar, StoredSchema};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use serde_json::{Value, json};
@@ -237,7 +239,15 @@ impl Reader {
         if matches!(field.data_type(), DataType::Decimal128(..)) {
             field = as_decimal_bytes(field, size);
         }
-        Ok((field, MappedName { field_id: Some(id), names: vec![name.into()], fields: parts }))
+        Ok((
+            field,
+            MappedName {
+                field_id: Some(id),
+                names: vec![name.into()],
+                fields: parts,
+                ignores_case: false,
+            },
+        ))
     }
 
     /// Follows a name to its type, or notes a type's name.
@@ -259,10 +269,6 @@ impl Reader {
 
 fn is_primitive(name: &str) -> bool {
     ["boolean", "int", "long", "float", "double", "bytes", "string"].contains(&name)
-}
-
-fn decimal_size(digits: u8) -> usize {
-    (1..16).find(|bytes| 10i128.pow(digits.into()) <= 1 << (8 * bytes - 1)).unwrap_or(16)
 }
 
 /// The record for [storable](amoro_optimizer::fields::storable) fields, named as Spark would.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
-use amoro_optimizer::fields::{field_id, path_to};
+use amoro_optimizer::fields::path_to;
 use amoro_optimizer::{
     DataFile, DeleteFile, DeleteKind, FileFormat, Inherited, Inputs, MappedName, Projection, Scalar,
 };
@@ -194,12 +194,7 @@ impl FileSet {
 
 pub(crate) fn position_projection() -> Projection {
     let mut projection = Projection::new(position_delete_schema());
-    let by_name = |field: &FieldRef| MappedName {
-        field_id: field_id(field),
-        names: vec![field.name().clone()],
-        fields: Vec::new(),
-    };
-    projection.name_mapping = projection.schema.fields().iter().map(by_name).collect();
+    projection.name_mapping = projection.schema.fields().iter().map(MappedName::of).collect();
     projection
 }
 

@@ -126,6 +126,25 @@ impl IcebergTable {
     }
 }
 
+/// All but the health.
+pub(crate) fn info(state: &State) -> Result<TableInfo> {
+    let (metadata, schema) = (&state.metadata, &state.metadata.schema);
+    let mut info = TableInfo::new(NAME, state.location()?.to_string(), schema.arrow.clone());
+    let names = all_fields(schema.arrow.fields());
+    let name_of = |id: &i32| {
+        names.iter().find(|(_, field)| field_id(field) == Some(*id)).map(|(name, _)| name.clone())
+    };
+    info.format_version = Some(metadata.format_version.to_string());
+    info.key = schema.identifier_ids.iter().filter_map(name_of).collect();
+    info.partitioning = metadata.default_spec.expressions();
+    info.sort_order = metadata.sort_order.terms(schema.arrow.fields());
+    info.properties = without_secrets(&metadata.properties);
+    info.settings = settings::effective(&state.settings);
+    info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
+    info.profile = crate::history::profile(state);
+    Ok(info)
+}
+
 // By hand, since metadata and settings can hold secrets.
 impl std::fmt::Debug for IcebergTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -138,23 +157,7 @@ impl Table for IcebergTable {
     async fn describe(&self, context: &Context) -> Result<TableInfo> {
         let context = &self.within(context);
         let state = self.load(context).await?;
-        let (metadata, schema) = (state.metadata.clone(), &state.metadata.schema);
-        let mut info = TableInfo::new(NAME, state.location()?.to_string(), schema.arrow.clone());
-        let names = all_fields(schema.arrow.fields());
-        let name_of = |id: &i32| {
-            names
-                .iter()
-                .find(|(_, field)| field_id(field) == Some(*id))
-                .map(|(name, _)| name.clone())
-        };
-        info.format_version = Some(metadata.format_version.to_string());
-        info.key = schema.identifier_ids.iter().filter_map(name_of).collect();
-        info.partitioning = metadata.default_spec.expressions();
-        info.sort_order = metadata.sort_order.terms(schema.arrow.fields());
-        info.properties = without_secrets(&metadata.properties);
-        info.settings = settings::effective(&state.settings);
-        info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
-        info.profile = crate::history::profile(&state);
+        let (mut info, metadata) = (info(&state)?, state.metadata.clone());
         let (index, policy) =
             (state.files(state.snapshot(), context).await?, settings::policy(&state.settings)?);
         info.health =

@@ -212,7 +212,7 @@ pub fn differences(old: &Fields, new: &Fields) -> Vec<String> {
     changes
 }
 
-/// Marks a field of nanosecond timestamps to be written as Parquet's old type INT96.
+/// Marks a field of timestamps to be written as Parquet's old type INT96.
 pub fn as_int96(mut field: Field) -> Field {
     field.metadata_mut().insert(INT96.into(), String::new());
     field
@@ -229,6 +229,11 @@ pub fn as_decimal_bytes(mut field: Field, width: Option<usize>) -> Field {
         .metadata_mut()
         .insert(DECIMAL_BYTES.into(), width.map_or(String::new(), |width| width.to_string()));
     field
+}
+
+/// The fewest bytes that hold any decimal of this many digits.
+pub fn decimal_size(digits: u8) -> usize {
+    (1..16).find(|bytes| 10i128.pow(digits.min(38).into()) <= 1 << (8 * bytes - 1)).unwrap_or(16)
 }
 
 pub(crate) fn decimal_bytes(field: &Field) -> Option<Option<usize>> {

@@ -105,6 +105,7 @@ fn extend_name_mapping(edit: &mut Edit) -> Result<()> {
             let is_free = !mapping.iter().any(|mapped| mapped.names.contains(field.name()));
             if is_free && !mapping.iter().any(|mapped| mapped.field_id == field_id(field)) {
                 mapping.push(MappedName {
+                    ignores_case: false,
                     field_id: field_id(field),
                     names: Vec::new(),
                     fields: Vec::new(),

@@ -27,6 +27,7 @@ pub(crate) struct FolderPointer {
     /// A file that the user picked where none was certain, and the version that follows it.
     picked: Option<(String, u64)>,
     catalog: Option<(IcebergCatalog, TableName)>,
+    access: StorageAccess,
     is_atomic: OnceCell<()>,
 }
 
@@ -66,12 +67,17 @@ impl FolderPointer {
             position: Mutex::new(position),
             picked,
             catalog: None,
+            access: StorageAccess::default(),
             is_atomic: OnceCell::new(),
         }
     }
 
     pub(super) fn in_catalog(self, catalog: &IcebergCatalog, name: &TableName) -> Self {
-        Self { catalog: Some((catalog.clone(), name.clone())), ..self }
+        Self { catalog: Some((catalog.clone(), name.clone())), ..self.with_access(&catalog.access) }
+    }
+
+    pub fn with_access(self, access: &StorageAccess) -> Self {
+        Self { access: access.clone(), ..self }
     }
 
     /// The name of version `number`, if it exists.
@@ -143,7 +149,7 @@ impl Pointer for FolderPointer {
     }
 
     fn access(&self) -> StorageAccess {
-        self.catalog.as_ref().map(|(catalog, _)| catalog.access.clone()).unwrap_or_default()
+        self.access.clone()
     }
 
     async fn check_atomic(&self, context: &Context) -> Result<()> {

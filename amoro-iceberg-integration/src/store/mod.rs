@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use amoro_api::{
     Action, Catalog, CatalogConfig, Context, Error, Location, NewTable, OpenOptions, Properties,
-    Result, Table, TableName,
+    Result, StorageAccess, Table, TableName,
 };
 
 pub use files::{Addition, PositionDeletes, StoreFile};
@@ -49,14 +49,16 @@ impl Store {
             .map(Some)
     }
 
-    /// Opens the one in a folder. `defaults` are a catalog's.
+    /// Opens the one in a folder. `defaults` and `access` are a catalog's.
     pub async fn open(
         location: &Location,
         options: &OpenOptions,
         defaults: &Properties,
+        access: &StorageAccess,
         context: &Context,
     ) -> Result<Self> {
-        let pointer = Box::new(FolderPointer::open(location, context).await?);
+        let pointer = FolderPointer::open(location, &context.with_access(access)).await?;
+        let pointer = Box::new(pointer.with_access(access));
         Ok(Self(Arc::new(IcebergTable::open(pointer, options, defaults, true, context).await?)))
     }
 

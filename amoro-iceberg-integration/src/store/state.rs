@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use amoro_api::{
     Alteration, Change, Context, ExpireData, ExpireSnapshots, Location, Properties, Result,
-    Settings,
+    Settings, TableInfo,
 };
 use amoro_optimizer::Policy;
+use amoro_optimizer::fields::field_id;
 use amoro_optimizer::sweep::{Reachable, Territory};
-use arrow_schema::SchemaRef;
+use arrow_schema::{Field, SchemaRef};
 
 use crate::actions::{self, Graph, Retention};
 use crate::metadata::{Edit, SnapshotRecord};
@@ -25,6 +26,8 @@ pub struct StoreSnapshot {
     pub sequence: i64,
     pub timestamp_ms: i64,
     pub summary: Properties,
+    /// The columns that the store had then.
+    pub schema: SchemaRef,
     /// No other ever came before it.
     pub is_first: bool,
     /// It is a compaction or a clean-up.
@@ -43,11 +46,14 @@ impl StoreState {
     pub(super) fn new(inner: State) -> Self {
         let describe = |record: &SnapshotRecord| {
             let sequence = record.sequence_number.unwrap_or(0);
+            let own =
+                inner.metadata.schemas.iter().find(|schema| Some(schema.id) == record.schema_id);
             StoreSnapshot {
                 id: record.snapshot_id.to_string(),
                 sequence,
                 timestamp_ms: record.timestamp_ms,
                 summary: record.summary.clone(),
+                schema: own.unwrap_or(&inner.metadata.schema).arrow.clone(),
                 is_first: record.parent_snapshot_id.is_none() && sequence <= 1,
                 is_maintenance: commit::is_maintenance(record),
             }
@@ -80,6 +86,17 @@ impl StoreState {
     /// Its columns, with their ids.
     pub fn schema(&self) -> &SchemaRef {
         &self.inner.metadata.schema.arrow
+    }
+
+    /// Whether a column has had another type.
+    pub fn was_widened(&self, column: &Field) -> bool {
+        let mut all = self.inner.metadata.schemas.iter().flat_map(|schema| schema.arrow.fields());
+        all.any(|old| field_id(old) == field_id(column) && old.data_type() != column.data_type())
+    }
+
+    /// All but its health.
+    pub fn info(&self) -> Result<TableInfo> {
+        crate::table::info(&self.inner)
     }
 
     /// Where it is now.

@@ -20,9 +20,7 @@ pub(crate) fn fixed_width_decimal(precision: u8) -> usize {
     match precision {
         0..=9 => 4,
         10..=18 => 8,
-        _ => (9..16)
-            .find(|bytes| 10i128.pow(precision.min(38).into()) <= 1 << (8 * bytes - 1))
-            .unwrap_or(16),
+        _ => crate::fields::decimal_size(precision),
     }
 }
 

@@ -269,7 +269,12 @@ fn has_ids(metadata: &ParquetMetaData) -> bool {
 }
 
 fn find_name<'a>(mapping: &'a [MappedName], name: &str) -> Option<&'a MappedName> {
-    mapping.iter().find(|mapped| mapped.names.iter().any(|known| known == name))
+    mapping.iter().find(|mapped| {
+        let is_same = |known: &String| {
+            known == name || (mapped.ignores_case && known.eq_ignore_ascii_case(name))
+        };
+        mapped.names.iter().any(is_same)
+    })
 }
 
 /// With `overrides`, the names win over any ids that the fields have.

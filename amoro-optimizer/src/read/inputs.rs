@@ -52,13 +52,24 @@ pub struct MappedName {
     /// The same for its children.
     #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<MappedName>,
+    /// The names match in any case, as Hive's do.
+    #[serde(skip)]
+    pub ignores_case: bool,
 }
 
 impl MappedName {
     /// The names that a field and its parts have now.
     pub fn of(field: &FieldRef) -> Self {
         let fields = children(field).iter().map(Self::of).collect();
-        Self { field_id: field_id(field), names: vec![field.name().clone()], fields }
+        let names = vec![field.name().clone()];
+        Self { field_id: field_id(field), names, fields, ignores_case: false }
+    }
+
+    /// Sets [`ignores_case`](Self::ignores_case) at every depth.
+    #[must_use]
+    pub fn in_any_case(self) -> Self {
+        let fields = self.fields.into_iter().map(Self::in_any_case).collect();
+        Self { fields, ignores_case: true, ..self }
     }
 }
 

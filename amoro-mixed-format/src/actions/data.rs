@@ -1,0 +1,104 @@
+//! Takes old rows out by a commit to the base store. Raising a partition's optimized sequence takes
+//! its changes out with it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use amoro_api::{Commit, Context, ExpireData, Plan, Result};
+use amoro_iceberg_integration::store::Verdict;
+use amoro_optimizer::sweep::check_may_delete;
+
+use super::{Series, Step, add_task};
+use crate::contents::{Contents, File};
+use crate::hive;
+use crate::state::State;
+use crate::table::MixedTable;
+
+/// By partition: the files that go, and whether those are all.
+type Expired<'a> = BTreeMap<&'a str, (Vec<&'a File>, bool)>;
+
+async fn expired<'a>(
+    state: &State,
+    contents: &'a Contents,
+    options: &ExpireData,
+    planned: Option<&HashSet<String>>,
+    context: &Context,
+) -> Result<Expired<'a>> {
+    check_may_delete(state.base.settings())?;
+    let (old, only_whole) =
+        state.base.expired_files(state.change.as_ref(), options, context).await?;
+    let is_old = |File { stored, .. }: &File| {
+        old.contains(&stored.path) && planned.is_none_or(|planned| planned.contains(&stored.path))
+    };
+    let mut expired = Expired::new();
+    for (path, files) in &contents.partitions {
+        let mut rows = files.iter().filter(|file| file.has_rows()).peekable();
+        let is_whole = rows.peek().is_some() && rows.all(is_old);
+        // One change file cannot go by itself, nor one that Hive reads.
+        let may_go =
+            |file: &&File| !only_whole && !state.is_hive && !file.is_change() && is_old(file);
+        let going = Vec::from_iter(files.iter().filter(|file| is_whole || may_go(file)));
+        expired.extend((!going.is_empty()).then_some((path.as_str(), (going, is_whole))));
+    }
+    Ok(expired)
+}
+
+pub(super) async fn plan(
+    plan: &mut Plan,
+    state: &State,
+    options: &ExpireData,
+    context: &Context,
+) -> Result<()> {
+    let contents = Contents::read(state, state.heads(), context).await?;
+    let expired = expired(state, &contents, options, None, context).await?;
+    let files = expired.values().flat_map(|(files, _)| files);
+    let paths = Vec::from_iter(files.map(|file| file.stored.path.clone()));
+    plan.expected.files_removed = paths.len() as u64;
+    if paths.is_empty() { Ok(()) } else { add_task(plan, paths.clone(), Step::ExpireData(paths)) }
+}
+
+pub(super) async fn commit(
+    table: &MixedTable,
+    options: &ExpireData,
+    planned: Vec<String>,
+    context: &Context,
+) -> Result<Commit> {
+    let (planned, mut series) = (&HashSet::from_iter(planned), Series::default());
+    let change_files = &std::sync::Mutex::new(0);
+    let judge = |base| async move {
+        let state = table.with_base(base, context).await?;
+        let contents = Contents::read(&state, state.heads(), context).await?;
+        let expired = expired(&state, &contents, options, Some(planned), context).await?;
+        if expired.is_empty() {
+            return Ok(Verdict::End(Commit::Unneeded));
+        }
+        let (mut raised, mut marks) = (BTreeMap::new(), state.marks()?);
+        for (path, (files, _)) in expired.iter().filter(|(_, (_, is_whole))| *is_whole) {
+            let last =
+                files.iter().filter(|f| f.is_change()).map(|file| file.stored.sequence).max();
+            raised.extend(last.map(|last| (path.to_string(), last)));
+            if let Some(hive) =
+                table.hive.as_ref().filter(|_| marks.get(path, hive::LOCATION).is_some())
+            {
+                let empty = hive.new_folder(&state, &files[0].stored.partition);
+                context.storage().write(&hive::empty_mark(&empty), "").await?;
+                hive.publish(&state, &mut marks, path, &empty)?;
+            }
+        }
+        let mut revision = contents.optimized.revision(&state, raised, marks, context).await?;
+        (revision.operation, revision.producer) = (Some("delete"), Some("DATA_EXPIRATION"));
+        let files = expired.values().flat_map(|(files, _)| files);
+        let (changes, base): (Vec<&&File>, _) = files.partition(|file| file.is_change());
+        revision.removed = base.into_iter().map(|file| file.stored.path.clone()).collect();
+        *crate::lock(change_files) = changes.len() as u64;
+        Ok(revision.into())
+    };
+    if series.add(hive::sync(table, context).await) {
+        let mut commit = table.base.commit(judge, context).await;
+        if let Ok(Commit::Committed(change)) = &mut commit {
+            change.files_removed += *crate::lock(change_files);
+            hive::after_publishing(table, change, context).await;
+        }
+        series.add(commit);
+    }
+    series.end()
+}

@@ -1,0 +1,88 @@
+//! Changes to a table's definition. The base store has the one that counts.
+
+use amoro_api::{Alteration, Commit, Context, Error, Report, Result};
+use amoro_iceberg_integration::store::Revision;
+
+use crate::settings::{self, LOG_ENABLED};
+use crate::state::State;
+use crate::table::MixedTable;
+
+fn check(table: &MixedTable, state: &State, alteration: &Alteration) -> Result<()> {
+    use Alteration::*;
+    let refuse = |why: &str| Err(Error::unsupported(why));
+    match alteration {
+        SetProperty(key, _) | RemoveProperty(key) => settings::check_is_free(key),
+        DropColumn(name) | RenameColumn(name, _) | WidenColumn(name, _) | AllowNulls(name)
+            if table.key.contains(name) =>
+        {
+            refuse(&format!("`{name}` is in the key, whose columns cannot change"))
+        }
+        AddColumn(_) | WidenColumn(..)
+            if table.hive.as_ref().is_some_and(|h| h.is_registered()) =>
+        {
+            refuse("add or widen the column in Hive, from where it is taken in")
+        }
+        DropColumn(_) | RenameColumn(..) if state.is_hive => {
+            refuse("Hive finds columns by name, so they cannot be dropped or renamed")
+        }
+        RenameColumn(..) if state.settings.flag(&LOG_ENABLED)? => refuse(
+            "the log's messages go by names, so no column can be renamed while it is enabled",
+        ),
+        AddColumn(_) | DropColumn(_) | RenameColumn(..) | WidenColumn(..) | AllowNulls(_) => Ok(()),
+        SetSortOrder(_) if table.plain().is_some() => Ok(()),
+        SetSortOrder(_) => Err(crate::create::unsorted()),
+        SetPartitioning(_) => refuse("a Mixed table keeps its partitioning"),
+        _ => refuse("Mixed tables have no branches or tags, and do not roll back"),
+    }
+}
+
+pub(crate) async fn alter(
+    table: &MixedTable,
+    alterations: &[Alteration],
+    dry_run: bool,
+    context: &Context,
+) -> Result<Report> {
+    let (state, mut list) = (table.load_for_writing(None, context).await?, alterations.to_vec());
+    for alteration in &mut list {
+        check(table, &state, alteration)?;
+        if let Alteration::SetProperty(key, value) = alteration {
+            let normal = settings::normalize(&[(key.clone(), value.clone())].into())?;
+            *value = normal.into_values().next().unwrap_or_default();
+        }
+    }
+    settings::check(&table.settings(state.base.altered(&list)?.properties().clone()))?;
+    let mut report = table.base.table().alter(&list, dry_run, context).await?;
+    let Some(change) = table.change.as_ref().filter(|_| report.outcome.is_success()) else {
+        return Ok(report);
+    };
+    list.retain(|one| matches!(one, Alteration::SetProperty(..) | Alteration::RemoveProperty(_)));
+    let follow = async {
+        if !dry_run {
+            follow_columns(table, context).await?;
+        }
+        change.table().alter(&list, dry_run, context).await?.into_result()
+    };
+    match follow.await {
+        Ok(second) if report.outcome == amoro_api::Outcome::NothingToDo => report = second,
+        Ok(_) => {}
+        Err(error) => report.record_error(&error.context("the change store lags; run again")),
+    }
+    Ok(report)
+}
+
+/// Gives the change store the columns of the base store.
+pub(crate) async fn follow_columns(table: &MixedTable, context: &Context) -> Result<()> {
+    let Some(change) = &table.change else { return Ok(()) };
+    let follow = |_| async {
+        Ok(Revision { schema_of: Some(table.base.load(context).await?), ..Revision::default() }
+            .into())
+    };
+    landed(change.commit(follow, context).await?)
+}
+
+/// For a commit that is a step toward something else.
+pub(crate) fn landed(commit: Commit) -> Result<()> {
+    let mut report = Report::default();
+    report.record_commit(commit, Default::default());
+    report.into_result().map(drop)
+}

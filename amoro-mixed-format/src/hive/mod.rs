@@ -1,0 +1,223 @@
+//! Mixed-Hive. Hive reads one folder for each partition, and the base store lists its files.
+//!
+//! A full optimize publishes a partition: it commits all rows as files in a new folder, and then
+//! points the metastore there. What Hive writes is found by listing those folders.
+
+#[cfg(feature = "hive")]
+mod catalog;
+mod columns;
+mod files;
+#[cfg(feature = "hive")]
+mod metastore;
+mod survey;
+mod sync;
+#[cfg(feature = "hive")]
+mod upgrade;
+
+use std::sync::Arc;
+
+use amoro_api::{Alteration, Catalog, CatalogConfig, Error, Location, Result, async_trait};
+use amoro_iceberg_integration::store::StoreState;
+use amoro_optimizer::Scalar;
+use amoro_optimizer::sweep::Garbage;
+use arrow_schema::Field;
+
+pub(crate) use columns::missing_name_mapping;
+pub(crate) use files::{empty_mark, is_foreign, stored_schema, write};
+pub(crate) use survey::survey;
+pub(crate) use sync::{after_publishing, oldest_needed, pending, sync, take_columns};
+
+use crate::contents::{File, by_values};
+use crate::create::Stores;
+use crate::marks::Marks;
+use crate::settings::{CLOSED, CREATED_MS, HIVE_ROOT, UNREGISTERED};
+use crate::state::{State, sequence};
+
+/// The marks of a partition. The folder that Hive is to read.
+pub(crate) const LOCATION: &str = "hive-location";
+/// When that was set, in seconds.
+const TIME: &str = "transient-time";
+/// The last part of the folder, once the metastore was seen to point there.
+const CONFIRMED: &str = "amoro.confirmed";
+/// The folder before it, into which a job of Hive's may still write.
+const FORMER: &str = "amoro.former-location";
+/// The sequence number of the base snapshot that lists the files which we know there.
+const FORMER_SNAPSHOT: &str = "amoro.former-snapshot";
+/// Other files that are not to be taken in, or not again, as JSON.
+const PASSED: &str = "amoro.passed-files";
+
+/// A table's entry in a metastore.
+#[async_trait]
+pub(crate) trait Registration: Send + Sync {
+    /// Without those of the partitions.
+    async fn columns(&self) -> Result<Vec<Field>>;
+
+    /// Each partition's values and folder. An unpartitioned table has one, with no values.
+    async fn folders(&self) -> Result<Vec<(Vec<String>, Location)>>;
+
+    /// Passes over a partition that is no longer where the move starts.
+    async fn repoint(&self, moves: &[Move]) -> Result<()>;
+}
+
+#[derive(Debug, Clone)]
+#[cfg_attr(not(feature = "hive"), allow(dead_code))]
+pub(crate) struct Move {
+    pub values: Vec<String>,
+    /// `None` for a new partition.
+    pub from: Option<Location>,
+    pub to: Location,
+    /// Its time and its counts, under Hive's names.
+    pub parameters: amoro_api::Properties,
+}
+
+pub(crate) struct Hive {
+    /// The folder into which we publish.
+    pub root: Location,
+    /// `None` if the table was opened by path.
+    registration: Option<Arc<dyn Registration>>,
+}
+
+impl Hive {
+    pub fn new(table: &Location, registration: Option<Arc<dyn Registration>>) -> Self {
+        Self { root: table.join("hive"), registration }
+    }
+
+    pub fn is_registered(&self) -> bool {
+        self.registration.is_some()
+    }
+
+    pub fn check_writable(&self, state: &State) -> Result<()> {
+        match self.is_registered() || state.base.properties().contains_key(UNREGISTERED) {
+            true => Ok(()),
+            false => Err(Error::unsupported(
+                "the table belongs to a Hive Metastore, which would not learn of a change made by path; add that to amoro.toml with the format mixed-hive, and give the table as catalog.database.table",
+            )),
+        }
+    }
+
+    /// What gives the table the columns that it has in Hive.
+    pub async fn new_columns(&self, state: &State) -> Result<Vec<Alteration>> {
+        match &self.registration {
+            Some(entry) => columns::alterations(state.schema().fields(), &entry.columns().await?),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Each attempt of a task has its own, so Hive never reads a stray file.
+    pub fn new_folder(&self, state: &State, partition: &[Scalar]) -> Location {
+        let name = format!("{}_{}", crate::now_ms(), crate::outputs::random_id());
+        self.root.join(&state.base.partition_folder(partition)).join(&name)
+    }
+
+    /// Marks `new` as the folder that Hive is to read.
+    pub fn publish(
+        &self,
+        state: &State,
+        marks: &mut Marks,
+        path: &str,
+        new: &Location,
+    ) -> Result<()> {
+        let former = folder(marks, path)?;
+        marks.remove(path, &[CONFIRMED, FORMER]);
+        marks.set(path, LOCATION, new.to_url());
+        marks.set(path, TIME, crate::now_ms() / 1000);
+        if self.is_registered() {
+            former.iter().for_each(|former| marks.set(path, FORMER, former.to_url()));
+            marks.set(path, FORMER_SNAPSHOT, sequence(state.base.head()));
+        }
+        Ok(())
+    }
+
+    /// Whether a file was written for a publication. Any other may be a job's of Hive.
+    pub fn has_written(&self, file: &Location) -> bool {
+        file.relative_to(&self.root).is_some() && !is_foreign(file.name())
+    }
+
+    /// Takes the files that Hive reads, or is about to, out of `garbage`.
+    pub async fn spare(&self, state: &State, garbage: &mut Vec<Garbage>) -> Result<()> {
+        let marks = state.marks()?;
+        let folders = marks.all(LOCATION).map(|(_, folder)| Location::parse(folder));
+        let mut folders = folders.collect::<Result<Vec<_>>>()?;
+        if let Some(entry) = &self.registration {
+            folders.extend(entry.folders().await?.into_iter().map(|(_, folder)| folder));
+        }
+        // By key alone, since a metastore may spell the store otherwise.
+        let keys = std::collections::HashSet::<_>::from_iter(folders.iter().map(Location::key));
+        let is_read = |key: &str| key.match_indices('/').any(|(end, _)| keys.contains(&key[..end]));
+        garbage.retain(|file| !is_read(file.location.key()));
+        Ok(())
+    }
+}
+
+pub(crate) async fn open_catalog(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
+    #[cfg(feature = "hive")]
+    if config.kind.eq_ignore_ascii_case("hive") {
+        return Ok(Arc::new(catalog::HiveCatalog::open(config).await?));
+    }
+    Err(Error::unsupported(format!(
+        "the catalog `{}` holds mixed-hive tables, which needs the type hive and the cargo feature `hive`",
+        config.name
+    )))
+}
+
+/// Adds what the stores of a table in the folder `location` need.
+pub(crate) fn define(stores: &mut Stores, location: &Location) -> Result<()> {
+    stores.base.schema.fields().iter().try_for_each(|field| columns::check_type(field))?;
+    for store in [&mut stores.base].into_iter().chain(&mut stores.change) {
+        store.properties.insert(HIVE_ROOT.into(), Hive::new(location, None).root.to_url());
+        // Hive 2 reads zstd only with native libraries.
+        store.properties.entry("write.parquet.compression-codec".into()).or_insert("snappy".into());
+    }
+    Ok(())
+}
+
+/// Fails if the table is being handed back to Hive.
+pub(crate) fn check_is_open(written: &StoreState) -> Result<()> {
+    match written.properties().contains_key(CLOSED) {
+        true => Err(Error::unsupported(
+            "the table's upgrade is being undone; finish that, or upgrade it again to keep it",
+        )),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn folder(marks: &Marks, path: &str) -> Result<Option<Location>> {
+    marks.get(path, LOCATION).map(Location::parse).transpose()
+}
+
+/// Whether a file is among those that Hive reads in `folder`.
+pub(crate) fn reads(state: &State, folder: Option<&Location>, file: &File) -> Result<bool> {
+    let Some(folder) = folder.filter(|_| !file.is_change()) else { return Ok(false) };
+    Ok(files::is_visible(folder, &state.base.resolve(&file.stored.path)?))
+}
+
+/// Whether Hive's folder has exactly the partition's rows.
+pub(crate) fn is_published(
+    state: &State,
+    marks: &Marks,
+    path: &str,
+    files: &[File],
+) -> Result<bool> {
+    let folder = folder(marks, path)?;
+    files.iter().try_fold(true, |so_far, file| {
+        Ok(so_far && file.stored.deletes.is_empty() && reads(state, folder.as_ref(), file)?)
+    })
+}
+
+pub(crate) fn published_ms(state: &State, marks: &Marks, path: &str) -> i64 {
+    let own =
+        marks.get(path, TIME).and_then(|seconds| seconds.parse::<i64>().ok()?.checked_mul(1000));
+    own.or_else(|| state.base.properties().get(CREATED_MS)?.parse().ok()).unwrap_or(0)
+}
+
+pub(crate) fn check_publishable(state: &State, files: &[File]) -> Result<()> {
+    let partitions = by_values(files);
+    let is_unfit = |value: &Scalar| matches!(value, Scalar::Text(text) if text.is_empty() || text == columns::NULL);
+    match partitions.keys().find(|values| partitions.len() > 1 || values.iter().any(is_unfit)) {
+        Some(values) => Err(Error::unsupported(format!(
+            "Hive cannot tell the partition `{}` from that of nulls; give those rows another value",
+            state.base.label(values)
+        ))),
+        None => Ok(()),
+    }
+}

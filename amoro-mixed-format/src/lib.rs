@@ -1,0 +1,121 @@
+//! Amoro's Mixed-Iceberg and Mixed-Hive tables for amoro.
+//!
+//! A keyed table is two Iceberg tables: a change store that takes every write as appended files,
+//! and a base store into which compactions fold them. An unkeyed table is a base store alone.
+//!
+//! Register a [`Mixed`] in a [`Registry`](amoro_api::Registry); all else goes through the traits of
+//! [`amoro_api`].
+
+mod actions;
+mod alter;
+mod catalog;
+mod changes;
+mod contents;
+mod create;
+mod describe;
+mod folder;
+mod hash;
+mod hive;
+mod key;
+mod log;
+mod marks;
+mod merge;
+mod names;
+mod node;
+mod optimize;
+mod optimized;
+mod outputs;
+mod settings;
+mod state;
+mod table;
+mod timeline;
+mod write;
+
+use std::sync::Arc;
+
+use amoro_api::{
+    Capabilities, Catalog, CatalogConfig, Context, Format, Location, NewTable, OpenOptions, Result,
+    Table, WriteMode, async_trait,
+};
+use amoro_iceberg_integration::store::CATALOGS;
+
+/// One of the two formats.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mixed {
+    is_hive: bool,
+}
+
+impl Mixed {
+    /// The format `mixed-iceberg`.
+    pub const ICEBERG: Self = Self { is_hive: false };
+    /// The format `mixed-hive`, whose fully compacted files are a Hive table too.
+    pub const HIVE: Self = Self { is_hive: true };
+
+    /// As the property `table-format` has it.
+    fn stored_name(self) -> &'static str {
+        if self.is_hive { "MIXED_HIVE" } else { "MIXED_ICEBERG" }
+    }
+}
+
+#[async_trait]
+impl Format for Mixed {
+    fn name(&self) -> &str {
+        if self.is_hive { "mixed-hive" } else { "mixed-iceberg" }
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        use WriteMode::{Append, Changes, Delete, Upsert};
+        let mut can = Capabilities::default();
+        (can.scan, can.time_travel, can.create, can.alter) = (true, true, true, true);
+        (can.changes, can.checkpoints) = (true, true);
+        can.writes = vec![Append, Upsert, Delete, Changes];
+        can.actions = actions::NAMES.map(String::from).into();
+        let kinds = CATALOGS
+            .iter()
+            .filter(|kind| !self.is_hive || (cfg!(feature = "hive") && **kind == "hive"));
+        can.catalogs = kinds.map(ToString::to_string).collect();
+        can
+    }
+
+    async fn detect(&self, location: &Location, context: &Context) -> Result<bool> {
+        folder::detect(*self, location, context).await
+    }
+
+    async fn open_table(
+        &self,
+        location: &Location,
+        options: &OpenOptions,
+        context: &Context,
+    ) -> Result<Arc<dyn Table>> {
+        Ok(Arc::new(folder::open(*self, location, options, context).await?))
+    }
+
+    async fn create_table(
+        &self,
+        location: &Location,
+        table: &NewTable,
+        context: &Context,
+    ) -> Result<()> {
+        let mut table = table.clone();
+        if self.is_hive {
+            table.properties.insert(settings::UNREGISTERED.into(), "true".into());
+        }
+        folder::create(*self, location, &table, context).await
+    }
+
+    async fn open_catalog(&self, config: &CatalogConfig, _: &Context) -> Result<Arc<dyn Catalog>> {
+        match self.is_hive {
+            true => hive::open_catalog(config).await,
+            false => Ok(Arc::new(catalog::MixedCatalog::open(config).await?)),
+        }
+    }
+}
+
+/// Our locks guard values that are changed in one step, so a panic cannot leave them torn.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+fn now_ms() -> i64 {
+    amoro_api::Moment::NOW.timestamp_ms()
+}

@@ -1,0 +1,240 @@
+use amoro_api::{
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Moment,
+    Plan, Properties, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot, Table,
+    TableInfo, Task, TaskOutput, WriteOptions, async_trait,
+};
+use amoro_iceberg_integration::store::{Store, StoreState};
+
+use crate::contents::Contents;
+use crate::hive::{self, Hive};
+use crate::key::Key;
+use crate::log::Log;
+use crate::settings::{SYNC_COLUMNS, SYNC_FILES};
+use crate::state::{State, sequence};
+use crate::{actions, describe, timeline};
+
+/// How often a read starts again because the base store moved on meanwhile.
+const ATTEMPTS: usize = 20;
+
+pub(crate) struct MixedTable {
+    pub base: Store,
+    pub change: Option<Store>,
+    pub key: Vec<String>,
+    pub hive: Option<Hive>,
+    /// Those of the call's settings that are Mixed's own.
+    pub call: Properties,
+    pub catalog_defaults: Properties,
+    pub log: Log,
+}
+
+fn restless() -> Error {
+    Error::conflict("the base store changed during every attempt to read it; try again")
+        .with_retryable(true)
+}
+
+impl MixedTable {
+    /// Fails unless the stores are one table.
+    pub async fn checked(self, context: &Context) -> Result<Self> {
+        let state = self.load(context).await?;
+        let Some(change) = &state.change else { return Ok(self) };
+        if change.is_relocated() != state.base.is_relocated() {
+            return Err(Error::unsupported(
+                "only one of the table's two stores was copied or moved; keep them together",
+            ));
+        }
+        if change.partitioning() != state.base.partitioning() {
+            return Err(Error::corrupt("the table's two stores are partitioned differently"));
+        }
+        Ok(self)
+    }
+
+    /// The store that takes writes.
+    pub fn written(&self) -> &Store {
+        self.change.as_ref().unwrap_or(&self.base)
+    }
+
+    pub fn stores(&self) -> impl Iterator<Item = &Store> {
+        [&self.base].into_iter().chain(&self.change)
+    }
+
+    /// The state with this base store and the latest change store.
+    pub async fn with_base(&self, base: StoreState, context: &Context) -> Result<State> {
+        let change = match &self.change {
+            Some(change) => Some(change.load(context).await?),
+            None => None,
+        };
+        Ok(State {
+            key: Key::new(base.schema(), &self.key)?,
+            settings: self.settings(base.properties().clone()),
+            is_hive: self.hive.is_some(),
+            base,
+            change,
+        })
+    }
+
+    pub fn settings(&self, stored: Properties) -> Settings {
+        Settings::new(self.call.clone(), stored, self.catalog_defaults.clone())
+    }
+
+    /// The base store is read before and after the other. An older one could lack change files
+    /// that were merged and dropped since.
+    pub async fn load(&self, context: &Context) -> Result<State> {
+        let mut base = self.base.load(context).await?;
+        for _ in 0..ATTEMPTS {
+            let state = self.with_base(base, context).await?;
+            if state.change.is_none() {
+                return Ok(state);
+            }
+            base = self.base.load(context).await?;
+            if sequence(base.head()) == sequence(state.base.head()) {
+                return Ok(state);
+            }
+        }
+        Err(restless())
+    }
+
+    /// As [`load`](Self::load), but refuses a table that may not be changed this way.
+    pub async fn load_for_writing(
+        &self,
+        action: Option<&Action>,
+        context: &Context,
+    ) -> Result<State> {
+        let state = self.load(context).await?;
+        self.hive.iter().try_for_each(|hive| hive.check_writable(&state))?;
+        let mut stores = self.stores().zip(state.stores());
+        stores.try_for_each(|(store, state)| store.check_writable(state, action))?;
+        drop(stores);
+        Ok(state)
+    }
+
+    /// A snapshot's files. With no `id` they are the current ones, with what Hive has changed.
+    pub async fn contents_at(
+        &self,
+        id: Option<&str>,
+        context: &Context,
+    ) -> Result<(State, Contents)> {
+        for _ in 0..ATTEMPTS {
+            let mut state = self.load(context).await?;
+            let pair = id
+                .map_or(Ok(state.heads()), |id| Ok::<_, Error>(timeline::find(&state, id)?.pair))?;
+            let mut contents = Contents::read(&state, pair, context).await?;
+            let (Some(hive), None) = (&self.hive, id) else { return Ok((state, contents)) };
+            if state.settings.flag(&SYNC_COLUMNS)? {
+                state.base = state.base.altered(&hive.new_columns(&state).await?)?;
+            }
+            if !state.settings.flag(&SYNC_FILES)? {
+                return Ok((state, contents));
+            }
+            // What looks like Hive's doing may be a compaction that has just ended.
+            let drift = hive::survey(hive, &state, &contents, |_| true, context).await;
+            if drift.as_ref().is_ok_and(|drift| !drift.has_files())
+                || self.base.load(context).await?.properties() == state.base.properties()
+            {
+                drift?.apply(&state, &mut contents)?;
+                return Ok((state, contents));
+            }
+        }
+        Err(restless())
+    }
+
+    /// The base store, where that is all of the table and its maintenance is Iceberg's.
+    pub fn plain(&self) -> Option<&dyn Table> {
+        (self.change.is_none() && self.hive.is_none()).then(|| self.base.table())
+    }
+}
+
+// By hand, since settings can hold secrets.
+impl std::fmt::Debug for MixedTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("MixedTable").field(&self.base.identity()).finish()
+    }
+}
+
+#[async_trait]
+impl Table for MixedTable {
+    async fn describe(&self, context: &Context) -> Result<TableInfo> {
+        describe::describe(self, &self.base.within(context)).await
+    }
+
+    async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
+        Ok(timeline::snapshots(&self.load(context).await?))
+    }
+
+    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
+        let (state, contents) = self.contents_at(snapshot, &self.base.within(context)).await?;
+        context.compute(move || describe::files(&state, &contents)).await
+    }
+
+    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+        self.base.table().history(context).await
+    }
+
+    async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
+        timeline::as_of(&self.load(context).await?, moment.timestamp_ms())
+    }
+
+    async fn alter(
+        &self,
+        alterations: &[Alteration],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        crate::alter::alter(self, alterations, dry_run, &self.base.within(context)).await
+    }
+
+    async fn schedule(&self, context: &Context) -> Result<Schedule> {
+        actions::schedule(self, context).await
+    }
+
+    async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
+        crate::merge::scan(self, options, &self.base.within(context)).await
+    }
+
+    async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {
+        crate::changes::changes(self, options, &self.base.within(context)).await
+    }
+
+    async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
+        crate::write::write(self, rows, options, &self.base.within(context)).await
+    }
+
+    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
+        actions::plan(self, action, &self.base.within(context)).await
+    }
+
+    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
+        self.base.table().reserve(plan, context).await
+    }
+
+    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+        match self.plain() {
+            Some(plain) => plain.execute(task, context).await,
+            None => actions::execute(self, task, &self.base.within(context)).await,
+        }
+    }
+
+    async fn commit(
+        &self,
+        plan: &Plan,
+        outputs: &[TaskOutput],
+        context: &Context,
+    ) -> Result<Commit> {
+        match self.plain() {
+            Some(plain) => plain.commit(plan, outputs, context).await,
+            None => {
+                let context = self.base.within(context).uncancellable();
+                actions::commit(self, plan, outputs, &context).await
+            }
+        }
+    }
+
+    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
+        match self.plain() {
+            Some(plain) => plain.abort(plan, outputs, context).await,
+            None => {
+                let context = self.base.within(context).uncancellable();
+                crate::optimize::abort(self, plan, outputs, &context).await
+            }
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Writes: appended files in the change store, or with no key in the base store.
+
+mod lookup;
+mod offsets;
+pub(crate) mod records;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use amoro_api::{
+    Checkpoint, Commit, Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions,
+};
+use amoro_iceberg_integration::store::{Addition, Revision, StoreState, Verdict};
+use amoro_optimizer::{Output, ingest, rehearse};
+
+pub(crate) use offsets::Deletes;
+
+use crate::log::Session;
+use crate::names::{self, Name};
+use crate::node::Node;
+use crate::outputs::Destination;
+use crate::settings::{self, BASE_FORMAT, CHANGE_BUCKETS, CHANGE_FORMAT, UPSERT};
+use crate::state::{State, since};
+use crate::table::MixedTable;
+
+/// With a writer's name after it, the property that holds its last checkpoint.
+const CHECKPOINT: &str = "amoro.checkpoint.";
+const MAX_WRITER_NAME: usize = 200;
+const WATERMARK: &str = "watermark.table";
+
+pub(crate) fn checkpoints(store: &StoreState) -> BTreeMap<String, u64> {
+    let parse = |(key, id): (&String, &String)| {
+        Some((key.strip_prefix(CHECKPOINT)?.to_owned(), id.parse().ok()?))
+    };
+    store.properties().iter().filter_map(parse).collect()
+}
+
+/// Why a write is not needed, if the store has had it.
+fn repetition(store: &StoreState, checkpoint: Option<&Checkpoint>) -> Option<String> {
+    let Checkpoint { writer, id, .. } = checkpoint?;
+    let last = checkpoints(store).remove(writer).filter(|last| last >= id)?;
+    Some(format!("`{writer}` has committed checkpoint {last}, so {id} is a repetition"))
+}
+
+pub(crate) async fn write(
+    table: &MixedTable,
+    rows: Rows,
+    options: &WriteOptions,
+    context: &Context,
+) -> Result<Report> {
+    let writer = options.checkpoint.as_ref().map(|checkpoint| &checkpoint.writer);
+    if writer.is_some_and(|name| name.is_empty() || name.len() > MAX_WRITER_NAME) {
+        return Err(Error::invalid(format!("a writer's name has 1 to {MAX_WRITER_NAME} bytes")));
+    }
+    let state = prepare(table, options.dry_run, context).await?;
+    let rows = records::fit(&state, rows, options.mode, context)?;
+    let mut report = Report::default();
+    report.notes.extend(repetition(state.written(), options.checkpoint.as_ref()));
+    if options.dry_run {
+        return if report.notes.is_empty() { rehearse(rows).await } else { Ok(report) };
+    }
+    // Even a repetition takes the log over, since it is how a writer comes back after a crash.
+    let turn = table.log.turn(table, &state, context).await?;
+    let mut write = Write { table, state: &state, options, session: turn.session(), seen: None };
+    let result = match report.notes.is_empty() {
+        true => write.run(rows, context).await,
+        false => Ok((Commit::Unneeded, Work::default())),
+    };
+    let is_committed = matches!(result, Ok((Commit::Committed(_), _)));
+    report.notes.extend(turn.end(table, is_committed, &context.uncancellable()).await);
+    let (commit, work) = result?;
+    report.record_commit(commit, work);
+    Ok(report)
+}
+
+/// The state, once both stores have the columns that the table should have.
+async fn prepare(table: &MixedTable, dry_run: bool, context: &Context) -> Result<State> {
+    let mut state = table.load_for_writing(None, context).await?;
+    crate::hive::check_is_open(state.written())?;
+    state.path_of(&[])?;
+    if let Some(hive) = &table.hive {
+        let columns = hive.new_columns(&state).await?;
+        state.base = state.base.altered(&columns)?;
+        if !dry_run && !columns.is_empty() {
+            crate::hive::take_columns(table, &columns, context).await?;
+            state = table.load(context).await?;
+        }
+    } else {
+        let format = if state.key.is_empty() { BASE_FORMAT } else { CHANGE_FORMAT };
+        settings::check_is_parquet(&state.settings, &format, "set that property to parquet")?;
+    }
+    if dry_run || state.written().schema() == state.schema() {
+        return Ok(state);
+    }
+    crate::alter::follow_columns(table, context).await?;
+    table.load(context).await
+}
+
+struct Write<'a> {
+    table: &'a MixedTable,
+    state: &'a State,
+    options: &'a WriteOptions,
+    session: Option<Arc<Session>>,
+    /// The change commit as of which keys were looked up.
+    seen: Option<i64>,
+}
+
+impl Write<'_> {
+    async fn run(&mut self, rows: Rows, context: &Context) -> Result<(Commit, Work)> {
+        let (state, rows_read) = (self.state, Arc::default());
+        let mut rows = records::counted(rows, Arc::clone(&rows_read));
+        if let Some(session) = &self.session {
+            rows = session.tee(rows, context);
+        }
+        let (rows, deletes) = self.stored_rows(rows, context).await?;
+        let kind = if state.key.is_empty() { names::BASE } else { names::INSERTS };
+        let name = Name { node: Node::ROOT, kind, transaction: 0 };
+        let (mut destination, mut schema) =
+            (Destination::new(state.written(), name), state.schema().clone());
+        if !state.key.is_empty() {
+            let buckets = settings::buckets(&state.settings, &CHANGE_BUCKETS)?;
+            destination.split = Some((state.key.clone(), buckets));
+            schema = offsets::file_schema(&schema);
+        }
+        let destination = Arc::new(destination);
+        let mut options = state.base.parquet_options()?;
+        options.keep_order = true;
+        let output = Output { schema, options, placement: destination.clone() };
+        let written = ingest(rows, &[output], None, context).await?.pop();
+        let (files, mut work) = written.map(|all| (all.files, all.work)).unwrap_or_default();
+        work.rows_read = rows_read.load(std::sync::atomic::Ordering::Relaxed);
+        let is_data = |file: &&amoro_optimizer::WrittenFile| {
+            Name::parse(file.location.name()).is_some_and(|name| name.kind != names::DELETES)
+        };
+        work.rows_written = files.iter().filter(is_data).map(|file| file.records).sum();
+
+        let locations = Vec::from_iter(files.iter().map(|file| file.location.clone()));
+        let commit = async {
+            context.check_cancelled()?;
+            let (added, context) = (destination.additions(files)?, &context.uncancellable());
+            let judge = |latest| self.judge(latest, &added, deletes, context);
+            self.table.written().commit(judge, context).await
+        };
+        let commit = commit.await;
+        if !matches!(commit, Ok(Commit::Committed(_) | Commit::Unknown(_))) {
+            context.storage().discard(&locations).await;
+        }
+        Ok((commit?, work))
+    }
+
+    /// The batches for the files, and what their deletes mean.
+    async fn stored_rows(
+        &mut self,
+        rows: Rows,
+        context: &Context,
+    ) -> Result<(Rows, Option<Deletes>)> {
+        let (state, mode) = (self.state, self.options.mode);
+        if state.key.is_empty() {
+            return Ok((records::as_inserts(rows, state.schema(), context), None));
+        }
+        let guards_inserts = state.settings.flag(&UPSERT)?;
+        if (guards_inserts || mode != WriteMode::Append) && records::keys_can_move(state)? {
+            let (rows, seen) = lookup::stored_rows(self.table, state, rows, context).await?;
+            self.seen = Some(seen);
+            return Ok((rows, Some(Deletes::Keys)));
+        }
+        let deletes = match mode {
+            WriteMode::Changes => Deletes::Rows,
+            WriteMode::Delete => Deletes::Keys,
+            _ => Deletes::Guards,
+        };
+        let numbering = offsets::Numbering::new(state, deletes, guards_inserts);
+        Ok((numbering.apply(rows, context), Some(deletes)))
+    }
+
+    async fn judge(
+        &self,
+        latest: StoreState,
+        added: &[Addition],
+        deletes: Option<Deletes>,
+        context: &Context,
+    ) -> Result<Verdict> {
+        let checkpoint = self.options.checkpoint.as_ref();
+        crate::hive::check_is_open(&latest)?;
+        let is_logged = self.session.as_ref().is_some_and(|session| session.has_sent());
+        if repetition(&latest, checkpoint).is_some()
+            || (added.is_empty() && checkpoint.is_none() && !is_logged)
+        {
+            return Ok(Verdict::End(Commit::Unneeded));
+        }
+        let is_overtaken = |seen| {
+            since(&latest, seen).is_none_or(|later| later.iter().any(|one| !one.is_maintenance))
+        };
+        if self.seen.is_some_and(is_overtaken) {
+            return Ok(Verdict::End(Commit::Conflict(
+                "another writer may have moved these keys to other partitions meanwhile; write again"
+                    .into(),
+            )));
+        }
+        let mut revision = Revision::default();
+        (revision.operation, revision.added) = (Some("append"), added.to_vec());
+        revision.not_before_ms = self.state.next_time_ms();
+        revision.began_at = Some(self.state.written().head().map(|head| head.id.clone()));
+        revision.summary.extend(deletes.map(Deletes::to_summary));
+        if let Some(Checkpoint { writer, id, .. }) = checkpoint {
+            revision.properties.insert(format!("{CHECKPOINT}{writer}"), id.to_string());
+        }
+        if !self.state.base.properties().contains_key("table.event-time-field") {
+            revision.properties.insert(WATERMARK.into(), crate::now_ms().to_string());
+        }
+        match &self.session {
+            Some(session) => session.seal(self.table, self.state, &latest, revision, context).await,
+            None => Ok(revision.into()),
+        }
+    }
+}
