@@ -16,7 +16,9 @@ FORMATS = {
     "iceberg": {"amoro-iceberg-integration", "iceberg"},
     "paimon": {"amoro-paimon-integration"},
     "hudi": {"amoro-hudi-integration"},
+    "mixed": {"amoro-mixed-format"},
 }
+BROKERS = {"kafka", "pulsar"}
 
 
 def manifest(folder: str) -> dict[str, list[str]]:
@@ -37,10 +39,11 @@ def crates(features: list[str]) -> set[str]:
 
 
 def builds() -> list[list[str]]:
-    """A catalog's feature does nothing without a format, so it comes with the first."""
+    """A catalog's or a broker's feature does nothing without a format, so it comes with one."""
     catalogs, first = manifest(".")["catalogs"], next(iter(FORMATS))
     features = [name for name in manifest("amoro-cli") if name not in GROUPS]
-    return [[], *([first, name] if name in catalogs else [name] for name in features)]
+    needs = dict.fromkeys(catalogs, [first]) | dict.fromkeys(BROKERS, ["mixed"])
+    return [[], *([*needs.get(name, []), name] for name in features)]
 
 
 def check() -> None:
@@ -48,7 +51,8 @@ def check() -> None:
     for features in [everything, *([name, *everything] for name in FORMATS)]:
         held = {crate.split()[0] for crate in crates(features)}
         for name, own in FORMATS.items():
-            expected = own if name in features else set()
+            is_wanted = name in features or (name == "iceberg" and "mixed" in features)
+            expected = own if is_wanted else set()
             if own & held != expected:
                 sys.exit(f"with {features}, the build holds {own & held} of {name}'s {own}")
     for features in builds():

@@ -4,10 +4,12 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,13 @@ from harness.lake import CATALOG, Lake
 from harness.servers import serving
 
 TRINO = TOOLS / "trino" / "opt" / "trino-server"
+LOCAL_SPARK = {
+    "driver.host": "127.0.0.1",
+    "driver.bindAddress": "127.0.0.1",
+    "ui.enabled": "false",
+    "ui.showConsoleProgress": "false",
+    "sql.session.timeZone": "UTC",
+}
 
 
 @dataclass
@@ -71,12 +80,8 @@ def spark(lake: Lake, cores: int = 2) -> Iterator[Engine]:
     """Has the lake as the catalog `lake`, and a filesystem catalog `folder`."""
     settings = {
         "driver.extraClassPath": iceberg_jars(),
-        "driver.host": "127.0.0.1",
-        "driver.bindAddress": "127.0.0.1",
+        **LOCAL_SPARK,
         "driver.memory": "6g",
-        "ui.enabled": "false",
-        "ui.showConsoleProgress": "false",
-        "sql.session.timeZone": "UTC",
         "sql.shuffle.partitions": str(cores),
         "sql.warehouse.dir": str(lake.folder / "spark"),
         "sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -101,6 +106,35 @@ def spark(lake: Lake, cores: int = 2) -> Iterator[Engine]:
         yield Engine(lambda query: [tuple(row) for row in session.sql(query).collect()], pid)
     finally:
         session.stop()
+
+
+@cache
+def hive_session(uri: str, folder: Path) -> SparkSession:
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    settings = {
+        **LOCAL_SPARK,
+        "sql.shuffle.partitions": "2",
+        "sql.warehouse.dir": str(folder / "warehouse"),
+        "hadoop.hive.metastore.uris": uri,
+        "hadoop.hive.exec.dynamic.partition.mode": "nonstrict",
+    }
+    builder = SparkSession.Builder().master("local[2]").enableHiveSupport()
+    session = builder.config(map={f"spark.{k}": v for k, v in settings.items()}).getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    return session
+
+
+def ask_hive_session(uri: str, folder: Path, query: str) -> list[dict[str, Any]]:
+    rows = hive_session(uri, folder).sql(query).collect()
+    return [{name.lower(): value for name, value in row.asDict().items()} for row in rows]
+
+
+@contextmanager
+def spark_on_hive(uri: str, folder: Path) -> Iterator[Callable[[str], list[dict[str, Any]]]]:
+    """With a metastore as its catalog. It has its own process, since a process has one Spark."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        yield lambda query: process.submit(ask_hive_session, uri, folder, query).result()
 
 
 @contextmanager

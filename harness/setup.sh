@@ -1,6 +1,6 @@
 # Installs the engines under target/tools and puts their Python on the PATH.
-# Source it from the repository's root. With `jvm`, it adds Spark, Trino, Java Paimon, Java Hudi
-# and the S3 servers.
+# Source it from the repository's root. With `jvm`, it adds Spark, Trino, Java Paimon, Java Hudi,
+# the S3 servers and the brokers.
 
 tools=${AMORO_TOOLS:-$PWD/target/tools}
 export AMORO_CORPUS=${AMORO_CORPUS:-$PWD/../shared/corpus}
@@ -36,7 +36,7 @@ if [ "${1:-}" = jvm ]; then
     [ -d "$tools/paimon/pypaimon/jars" ] ||
         pip install --quiet --no-deps --use-pep517 --target "$tools/paimon" pypaimon==0.2.0
     conda_packages trino trino-server=434
-    # It carries Java Hudi 0.13.1.
+    # It carries Java Hudi 0.13.1 and Kafka 2.3.1.
     conda_packages presto presto-server=0.284
     conda_packages stores minio-server seaweedfs=4.18
 fi

@@ -28,6 +28,8 @@ mod outputs;
 mod settings;
 mod state;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod write;
 

@@ -9,6 +9,7 @@ use crate::contents::Contents;
 use crate::hive::{self, Hive};
 use crate::key::Key;
 use crate::log::Log;
+use crate::marks::Marks;
 use crate::settings::{SYNC_COLUMNS, SYNC_FILES};
 use crate::state::{State, sequence};
 use crate::{actions, describe, timeline};
@@ -128,7 +129,7 @@ impl MixedTable {
             // What looks like Hive's doing may be a compaction that has just ended.
             let drift = hive::survey(hive, &state, &contents, |_| true, context).await;
             if drift.as_ref().is_ok_and(|drift| !drift.has_files())
-                || self.base.load(context).await?.properties() == state.base.properties()
+                || Marks::of(self.base.load(context).await?.properties())? == state.marks()?
             {
                 drift?.apply(&state, &mut contents)?;
                 return Ok((state, contents));

@@ -17,6 +17,10 @@ use crate::index::{FileIndex, Partition};
 use crate::manifest::Entry;
 use crate::schema::Columns;
 use crate::state::State;
+use crate::store::ExpiredFiles;
+
+const NO_LAST_WRITE: &str =
+    "the history no longer shows the last write, from which the retention counts";
 use amoro_optimizer::TimePattern;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -106,6 +110,24 @@ impl Rule {
         }
     }
 
+    /// Why less expires than a user may expect. `unknown` files have no times that can be read.
+    fn note(&self, state: &State, column: &str, unknown: usize, any_go: bool) -> Option<String> {
+        let is_whole = self.by_partition && state.metadata.default_spec.spec.is_unpartitioned();
+        match unknown {
+            0 => (is_whole && !any_go).then(|| {
+                format!(
+                    "the table is one partition; with {}=file, its files expire singly",
+                    DATA_LEVEL.key()
+                )
+            }),
+            _ => Some(format!(
+                "{unknown} files stay, since their bounds of `{column}` are missing or do not read as times; see {} and {}",
+                DATA_UNIT.key(),
+                DATA_PATTERN.key()
+            )),
+        }
+    }
+
     /// The expired data files that are `allowed` to go, and the deletes that only they need.
     fn apply(
         &self,
@@ -184,29 +206,33 @@ fn column(state: &State, options: &ExpireData) -> Result<String> {
     })
 }
 
-/// The paths of the expired files in all of `stores`, and whether only whole partitions go. The
-/// first has the settings, and the last takes the writes.
+/// The first of `stores` has the settings, and the last takes the writes.
 pub(crate) async fn expired_files(
     stores: &[&State],
     options: &ExpireData,
     context: &Context,
-) -> Result<(HashSet<String>, bool)> {
-    let (first, mut paths) = (stores[0], HashSet::new());
+) -> Result<ExpiredFiles> {
+    let (first, mut found, mut unknown) = (stores[0], ExpiredFiles::default(), 0);
     let written = State { settings: first.settings.clone(), ..stores[stores.len() - 1].clone() };
+    let column = column(first, options)?;
     let Some(cut_off_ms) = cut_off_ms(&written, options)?.or(cut_off_ms(first, options)?) else {
-        return Ok((paths, true));
+        found.note = written.snapshot().map(|_| NO_LAST_WRITE.into());
+        return Ok(found);
     };
-    let rule = Rule::new(first, &column(first, options)?, cut_off_ms)?;
+    let rule = Rule::new(first, &column, cut_off_ms)?;
     for state in stores {
         for partition in &state.files(state.snapshot(), context).await?.partitions {
-            let expired = partition
-                .data
-                .iter()
-                .filter(|file| rule.has_expired(first, partition, &file.entry) == Some(true));
-            paths.extend(expired.map(|file| file.entry.path.clone()));
+            for file in &partition.data {
+                match rule.has_expired(first, partition, &file.entry) {
+                    Some(true) => drop(found.paths.insert(file.entry.path.clone())),
+                    Some(false) => {}
+                    None => unknown += 1,
+                }
+            }
         }
     }
-    Ok((paths, rule.by_partition))
+    (found.note, found.only_whole) = (rule.note(first, &column, unknown, false), rule.by_partition);
+    Ok(found)
 }
 
 pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context) -> Result<Plan> {
@@ -214,9 +240,7 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
     let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
     let column = column(state, options)?;
     let Some(cut_off_ms) = cut_off_ms(state, options)? else {
-        plan.notes.extend(state.snapshot().map(|_| {
-            "the history no longer shows the last write, from which the retention counts".into()
-        }));
+        plan.notes.extend(state.snapshot().map(|_| NO_LAST_WRITE.into()));
         return Ok(plan);
     };
     let (rule, index) =
@@ -238,21 +262,7 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
         };
         context.compute(judge).await?
     };
-    if unknown > 0 {
-        plan.notes.push(format!(
-            "{unknown} files stay, since their bounds of `{column}` are missing or do not read as times; see {} and {}",
-            DATA_UNIT.key(),
-            DATA_PATTERN.key()
-        ));
-    } else if files.is_empty()
-        && rule.by_partition
-        && state.metadata.default_spec.spec.is_unpartitioned()
-    {
-        plan.notes.push(format!(
-            "the table is one partition; with {}=file, its files expire singly",
-            DATA_LEVEL.key()
-        ));
-    }
+    plan.notes.extend(rule.note(state, &column, unknown, !files.is_empty()));
     if files.is_empty() {
         return Ok(plan);
     }

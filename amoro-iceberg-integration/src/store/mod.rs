@@ -15,7 +15,7 @@ use amoro_api::{
 
 pub use files::{Addition, PositionDeletes, StoreFile};
 pub use revision::{Revision, Verdict};
-pub use state::{StoreSnapshot, StoreState};
+pub use state::{ExpiredFiles, StoreSnapshot, StoreState};
 
 use crate::catalog::{self, FolderPointer, IcebergCatalog, Pointer};
 use crate::table::IcebergTable;

@@ -34,6 +34,18 @@ pub struct StoreSnapshot {
     pub is_maintenance: bool,
 }
 
+/// The data files whose rows have all expired.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ExpiredFiles {
+    /// As they are recorded.
+    pub paths: HashSet<String>,
+    /// Only whole partitions are to go.
+    pub only_whole: bool,
+    /// For a user who finds that nothing goes.
+    pub note: Option<String>,
+}
+
 /// A store as of one metadata file.
 #[derive(Clone)]
 pub struct StoreState {
@@ -184,14 +196,13 @@ impl StoreState {
         actions::territory(&self.inner)
     }
 
-    /// The paths of the data files, here and in `other`, whose rows have all expired, and whether
-    /// only whole partitions are to go.
+    /// Those here and in `other`.
     pub async fn expired_files(
         &self,
         other: Option<&Self>,
         options: &ExpireData,
         context: &Context,
-    ) -> Result<(HashSet<String>, bool)> {
+    ) -> Result<ExpiredFiles> {
         actions::expired_files(
             &Vec::from_iter([self].into_iter().chain(other).map(|state| &state.inner)),
             options,

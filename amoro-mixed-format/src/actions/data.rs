@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use amoro_api::{Commit, Context, ExpireData, Plan, Result};
-use amoro_iceberg_integration::store::Verdict;
+use amoro_iceberg_integration::store::{ExpiredFiles, Verdict};
 use amoro_optimizer::sweep::check_may_delete;
 
 use super::{Series, Step, add_task};
@@ -22,9 +22,9 @@ async fn expired<'a>(
     options: &ExpireData,
     planned: Option<&HashSet<String>>,
     context: &Context,
-) -> Result<Expired<'a>> {
+) -> Result<(Expired<'a>, Option<String>)> {
     check_may_delete(state.base.settings())?;
-    let (old, only_whole) =
+    let ExpiredFiles { paths: old, only_whole, note, .. } =
         state.base.expired_files(state.change.as_ref(), options, context).await?;
     let is_old = |File { stored, .. }: &File| {
         old.contains(&stored.path) && planned.is_none_or(|planned| planned.contains(&stored.path))
@@ -39,7 +39,8 @@ async fn expired<'a>(
         let going = Vec::from_iter(files.iter().filter(|file| is_whole || may_go(file)));
         expired.extend((!going.is_empty()).then_some((path.as_str(), (going, is_whole))));
     }
-    Ok(expired)
+    let note = note.filter(|_| expired.is_empty());
+    Ok((expired, note))
 }
 
 pub(super) async fn plan(
@@ -49,7 +50,8 @@ pub(super) async fn plan(
     context: &Context,
 ) -> Result<()> {
     let contents = Contents::read(state, state.heads(), context).await?;
-    let expired = expired(state, &contents, options, None, context).await?;
+    let (expired, note) = expired(state, &contents, options, None, context).await?;
+    plan.notes.extend(note);
     let files = expired.values().flat_map(|(files, _)| files);
     let paths = Vec::from_iter(files.map(|file| file.stored.path.clone()));
     plan.expected.files_removed = paths.len() as u64;
@@ -67,7 +69,7 @@ pub(super) async fn commit(
     let judge = |base| async move {
         let state = table.with_base(base, context).await?;
         let contents = Contents::read(&state, state.heads(), context).await?;
-        let expired = expired(&state, &contents, options, Some(planned), context).await?;
+        let (expired, _) = expired(&state, &contents, options, Some(planned), context).await?;
         if expired.is_empty() {
             return Ok(Verdict::End(Commit::Unneeded));
         }

@@ -134,6 +134,10 @@ impl Write<'_> {
         };
         work.rows_written = files.iter().filter(is_data).map(|file| file.records).sum();
 
+        if work.rows_read == 0 && self.options.checkpoint.is_none() {
+            return Ok((Commit::Unneeded, work));
+        }
+
         let locations = Vec::from_iter(files.iter().map(|file| file.location.clone()));
         let commit = async {
             context.check_cancelled()?;
@@ -182,10 +186,7 @@ impl Write<'_> {
     ) -> Result<Verdict> {
         let checkpoint = self.options.checkpoint.as_ref();
         crate::hive::check_is_open(&latest)?;
-        let is_logged = self.session.as_ref().is_some_and(|session| session.has_sent());
-        if repetition(&latest, checkpoint).is_some()
-            || (added.is_empty() && checkpoint.is_none() && !is_logged)
-        {
+        if repetition(&latest, checkpoint).is_some() {
             return Ok(Verdict::End(Commit::Unneeded));
         }
         let is_overtaken = |seen| {
