@@ -2,7 +2,6 @@
 
 import json
 import re
-import struct
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.table import StaticTable, Table
 
-from harness.peers import FormatClient, Row
+from harness.peers import FormatClient
 
+Row = dict[str, Any]
 NAME = re.compile(r"(\d+)-(B|I|ED|PD)-(\d+)-\d{5}-\d+-\d+-\d{5}\.parquet")
 BASE_OFFSET = 2**63 - 1
 
@@ -19,7 +19,7 @@ BASE_OFFSET = 2**63 - 1
 class MixedClient(FormatClient):
     format = "mixed-iceberg"
 
-    def rows(self, table: object, *flags: str) -> list[Row]:
+    def rows(self, table: object, *flags: str) -> list[Any]:
         """As Python's own values, by `id`."""
         self.amoro("scan", table, "--output", self.folder / "out.parquet", *flags)
         return in_order(pq.read_table(self.folder / "out.parquet").to_pylist())
@@ -45,17 +45,16 @@ def node_of(key: int, buckets: int) -> int:
 
 
 def optimized_sequences(base: Table) -> dict[str, int]:
-    marked = [
-        one for one in base.snapshots() if one.summary and one.summary["optimized-sequence.exist"]
-    ]
-    if not marked:
-        return {}
-    (file,) = [one for one in base.metadata.statistics if one.snapshot_id == marked[-1].snapshot_id]
-    puffin = Path(file.statistics_path.removeprefix("file://")).read_bytes()
-    (length,) = struct.unpack("<i", puffin[-12:-8])
-    blobs = json.loads(puffin[-12 - length : -12])["blobs"]
-    (blob,) = [one for one in blobs if one["type"] == "optimized-sequence"]
-    return dict(json.loads(puffin[blob["offset"] : blob["offset"] + blob["length"]]))
+    """With no snapshot marked as having them in its statistics, they are in the properties."""
+    assert not any(
+        one.summary and one.summary["optimized-sequence.exist"] for one in base.snapshots()
+    )
+    marks = json.loads(base.properties.get("table.partition-properties", "{}"))
+    return {path: int(some["max-txId"]) for path, some in marks.items() if "max-txId" in some}
+
+
+def rows_of(url: str) -> list[Row]:
+    return list(pq.ParquetFile(url.removeprefix("file://")).read().to_pylist())
 
 
 def merged_rows(base: Table, change: Table) -> list[Row]:
@@ -72,9 +71,9 @@ def merged_rows(base: Table, change: Table) -> list[Row]:
 
     for task in base.scan().plan_files():
         node, _, transaction = name_of(task.file.file_path)
-        rows = pq.read_table(task.file.file_path, partitioning=None).to_pylist()
-        deletes = (pq.read_table(file.file_path, partitioning=None) for file in task.delete_files)
-        named = {(row["file_path"], row["pos"]) for file in deletes for row in file.to_pylist()}
+        rows = rows_of(task.file.file_path)
+        deletes = [row for file in task.delete_files for row in rows_of(file.file_path)]
+        named = {(row["file_path"], row["pos"]) for row in deletes}
         for position, row in enumerate(rows):
             if (task.file.file_path, position) not in named:
                 records.append((partition_of(task.file), node, "B", transaction, BASE_OFFSET, row))
@@ -84,7 +83,7 @@ def merged_rows(base: Table, change: Table) -> list[Row]:
             file, sequence = entry.data_file, entry.sequence_number or 0
             node, kind, transaction = name_of(file.file_path)
             if sequence > optimized.get(partition_of(file), -1):
-                for row in pq.read_table(file.file_path, partitioning=None).to_pylist():
+                for row in rows_of(file.file_path):
                     place = (transaction or sequence, row.pop("_file_offset"))
                     records.append((partition_of(file), node, kind, *place, row))
 

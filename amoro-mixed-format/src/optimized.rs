@@ -1,4 +1,8 @@
 //! The optimized sequence: for each partition, the last change commit that the base store holds.
+//!
+//! Amoro reads it from the statistics of the last marked snapshot, and with none from the table's
+//! properties. We keep it in the properties, since other tools take statistics for disposable and
+//! PyIceberg opens no table that has Amoro's. Once Amoro has marked a snapshot, we write both.
 
 use std::collections::BTreeMap;
 
@@ -6,17 +10,21 @@ use amoro_api::{Context, Error, Result, unless_missing};
 use amoro_iceberg_integration::store::{Revision, StoreSnapshot, StoreState};
 
 use crate::marks::Marks;
-use crate::state::{State, sequence};
+use crate::state::State;
 
-const SEQUENCES: &str = "optimized-sequence";
-const TIMES: &str = "base-optimized-time";
-/// Amoro's older place for the sequences. We fill it too, since other tools take statistics for
-/// disposable.
-const FALLBACK: &str = "max-txId";
-/// In a summary: the last base commit that changed rows. It outlives that commit's snapshot.
+/// Each as the type of a blob, and as a partition's mark.
+const SEQUENCES: [&str; 2] = ["optimized-sequence", "max-txId"];
+const TIMES: [&str; 2] = ["base-optimized-time", "base-op-time"];
+/// In a summary: the sequences in the properties that the commit changed, as they were before.
+const BEFORE: &str = "amoro.optimized-before";
+/// There too: the sum of all sequences, which shows if the properties are another snapshot's.
+const SUM: &str = "amoro.optimized-sum";
+/// And the last base commit that changed rows, so that this outlives that commit's snapshot.
 const ROWS_CHANGED_AT: &str = "amoro.rows-changed-at";
 /// The producer of a compaction's snapshot.
 pub(crate) const OPTIMIZE: &str = "OPTIMIZE";
+/// The sequence of a partition that has none.
+const NONE: i64 = -1;
 
 /// By partition path.
 type Numbers = BTreeMap<String, i64>;
@@ -24,7 +32,7 @@ type Numbers = BTreeMap<String, i64>;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Optimized {
     pub sequences: Numbers,
-    /// No snapshot has them, so they come from the properties.
+    /// They come from the properties.
     pub is_fallback: bool,
 }
 
@@ -39,19 +47,34 @@ fn last_marked<'a>(base: &'a StoreState, kind: &str, up_to: i64) -> Option<&'a S
 
 /// The oldest snapshot that must stay for the sake of the one with this sequence number.
 pub(crate) fn anchor(base: &StoreState, sequence: i64) -> i64 {
-    last_marked(base, SEQUENCES, sequence).map_or(sequence, |marked| marked.sequence)
+    last_marked(base, SEQUENCES[0], sequence).map_or(sequence, |marked| marked.sequence)
 }
 
-async fn read_blob(
+fn parse(json: &[u8]) -> Result<Numbers> {
+    let damaged =
+        |e| Error::corrupt("the base store's optimized sequence is damaged").with_source(e);
+    serde_json::from_slice(json).map_err(damaged)
+}
+
+async fn from_blob(
     base: &StoreState,
-    snapshot: &StoreSnapshot,
     kind: &str,
+    up_to: i64,
     context: &Context,
 ) -> Result<Option<Numbers>> {
-    let blob = base.blob(snapshot, kind, context).await?;
-    blob.map(|json| serde_json::from_slice(&json)).transpose().map_err(|e| {
-        Error::corrupt(format!("the {kind} of snapshot {} is damaged", snapshot.id)).with_source(e)
-    })
+    let Some(marked) = last_marked(base, kind, up_to) else { return Ok(None) };
+    base.blob(marked, kind, context).await?.as_deref().map(parse).transpose()
+}
+
+fn from_marks(marks: &Marks, key: &str) -> Result<Numbers> {
+    let numbers = marks.all(key).map(|(path, text)| Some((path.to_owned(), text.parse().ok()?)));
+    numbers
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::corrupt(format!("a partition's {key} is damaged")))
+}
+
+fn sum(sequences: &Numbers) -> String {
+    sequences.values().map(|sequence| i128::from(*sequence)).sum::<i128>().to_string()
 }
 
 impl Optimized {
@@ -64,34 +87,38 @@ impl Optimized {
         let (base, Some(at)) = (&state.base, at.filter(|_| state.change.is_some())) else {
             return Ok(Self::default());
         };
-        let lost = |id: &str| {
-            Error::corrupt(format!(
-                "snapshot {id} of the base store has lost the statistics that say which changes it holds; restore the store's metadata from before another tool changed it"
-            ))
-        };
-        let marked = last_marked(base, SEQUENCES, at.sequence);
-        if let Some(marked) = marked
-            && let Some(sequences) = read_blob(base, marked, SEQUENCES, context).await?
-        {
+        if let Some(sequences) = from_blob(base, SEQUENCES[0], at.sequence, context).await? {
             return Ok(Self { sequences, is_fallback: false });
         }
-        // The properties are those of the last compaction.
-        if sequence(last_marked(base, SEQUENCES, i64::MAX)) > at.sequence {
-            let is_before_any = marked.is_none() && base.snapshots[0].is_first;
-            return if is_before_any { Ok(Self::default()) } else { Err(lost(&at.id)) };
+        let mut sequences = from_marks(&state.marks()?, SEQUENCES[1])?;
+        let (earlier, later) = base
+            .snapshots
+            .split_at(base.snapshots.partition_point(|one| one.sequence <= at.sequence));
+        for before in later.iter().rev().filter_map(|commit| commit.summary.get(BEFORE)) {
+            sequences.extend(parse(before.as_bytes())?);
         }
-        let parse = |(path, text): (&str, &str)| Some((path.to_owned(), text.parse().ok()?));
-        let sequences = state.marks()?.all(FALLBACK).map(parse).collect::<Option<Numbers>>();
-        let sequences = sequences.filter(|found| marked.is_none() || !found.is_empty());
-        Ok(Self { sequences: sequences.ok_or_else(|| lost(&at.id))?, is_fallback: true })
+        sequences.retain(|_, sequence| *sequence != NONE);
+        // The last commit that set them must be ours, or from before Amoro marked any.
+        let sets_them = |commit: &&StoreSnapshot| {
+            commit.summary.contains_key(SUM) || commit.summary.contains_key(&marker(SEQUENCES[0]))
+        };
+        match earlier.iter().rfind(sets_them) {
+            Some(last) if last.summary.get(SUM) != Some(&sum(&sequences)) => {
+                Err(Error::corrupt(format!(
+                    "it is no longer known which changes snapshot {} of the base store holds; restore the store's metadata from before another tool changed it",
+                    last.id
+                )))
+            }
+            _ => Ok(Self { sequences, is_fallback: true }),
+        }
     }
 
     pub fn of(&self, path: &str) -> i64 {
-        self.sequences.get(path).copied().unwrap_or(-1)
+        self.sequences.get(path).copied().unwrap_or(NONE)
     }
 
-    /// A commit to the base store with no files yet, which raises the sequences of some partitions.
-    /// Each of ours has them all, so that it needs no older snapshot.
+    /// A snapshot of the base store with no files yet, which raises the sequences of some
+    /// partitions and stores `marks`.
     pub async fn revision(
         &self,
         state: &State,
@@ -101,22 +128,30 @@ impl Optimized {
     ) -> Result<Revision> {
         let (base, mut revision) = (&state.base, Revision::default());
         revision.not_before_ms = state.next_time_ms();
-        let changed_at = rows_changed_at(&base.snapshots);
-        revision.summary.insert(ROWS_CHANGED_AT.into(), changed_at.to_string());
+        revision
+            .summary
+            .insert(ROWS_CHANGED_AT.into(), rows_changed_at(&base.snapshots).to_string());
         if state.change.is_some() {
-            let mut times = match last_marked(base, TIMES, i64::MAX) {
-                Some(marked) => unless_missing(read_blob(base, marked, TIMES, context).await)?,
-                None => None,
-            }
-            .flatten()
-            .unwrap_or_default();
+            let (stored, mut times) =
+                (from_marks(&marks, SEQUENCES[1])?, from_marks(&marks, TIMES[1])?);
+            let amoros = unless_missing(from_blob(base, TIMES[0], i64::MAX, context).await)?;
+            times.extend(amoros.flatten().into_iter().flatten());
             times.extend(raised.keys().map(|path| (path.clone(), crate::now_ms())));
-            let mut sequences = self.sequences.clone();
-            sequences.extend(raised);
-            sequences.iter().for_each(|(path, sequence)| marks.set(path, FALLBACK, sequence));
-            for (kind, numbers) in [(SEQUENCES, sequences), (TIMES, times)] {
-                revision.blobs.push((kind.into(), serde_json::json!(numbers).to_string().into()));
-                revision.summary.insert(marker(kind), "true".into());
+            let mut sequences = stored.clone();
+            sequences.extend(self.sequences.clone().into_iter().chain(raised));
+            let changed =
+                sequences.iter().filter(|(path, sequence)| stored.get(*path) != Some(sequence));
+            let before = changed.map(|(path, _)| (path, stored.get(path).unwrap_or(&NONE)));
+            let before = serde_json::json!(BTreeMap::from_iter(before)).to_string();
+            revision.summary.extend([(BEFORE.into(), before), (SUM.into(), sum(&sequences))]);
+            for ([kind, key], numbers) in [(SEQUENCES, sequences), (TIMES, times)] {
+                numbers.iter().for_each(|(path, number)| marks.set(path, key, number));
+                if last_marked(base, SEQUENCES[0], i64::MAX).is_some() {
+                    revision
+                        .blobs
+                        .push((kind.into(), serde_json::json!(numbers).to_string().into()));
+                    revision.summary.insert(marker(kind), "true".into());
+                }
             }
         }
         revision.properties.extend([marks.to_property()]);

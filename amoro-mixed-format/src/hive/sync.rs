@@ -1,13 +1,14 @@
 //! Brings the base store and the metastore into step.
 
 use amoro_api::{Alteration, Change, Commit, Context, Result, TaskSummary};
-use amoro_iceberg_integration::store::Verdict;
+use amoro_iceberg_integration::store::Revision;
 
 use super::survey::Drift;
 use super::{FORMER_SNAPSHOT, Hive, survey};
 use crate::actions::Series;
 use crate::contents::Contents;
 use crate::lock;
+use crate::marks::Marks;
 use crate::state::State;
 use crate::table::MixedTable;
 
@@ -95,16 +96,15 @@ async fn take_files(
         let state = table.with_base(base, context).await?;
         let (contents, drift) = drift_of(hive, &state, context).await?;
         *lock(lagging) = drift.lagging.clone();
-        if !drift.has_files() && drift.marks.is_none() {
-            return Ok(Verdict::End(Commit::Unneeded));
+        if !drift.has_files() {
+            let properties = drift.marks.iter().map(Marks::to_property).collect();
+            return Ok(Revision { properties, ..Revision::default() }.into());
         }
-        let operation = if drift.removed.is_empty() { "append" } else { "overwrite" };
-        let (operation, marks) = (drift.has_files().then_some(operation), drift.marks);
-        let marks = marks.map_or_else(|| state.marks(), Ok)?;
+        let marks = drift.marks.map_or_else(|| state.marks(), Ok)?;
         let mut revision =
             contents.optimized.revision(&state, Default::default(), marks, context).await?;
-        (revision.operation, revision.added, revision.removed) =
-            (operation, drift.added, drift.removed);
+        revision.operation = Some(if drift.removed.is_empty() { "append" } else { "overwrite" });
+        (revision.added, revision.removed) = (drift.added, drift.removed);
         Ok(revision.into())
     };
     let commit = table.base.commit(judge, context).await?;

@@ -12,6 +12,8 @@ use crate::names::{INSERTS, Name};
 use crate::node::Node;
 use crate::outputs::Destination;
 
+const MARKER: &str = "optimized-sequence.exist";
+
 impl Lab {
     pub(super) async fn revise(&self, store: &Store, revision: Revision) {
         let commit = store.commit(|_| async { Ok(revision.clone().into()) }, &self.context).await;
@@ -156,21 +158,44 @@ async fn another_tools_expiry_never_has_changes_applied_twice() {
         &definition(&["id", "part"], &["part"]).with_property("write.upsert.enabled", "false"),
     )
     .await;
+    let (blobs, summary) =
+        (vec![("optimized-sequence".into(), "{}".into())], [(MARKER.into(), "true".into())].into());
+    let amoros = Revision { operation: Some("overwrite"), blobs, summary, ..Revision::default() };
+    lab.revise(&lab.table.base, amoros).await;
     for line in ["1|0|a", "2|1|a"] {
         lab.write(WriteMode::Append, &[line]).await;
         lab.run(full()).await;
     }
+    assert!(lab.contents().await.0.base.head().unwrap().summary.contains_key(MARKER));
+    assert!(!lab.contents().await.1.optimized.is_fallback);
     lab.run(RewriteManifests::new()).await;
-    // Plain Iceberg knows nothing of the snapshot with the statistics.
+    lab.run(expire_all().with_keep_files(true)).await;
+    assert!(!lab.contents().await.1.optimized.is_fallback, "our expiry spares the statistics");
+    lab.write(WriteMode::Append, &["3|1|a"]).await;
+    lab.run(full()).await;
+    lab.run(RewriteManifests::new()).await;
+    // Plain Iceberg knows nothing of them.
     let expired = lab.contents().await.0.base.expirable(i64::MAX).unwrap();
     lab.revise(&lab.table.base, Revision { expired, ..Revision::default() }).await;
     assert!(lab.contents().await.1.optimized.is_fallback);
-    assert_eq!(lab.rows().await, ["1|0|a", "2|1|a"]);
+    assert_eq!(lab.rows().await, ["1|0|a", "2|1|a", "3|1|a"]);
 
     let properties = [(crate::marks::PROPERTY.into(), "{}".into())].into();
     lab.revise(&lab.table.base, Revision { properties, ..Revision::default() }).await;
     let error = lab.table.scan(&ScanOptions::new(), &lab.context).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
+}
+
+#[tokio::test]
+async fn a_base_store_that_another_tool_rolled_back_is_refused() {
+    let lab = partitioned().await;
+    for line in ["1|0|a", "2|0|a"] {
+        lab.upsert(&[line]).await;
+        lab.run(full()).await;
+    }
+    let back = amoro_api::Alteration::RollBack(lab.contents().await.0.base.snapshots[0].id.clone());
+    let _ = lab.table.base.table().alter(&[back], false, &lab.context).await.unwrap();
+    assert_eq!(lab.try_run(expire_all()).await.unwrap_err().kind(), ErrorKind::Corrupt);
 }
 
 #[tokio::test]
