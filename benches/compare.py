@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benches import history, hudi, paimon
+from benches import history, hudi, mixed, paimon
 from benches.measure import (
     MIB,
     THREADS,
@@ -191,8 +191,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdsmpkh",
-        help="s is the sort, m the metadata, p the plugin, k Paimon's keys, and h Hudi",
+        default="abcdsmpkhxl",
+        help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
+        "and l its log",
     )
     everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
@@ -234,6 +235,8 @@ def main() -> None:
             )
         if "h" in arguments.cases:
             others[hudi.TITLE] = compare_hudi(lake, arguments.peers, memory, arguments.scale)
+        if "x" in arguments.cases:
+            others |= mixed.compare(lake.folder, memory, prepare(lake, "b", 1).checksum)
 
     print(
         f"{THREADS} cores, zstd level 3, 128 MiB files, amoro with --memory {arguments.memory}MiB"
@@ -247,6 +250,8 @@ def main() -> None:
         )
     for title, compared in others.items():
         print_table(title, compared)
+    if "l" in arguments.cases:
+        print(f"\n{mixed.latency(lake.folder)}")
 
 
 if __name__ == "__main__":

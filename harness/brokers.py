@@ -1,6 +1,8 @@
 """Kafka and a stand-in for Pulsar, with their own clients to watch and litter a topic."""
 
 import json
+import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import confluent_kafka
 import pulsar
+from confluent_kafka.admin import AdminClient
 
 from harness import TOOLS, free_port
 from harness.hudi.java import PRESTO
@@ -71,6 +74,11 @@ def kafka(folder: Path) -> Iterator[Broker]:
         serving([*java, *zookeeper, folder / "keeper.cfg"], keeper, folder / "keeper"),
         serving([*java, "kafka.Kafka", folder / "kafka.cfg"], port, folder / "kafka"),
     ):
+        # It listens before it has elected itself.
+        admin = AdminClient({"bootstrap.servers": address})
+        while admin.list_topics(timeout=60).controller_id < 0:
+            time.sleep(0.1)
+        del admin
         yield Broker("kafka", address, lambda topic: kafka_messages(address, topic), send)
 
 
@@ -101,8 +109,12 @@ def pulsar_lite(folder: Path) -> Iterator[Broker]:
             client.close()
 
 
-def decode(message: bytes) -> tuple[int, dict[str, object]] | None:
-    """The action and the row of one of Amoro's messages, unless it is a flip or none of them."""
-    if message[:4] != b"net\x01" or message[16]:
-        return None
-    return message[17], json.loads(message[18:])
+def decode(messages: list[bytes]) -> Iterator[tuple[int, dict[str, object]]]:
+    """The actions and rows in a partition. A killed writer's may arrive after its epoch's flip."""
+    closed = 0
+    for message in (one for one in messages if one.startswith(b"net\x01")):
+        epoch, is_flip, action = struct.unpack(">q?B", message[8:18])
+        if is_flip:
+            closed = max(closed, epoch)
+        elif epoch > closed:
+            yield action, json.loads(message[18:])

@@ -1,5 +1,5 @@
-//! Undoes the rows that a writer sent and never committed, by sending more rows. Any reader of the
-//! topic then ends with the table's rows, whether or not it knows of flips.
+//! Undoes the rows that a writer sent and never committed, by sending more rows. Amoro leaves that
+//! to its readers, which cannot know the row that an upsert replaced.
 
 use std::iter::repeat;
 use std::sync::Arc;

@@ -63,7 +63,7 @@ def following(client, table):
             if any(words in line for line in lines) and "_position" in lines[-1]:
                 return lines
             assert reader.poll() is None and time.monotonic() < deadline, lines[-3:]
-            time.sleep(0.1)
+            time.sleep(0.002)
 
     try:
         until("_position")
@@ -84,7 +84,7 @@ def test_a_writer_is_killed_at_random_and_all_readers_agree(client, broker, is_k
     mode = ["--upsert"] if is_keyed else []
 
     def write(number, attempt):
-        batch = rows(dice.sample(range(5000), 1500), f"{number}.{attempt}")
+        batch = rows(dice.sample(range(200), 40), f"{number}.{attempt}")
         command = ["write", table, client.put(batch), f"--checkpoint=w:{number}", *mode]
         return subprocess.Popen([*client.command, *command], stdout=subprocess.DEVNULL)
 
@@ -97,7 +97,10 @@ def test_a_writer_is_killed_at_random_and_all_readers_agree(client, broker, is_k
         for number in range(3, 13):
             for attempt in range(3):
                 writer = write(number, attempt)
-                time.sleep(dice.uniform(0.1, 1.5) * usual)
+                # The first dies as soon as a reader has its rows, and the others at any time.
+                time.sleep(dice.uniform(0.1, 1.2) * usual) if attempt else readers[0](
+                    f'"{number}.0"'
+                )
                 writer.kill()
                 writer.wait()
             if number % 4 == 0:
@@ -115,7 +118,7 @@ def test_a_writer_is_killed_at_random_and_all_readers_agree(client, broker, is_k
             assert replayed(changes_in(lines), is_keyed) == stored
         assert "1 messages on the topic are not this table's" in "".join(readers[0]("not this"))
 
-    partitions = [[one for one in map(brokers.decode, all) if one] for all in broker.read(topic)]
+    partitions = [[*brokers.decode(messages)] for messages in broker.read(topic)]
     raw = [(KINDS[action], row) for messages in partitions for action, row in messages]
     assert any(kind == "delete" for kind, _ in raw), "no kill fell between a send and its commit"
     assert replayed(raw, is_keyed) == stored

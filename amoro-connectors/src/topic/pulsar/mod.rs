@@ -79,7 +79,7 @@ impl Sender {
         })
     }
 
-    async fn send(&mut self, messages: &[Vec<u8>]) -> Result<Offset> {
+    async fn send(&mut self, address: &str, messages: &[Vec<u8>]) -> Result<Offset> {
         let (mut frames, mut end, publish_time) =
             (Vec::new(), 0, Moment::NOW.timestamp_ms() as u64);
         for (payload, sequence_id) in messages.iter().zip(self.sent..) {
@@ -96,10 +96,10 @@ impl Sender {
             };
             frame(&mut frames, &command, Some((&metadata, payload)));
         }
-        self.connection.write(&frames).await?;
+        patiently(address, self.connection.write(&frames)).await?;
         let due = self.sent + messages.len() as u64;
         while self.sent < due {
-            if let Some(receipt) = self.connection.next().await?.0.receipt {
+            if let Some(receipt) = patiently(address, self.connection.next()).await?.0.receipt {
                 (self.sent, end) = (self.sent + 1, offset_after(receipt.id));
             }
         }
@@ -179,7 +179,7 @@ impl Topic for Pulsar {
             None => patiently(&self.address, Sender::open(&self.address, topic)).await?,
         };
         for lot in messages.chunks(WINDOW) {
-            end = patiently(&self.address, sender.send(lot)).await?;
+            end = sender.send(&self.address, lot).await?;
         }
         *slot = Some(sender);
         Ok(end)
