@@ -96,12 +96,14 @@ def pulsar_lite(folder: Path) -> Iterator[Broker]:
 
         def read(topic: str) -> list[list[bytes]]:
             reader = client.create_reader(topic, pulsar.MessageId.earliest)
-            messages: list[bytes] = []
+            # By id, since delivery is at least once.
+            messages: dict[str, bytes] = {}
             try:
                 while True:
-                    messages.append(reader.read_next(2000).data())
+                    message = reader.read_next(2000)
+                    messages.setdefault(str(message.message_id()), message.data())
             except pulsar.Timeout:
-                return [messages]
+                return [[*messages.values()]]
 
         try:
             yield Broker("pulsar", address, read, lambda t, m: client.create_producer(t).send(m))

@@ -155,7 +155,9 @@ impl Optimized {
             }
         }
         revision.properties.extend([marks.to_property()]);
-        revision.properties.extend(crate::hive::missing_name_mapping(state));
+        if state.is_hive {
+            revision.properties.extend([crate::hive::name_mapping(state, &Default::default())?]);
+        }
         Ok(revision)
     }
 }

@@ -1,5 +1,7 @@
 //! Hive's columns and partition values, and ours.
 
+use std::collections::{BTreeSet, HashSet};
+
 use amoro_api::{Alteration, Error, Result};
 use amoro_optimizer::fields::children;
 use amoro_optimizer::{MappedName, Scalar};
@@ -26,12 +28,26 @@ pub(super) fn check_type(field: &Field) -> Result<()> {
     }
 }
 
-/// The property by which other engines find the columns of Hive's files, unless the table has it.
-pub(crate) fn missing_name_mapping(state: &State) -> Option<(String, String)> {
-    let is_missing = state.is_hive && !state.base.properties().contains_key(NAME_MAPPING);
-    let names =
-        is_missing.then(|| Vec::from_iter(state.schema().fields().iter().map(MappedName::of)))?;
-    Some((NAME_MAPPING.into(), serde_json::json!(names).to_string()))
+/// The property by which other engines find the columns of Hive's files. They mind the case of a
+/// name, so it gets the `spellings` of new files too.
+pub(crate) fn name_mapping(state: &State, spellings: &HashSet<String>) -> Result<(String, String)> {
+    fn add(mapping: &mut [MappedName], spellings: &HashSet<String>) {
+        for MappedName { names, fields, .. } in mapping {
+            let is_new = |new: &&String| {
+                !names.contains(new) && names.iter().any(|name| name.eq_ignore_ascii_case(new))
+            };
+            names.extend(BTreeSet::from_iter(spellings.iter().filter(is_new).cloned()));
+            add(fields, spellings);
+        }
+    }
+    let mut mapping: Vec<_> = match state.base.properties().get(NAME_MAPPING) {
+        Some(json) => serde_json::from_str(json).map_err(|e| {
+            Error::corrupt(format!("the property {NAME_MAPPING} is damaged")).with_source(e)
+        })?,
+        None => state.schema().fields().iter().map(MappedName::of).collect(),
+    };
+    add(&mut mapping, spellings);
+    Ok((NAME_MAPPING.into(), serde_json::json!(mapping).to_string()))
 }
 
 /// Adds and widens. A column that Hive has dropped stays, with its values.

@@ -1,5 +1,6 @@
 //! The files in Hive's folders: those that it wrote, and those that we write for it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Location, Result, StoredFile, Work};
@@ -55,17 +56,18 @@ pub(super) fn format_of(state: &State) -> FileFormat {
     if is_orc { FileFormat::Orc } else { FileFormat::Parquet }
 }
 
-pub(super) async fn count_rows(
+/// The number of its rows, and how it spells the names of its columns.
+pub(super) async fn measure(
     file: &StoredFile,
     format: FileFormat,
     context: &Context,
-) -> Result<u64> {
-    match format {
-        FileFormat::Orc => orc::count(&file.location, context).await,
-        _ => Ok(Footer::read(&DataFile::new(file.location.clone(), file.bytes, 0), context)
-            .await?
-            .records),
+) -> Result<(u64, HashSet<String>)> {
+    if format == FileFormat::Orc {
+        return Ok((orc::count(&file.location, context).await?, HashSet::new()));
     }
+    let footer =
+        Footer::read(&DataFile::new(file.location.clone(), file.bytes, 0), context).await?;
+    Ok((footer.records, footer.names))
 }
 
 pub(super) fn check_fits_orc(field: &arrow_schema::Field) -> Result<()> {

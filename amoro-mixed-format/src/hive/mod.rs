@@ -22,7 +22,7 @@ use amoro_optimizer::Scalar;
 use amoro_optimizer::sweep::Garbage;
 use arrow_schema::Field;
 
-pub(crate) use columns::missing_name_mapping;
+pub(crate) use columns::name_mapping;
 pub(crate) use files::{empty_mark, is_foreign, stored_schema, write};
 pub(crate) use survey::survey;
 pub(crate) use sync::{after_publishing, oldest_needed, pending, sync, take_columns};

@@ -7,7 +7,7 @@ use amoro_iceberg_integration::store::Addition;
 use amoro_optimizer::{Scalar, WrittenFile};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::files::{count_rows, format_of, is_foreign, is_visible, list};
+use super::files::{format_of, is_foreign, is_visible, list, measure};
 use super::{
     CONFIRMED, FORMER, FORMER_SNAPSHOT, Hive, LOCATION, Move, PASSED, TIME, columns, folder,
 };
@@ -21,6 +21,8 @@ const REQUESTS: usize = 16;
 pub(crate) struct Drift {
     /// Hive's new files.
     pub added: Vec<Addition>,
+    /// The names of their columns.
+    pub spellings: HashSet<String>,
     /// The paths of those that it no longer reads.
     pub removed: HashSet<String>,
     /// The marks, if they have to change.
@@ -114,12 +116,17 @@ pub(crate) async fn survey(
     }
     let format = format_of(state);
     let describe = |(file, partition): (StoredFile, Vec<Scalar>)| async move {
-        let records = count_rows(&file, format, context).await?;
+        let (records, names) = measure(&file, format, context).await?;
         let mut found = WrittenFile::unmeasured(file.location, file.bytes, records);
         found.partition = partition;
-        Ok::<_, Error>(found)
+        Ok::<_, Error>((found, names))
     };
-    let found = stream::iter(new_files).map(describe).buffered(REQUESTS).try_collect().await?;
+    let (mut described, mut found) =
+        (stream::iter(new_files).map(describe).buffered(REQUESTS), Vec::new());
+    while let Some((file, names)) = described.try_next().await? {
+        found.push(file);
+        drift.spellings.extend(names);
+    }
     drift.added = state.base.additions(found, format)?;
     drift.marks = Some(new_marks).filter(|new| *new != marks);
     Ok(drift)

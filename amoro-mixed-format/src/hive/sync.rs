@@ -104,6 +104,7 @@ async fn take_files(
         let mut revision =
             contents.optimized.revision(&state, Default::default(), marks, context).await?;
         revision.operation = Some(if drift.removed.is_empty() { "append" } else { "overwrite" });
+        revision.properties.extend([super::name_mapping(&state, &drift.spellings)?]);
         (revision.added, revision.removed) = (drift.added, drift.removed);
         Ok(revision.into())
     };

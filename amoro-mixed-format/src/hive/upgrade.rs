@@ -187,7 +187,7 @@ async fn check_files(
     let describe = |(file, values): (amoro_api::StoredFile, Vec<amoro_optimizer::Scalar>)| {
         let names = names.clone();
         async move {
-            let records = files::count_rows(&file, format, context).await?;
+            let (records, _) = files::measure(&file, format, context).await?;
             let mut data = DataFile::new(file.location, file.bytes, records);
             data.constants.extend(sources.iter().filter_map(|field| field_id(field)).zip(values));
             (data.format, data.schema) = (format, Some(names));

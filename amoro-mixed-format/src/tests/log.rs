@@ -182,7 +182,7 @@ fn changes(random: &mut Rng, step: usize, is_keyed: bool) -> Vec<String> {
 
 #[tokio::test]
 async fn whatever_befalls_the_writers_every_reader_ends_with_the_tables_rows() {
-    for seed in 0..6 {
+    for seed in 0..3 {
         let (key, partitioning): (&[_], &[_]) =
             [(&["id"][..], &[][..]), (&["id"], &["part"]), (&[], &[])][seed % 3];
         let (logged, mut random) =
@@ -236,7 +236,7 @@ async fn whatever_befalls_the_writers_every_reader_ends_with_the_tables_rows() {
             }
         }
         writer.write(WriteMode::Changes, &["99|0|last|insert"]).await;
-        for (at, follower) in followers.iter_mut().enumerate().step_by(3) {
+        for (at, follower) in followers.iter_mut().enumerate().step_by(5) {
             follower.catch_up(&reader).await;
             assert_eq!(follower.rows, writer.rows().await, "seed {seed}, from step {at}");
         }

@@ -185,6 +185,8 @@ pub struct Footer {
     pub codec: Option<Codec>,
     /// Its writer's keys and values.
     pub properties: Properties,
+    /// The names of its columns and their parts.
+    pub names: HashSet<String>,
 }
 
 impl Footer {
@@ -193,7 +195,9 @@ impl Footer {
         let metadata = footer_of(file, context).await?;
         let chunk = metadata.row_groups().first().and_then(|group| group.columns().first());
         let pairs = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+        let leaves = metadata.file_metadata().schema_descr().columns().iter();
         Ok(Self {
+            names: leaves.flat_map(|leaf| leaf.path().parts()).cloned().collect(),
             records: metadata.file_metadata().num_rows().max(0) as u64,
             codec: chunk.and_then(|chunk| Codec::recorded_as(chunk.compression())),
             properties: pairs
