@@ -10,7 +10,7 @@ use crate::hive::{self, Hive};
 use crate::key::Key;
 use crate::log::Log;
 use crate::marks::Marks;
-use crate::settings::{SYNC_COLUMNS, SYNC_FILES};
+use crate::settings::{STORE, SYNC_COLUMNS, SYNC_FILES};
 use crate::state::{State, sequence};
 use crate::{actions, describe, timeline};
 
@@ -37,6 +37,11 @@ impl MixedTable {
     /// Fails unless the stores are one table.
     pub async fn checked(self, context: &Context) -> Result<Self> {
         let state = self.load(context).await?;
+        if !state.is_hive && !state.base.properties().contains_key(STORE) {
+            return Err(Error::unsupported(format!(
+                "the table says that it is Mixed, and not which store it is ({STORE}); it may be from an early release of Amoro"
+            )));
+        }
         let Some(change) = &state.change else { return Ok(self) };
         if change.is_relocated() != state.base.is_relocated() {
             return Err(Error::unsupported(

@@ -195,7 +195,9 @@ impl Sorter {
         }
         self.bytes += batch_bytes(&batch) + 32 * batch.num_rows() as u64;
         self.batches.push(batch);
-        if self.bytes >= self.limit { self.drain() } else { Ok(()) }
+        // With few partitions, whole lots are there long before the limit, and still in the cache.
+        let enough = self.limit.min(LOT_BYTES * self.partitions.len() as u64);
+        if self.bytes >= enough { self.drain() } else { Ok(()) }
     }
 
     /// Moves the waiting rows into their partitions' lots.

@@ -176,3 +176,17 @@ def test_an_upgrade_that_is_killed_is_finished_by_the_next(hive):
         doomed.wait()
         client.amoro(*upgrade)
         assert client.rows("lake.db.killed") == in_spark(sql, "db.killed") == before
+
+
+def test_a_metastore_that_goes_away_fails_every_change_and_loses_no_row(tmp_path):
+    rows = pa.table({"id": [1]})
+    with jvm.metastore(tmp_path) as uri:
+        client = MixedClient(tmp_path, {"format": "mixed-hive", "type": "hive", "uri": uri})
+        client.amoro(
+            "create", "lake.db.t", "--like", client.put(rows), "--format=mixed-hive", "--key=id"
+        )
+        client.write("lake.db.t", rows)
+    for command in (["write", client.put(rows)], ["optimize", "--full"], ["remove-orphans"]):
+        client.amoro(command[0], "lake.db.t", *command[1:], succeeds=False)
+        assert uri.removeprefix("thrift://") in client.printed
+    assert client.rows(tmp_path / "warehouse" / "db.db" / "t") == [{"id": 1}]
