@@ -7,10 +7,12 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benches import history, hudi, mixed, paimon
@@ -24,6 +26,7 @@ from benches.measure import (
     run_process,
     run_python_peer,
     run_statement,
+    rust_bench,
 )
 from benches.python_peer import PEERS as PYTHON_PEERS
 from benches.rest import rest_catalog
@@ -137,6 +140,19 @@ def measure(peer: str, runner: Runner, lake: Lake, source: Source) -> Result | s
     return best_of_runs(peer, lambda is_first: run_once(runner, lake, source, check=is_first))
 
 
+def floors(folder: Path) -> Results:
+    """What it takes to copy a table's Parquet files, and to pass their pages through zstd."""
+
+    def run(kind: str, _: bool) -> Result:
+        with tempfile.TemporaryDirectory(dir=folder.parent) as output:
+            os.sync()
+            return run_process([rust_bench("floor"), kind, str(folder), output])[0]
+
+    return {
+        f"floor: {kind}": best_of_runs("floor", partial(run, kind)) for kind in ("copy", "codec")
+    }
+
+
 def compare_sorts(lake: Lake) -> Results:
     source, sort = prepare(lake, "a", 1), f"--sort={SORT_BY}"
     with start("duckdb-sort", lake, 0) as duckdb:
@@ -217,6 +233,8 @@ def main() -> None:
                 for key, source in sources.items():
                     if peer != "amoro-merge" or key == "d":
                         results[key][peer] = measure(peer, runner, lake, source)
+        for key, source in sources.items():
+            results[key] |= floors(source.folder)
         for key in sources if arguments.scale > 1 else []:
             large = prepare(lake, key, arguments.scale)
             results[key][f"amoro, {arguments.scale} times the size"] = measure(

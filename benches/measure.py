@@ -48,6 +48,12 @@ def run_process(command: list[str]) -> tuple[Result, str]:
         return Result(time.perf_counter() - start, int(report.read()) * 1024), done.stdout
 
 
+def rust_bench(name: str) -> str:
+    """The program of `benches/NAME.rs`, as it was last built."""
+    built = (ROOT / "target" / "release" / "deps").glob(f"{name}-{'?' * 16}")
+    return str(max(built, key=lambda path: path.stat().st_mtime))
+
+
 def run_python_peer(peer: str, job: dict[str, object]) -> Result:
     """The peer times its own work, without its imports."""
     command = [sys.executable, "-m", "benches.python_peer", peer, json.dumps(job)]

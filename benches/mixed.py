@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from benches.measure import Result, Results, best_of_runs, run_process
+from benches.measure import Result, Results, best_of_runs, run_process, rust_bench
 from benches.tables import CASES, KEY, checksum, file_rows, upserts
-from harness import ROOT, brokers
+from harness import brokers
 from harness.mixed import MixedClient
 
 CASE = CASES["b"]
@@ -79,10 +79,8 @@ def compare(folder: Path, memory: int, expected: object) -> dict[str, Results]:
 
 
 def latency(folder: Path) -> str:
-    built = (ROOT / "target" / "release" / "deps").glob("latency-" + "?" * 16)
-    program = max(built, key=lambda path: path.stat().st_mtime)
     with tempfile.TemporaryDirectory(dir=folder) as work, brokers.kafka(Path(work)) as broker:
-        printed = subprocess.check_output([program, broker.address, f"{work}/t"])
+        printed = subprocess.check_output([rust_bench("latency"), broker.address, f"{work}/t"])
     lines = ["### (l) From a write to its reader through Kafka, in milliseconds", ""]
     lines += ["| Through | Median | 99th percentile | Most |", "|---|--:|--:|--:|"]
     for name, times in json.loads(printed).items():

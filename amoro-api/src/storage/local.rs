@@ -1,12 +1,10 @@
 use std::fs::{self, File};
-use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
+use std::io::{self, IoSlice, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use memmap2::MmapOptions;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -16,6 +14,7 @@ use object_store::{
 };
 use tempfile::NamedTempFile;
 
+use super::buffers::Buffers;
 use crate::lock;
 
 /// The local file system, with durable writes.
@@ -25,6 +24,7 @@ use crate::lock;
 #[derive(Debug, Default)]
 pub struct LocalStore {
     inner: LocalFileSystem,
+    buffers: Arc<Buffers>,
 }
 
 impl LocalStore {
@@ -74,6 +74,7 @@ impl ObjectStore for LocalStore {
     // One trip to a blocking thread, where the inner store makes two: small files are the job.
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         let (location, range, head) = (path.clone(), options.range.clone(), options.head);
+        let buffers = self.buffers.clone();
         let (meta, range, bytes) = blocking(path, move |source| {
             // As in a bucket, nothing is below a file.
             let mut file = File::open(source).map_err(|error| match error.kind() {
@@ -92,7 +93,7 @@ impl ObjectStore for LocalStore {
                 None => 0..found.len(),
             };
             file.seek(SeekFrom::Start(range.start))?;
-            let bytes = read_next(file, range.end - range.start)?;
+            let bytes = buffers.read_next(file, (range.end - range.start) as usize)?;
             let last_modified = found.modified()?.into();
             let meta = ObjectMeta {
                 location,
@@ -180,20 +181,6 @@ impl MultipartUpload for Upload {
         drop(self.take_staged());
         Ok(())
     }
-}
-
-/// A large buffer gets pages of its own, which go back to the system with it. The allocator would
-/// keep a freed one for each blocking thread that ever read, and so outgrow the memory budget.
-fn read_next(mut file: File, length: u64) -> io::Result<Bytes> {
-    const OWN_PAGES_FROM: u64 = 2 << 20;
-    if length < OWN_PAGES_FROM {
-        let mut bytes = Vec::with_capacity(length as usize);
-        file.take(length).read_to_end(&mut bytes)?;
-        return Ok(bytes.into());
-    }
-    let mut pages = MmapOptions::new().len(length as usize).populate().map_anon()?;
-    file.read_exact(&mut pages)?;
-    Ok(Bytes::from_owner(pages))
 }
 
 /// Leaves out what vanishes meanwhile, and files whose names no store's path can hold.

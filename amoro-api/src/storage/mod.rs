@@ -1,4 +1,5 @@
 mod access;
+mod buffers;
 mod failure;
 mod local;
 mod location;

@@ -20,6 +20,12 @@ pub(super) trait Physical: Copy + Send + 'static {
         foldhash::fast::FixedState::default().hash_one(value)
     }
 
+    /// Different values give different numbers. `None` for all but whole numbers.
+    #[inline]
+    fn integer(self, _value: &[u8]) -> Option<i64> {
+        None
+    }
+
     #[inline]
     fn count(self, values: Plain<'_>) -> usize {
         self.width()
@@ -60,6 +66,11 @@ macro_rules! number {
             fn key(self, value: &[u8]) -> Option<$key> {
                 let $value = <$native>::from_le_bytes(*value.first_chunk()?);
                 $to_key
+            }
+
+            #[inline]
+            fn integer(self, value: &[u8]) -> Option<i64> {
+                self.key(value).filter(|_| !Self::HAS_NAN).map(i64::from)
             }
 
             #[inline]

@@ -72,7 +72,7 @@ pub(super) fn value_encoder(
             page_limit,
             expanded_bytes: 0,
             mode: Mode::first(limit),
-            dictionary: Dictionary::new(physical),
+            dictionary: Dictionary::new(physical, limit),
             indexed_pages: 0,
             indices: Vec::new(),
             plain: PlainBuffer::new(),

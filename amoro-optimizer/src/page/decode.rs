@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use amoro_api::Result;
 use arrow_buffer::BooleanBuffer;
+use arrow_buffer::bit_chunk_iterator::BitChunks;
 use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -428,7 +429,19 @@ impl PageBuffers {
             |row: usize| wanted.contains(&row) && live.as_ref().is_none_or(|live| live.value(row));
         self.keep.clear();
         if self.repetition.is_empty() {
-            self.keep.extend((first..*rows).map(selected));
+            let count = *rows - first;
+            self.keep.resize(count.next_multiple_of(64), true);
+            if let Some(live) = live.as_ref().filter(|_| count > 0) {
+                let words = BitChunks::new(live.values(), live.offset() + first, count);
+                for (keep, word) in
+                    self.keep.as_chunks_mut::<64>().0.iter_mut().zip(words.iter_padded())
+                {
+                    *keep = std::array::from_fn(|bit| word >> bit & 1 == 1);
+                }
+            }
+            self.keep.truncate(count);
+            self.keep[..wanted.start.saturating_sub(first).min(count)].fill(false);
+            self.keep[wanted.end.saturating_sub(first).min(count)..].fill(false);
         } else {
             let mut begun = first;
             self.keep.extend(self.repetition.iter().map(|level| {

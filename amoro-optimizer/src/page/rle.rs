@@ -109,7 +109,8 @@ fn unpack<T: Small, const WIDTH: usize>(input: &[u8], out: &mut [T]) {
 pub(crate) fn encode<T: Small>(values: &[T], width: usize, out: &mut Vec<u8>) {
     let (mut literal, mut at) = (0, 0);
     while let Some(group) = values[at..].first_chunk::<16>() {
-        if *group != [group[0]; 16] {
+        // Not `!=` on arrays, which is a call to `memcmp`.
+        if group.iter().fold(false, |differs, value| differs | (*value != group[0])) {
             at += 8;
             continue;
         }
