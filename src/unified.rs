@@ -168,6 +168,7 @@ impl Catalog for UnifiedCatalog {
                         ended => return ended,
                     }
                 }
+                refusals.dedup();
                 return Err(Error::unsupported(refusals.join("; ")));
             }
             _ => &self.0[0].1,

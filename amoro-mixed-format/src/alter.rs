@@ -42,6 +42,13 @@ pub(crate) async fn alter(
     dry_run: bool,
     context: &Context,
 ) -> Result<Report> {
+    // This is how a table is adopted, so it must work while the table is refused.
+    if let ([Alteration::RemoveProperty(key)], Some(hive)) = (alterations, &table.hive)
+        && key == crate::hive::OWNER
+        && hive.is_registered()
+    {
+        return table.base.table().alter(alterations, dry_run, context).await;
+    }
     let (state, mut list) = (table.load_for_writing(None, context).await?, alterations.to_vec());
     for alteration in &mut list {
         check(table, &state, alteration)?;
@@ -50,7 +57,9 @@ pub(crate) async fn alter(
             *value = normal.into_values().next().unwrap_or_default();
         }
     }
-    settings::check(&table.settings(state.base.altered(&list)?.properties().clone()))?;
+    let altered = state.base.altered(&list)?;
+    settings::check(&table.settings(altered.properties().clone()))?;
+    crate::create::check_names(altered.schema())?;
     let mut report = table.base.table().alter(&list, dry_run, context).await?;
     let Some(change) = table.change.as_ref().filter(|_| report.outcome.is_success()) else {
         return Ok(report);

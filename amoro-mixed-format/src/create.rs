@@ -80,8 +80,12 @@ fn check_key(table: &NewTable) -> Result<()> {
             )));
         }
     }
+    check_names(&table.schema)
+}
+
+pub(crate) fn check_names(schema: &Schema) -> Result<()> {
     let is_reserved = |name: &str| ["_file_offset", amoro_api::ChangeKind::COLUMN].contains(&name);
-    match table.schema.fields().iter().find(|field| is_reserved(field.name())) {
+    match schema.fields().iter().find(|field| is_reserved(field.name())) {
         Some(field) => Err(Error::invalid(format!("the name `{}` is reserved", field.name()))),
         None => Ok(()),
     }

@@ -27,6 +27,8 @@ pub(crate) const SYNC_COLUMNS: Property =
     Property::new("base.hive.auto-sync-schema-change", Flag, "true");
 pub(crate) const SYNC_FILES: Property =
     Property::new("base.hive.auto-sync-data-write", Flag, "true");
+pub(crate) const ACCEPT_REPLACED: Property =
+    Property::new("base.hive.accept-replaced-files", Flag, "false");
 pub(crate) const LOG_ENABLED: Property = Property::new("log-store.enabled", Flag, "false");
 pub(crate) const LOG_TYPE: Property = Property::new("log-store.type", Text, "kafka");
 pub(crate) const LOG_ADDRESS: Property = Property::new("log-store.address", Text, "");
@@ -49,6 +51,7 @@ const ALL: &[Property] = &[
     CHANGE_TTL,
     SYNC_COLUMNS,
     SYNC_FILES,
+    ACCEPT_REPLACED,
     LOG_ENABLED,
     LOG_TYPE,
     LOG_ADDRESS,

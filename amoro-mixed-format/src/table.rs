@@ -125,6 +125,7 @@ impl MixedTable {
                 .map_or(Ok(state.heads()), |id| Ok::<_, Error>(timeline::find(&state, id)?.pair))?;
             let mut contents = Contents::read(&state, pair, context).await?;
             let (Some(hive), None) = (&self.hive, id) else { return Ok((state, contents)) };
+            hive.check_is_owner(&state)?;
             if state.settings.flag(&SYNC_COLUMNS)? {
                 state.base = state.base.altered(&hive.new_columns(&state).await?)?;
             }

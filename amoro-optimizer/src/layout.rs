@@ -43,6 +43,8 @@ pub struct ParquetOptions {
     pub keep_order: bool,
     /// Whether footers record field ids. They would mislead in a format that goes by names.
     pub field_ids: bool,
+    /// Keys and values for every footer.
+    pub footer: amoro_api::Properties,
 }
 
 impl Default for ParquetOptions {
@@ -58,6 +60,7 @@ impl Default for ParquetOptions {
             copy_from_bytes: Some(8 << 20),
             keep_order: false,
             field_ids: true,
+            footer: BTreeMap::new(),
         }
     }
 }

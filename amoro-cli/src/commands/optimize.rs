@@ -119,8 +119,10 @@ fn before_and_after(before: &Health, after: &Health) -> String {
 }
 
 fn conclusion(report: &Report, elapsed: Duration) -> String {
-    let (work, mode) =
-        (&report.work, report.mode.map(|mode| format!("{mode} optimize")).unwrap_or_default());
+    let (work, mode) = (
+        &report.work,
+        report.mode.map_or("plain optimize".into(), |mode| format!("{mode} optimize")),
+    );
     let copied = if work.bytes_copied > 0 {
         format!(" ({} copied unread)", format_size(work.bytes_copied))
     } else {
@@ -135,6 +137,10 @@ fn conclusion(report: &Report, elapsed: Duration) -> String {
         report.snapshots.join(", "),
     );
     match report.outcome {
+        Outcome::Committed if report.mode.is_none() => {
+            let (added, removed) = (count(report.files_added, "file"), number(report.files_removed));
+            format!("Committed what other engines changed: {added} added, {removed} removed. Nothing needed compacting.")
+        }
         Outcome::Committed if report.snapshots.is_empty() => format!("{}\nThis {mode} is scheduled, and no file was rewritten yet.", plan(&report.tasks)),
 Outcome::Committed => format!("Committed a {done}"),
         Outcome::Partial => format!("Committed only part of a {done}\nRun again for the rest."),

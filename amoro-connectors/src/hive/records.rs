@@ -66,6 +66,11 @@ impl Table {
         self.0.get(1, Value::text)
     }
 
+    /// When the metastore made the entry, in seconds. A rename keeps it.
+    pub fn created(&self) -> i64 {
+        self.0.get(4, Value::integer)
+    }
+
     /// Whether its files stay where they are when it is renamed.
     pub fn is_external(&self) -> bool {
         self.0.get(12, Value::text) == "EXTERNAL_TABLE"

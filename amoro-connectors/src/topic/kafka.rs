@@ -25,6 +25,20 @@ pub(super) struct Kafka {
     producers: Vec<PartitionClient>,
 }
 
+/// The client's errors hold whole requests and chains of retries.
+fn failure(address: &str, error: KafkaError) -> Error {
+    match error {
+        KafkaError::ServerError { protocol_error: ProtocolError::MessageTooLarge, .. } => {
+            Error::invalid(format!(
+                "a row is larger than the broker at {address} takes; raise the topic's max.message.bytes"
+            ))
+        }
+        KafkaError::ServerError { protocol_error, .. } => no_answer(address, protocol_error),
+        KafkaError::Connection(_) => no_answer(address, "it cannot be reached"),
+        other => no_answer(address, other),
+    }
+}
+
 async fn connect(address: &str, retry_for: Duration) -> Result<Client> {
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(20),
@@ -38,12 +52,12 @@ async fn connect(address: &str, retry_for: Duration) -> Result<Client> {
         .backoff_config(backoff)
         .build()
         .await
-        .map_err(|e| no_answer(address, e))
+        .map_err(|e| failure(address, e))
 }
 
 impl Kafka {
     pub async fn open(address: &str, name: &str, new_partitions: Option<usize>) -> Result<Self> {
-        let (client, failed) = (connect(address, RETRY_FOR).await?, |e| no_answer(address, e));
+        let (client, failed) = (connect(address, RETRY_FOR).await?, |e| failure(address, e));
         let found = client
             .list_topics()
             .await
@@ -120,7 +134,7 @@ impl Topic for Kafka {
                 self.producers[partition]
                     .produce(lot, Compression::NoCompression)
                     .await
-                    .map_err(|e| no_answer(&self.address, e))
+                    .map_err(|e| failure(&self.address, e))
             };
             end = patiently(&self.address, produce)
                 .await?
@@ -139,7 +153,7 @@ impl Topic for Kafka {
                 client
                     .partition_client(&name, partition as i32, UnknownTopicHandling::Retry)
                     .await
-                    .map_err(|e| no_answer(&address, e))
+                    .map_err(|e| failure(&address, e))
             };
             let reader = patiently(&address, find).await?;
             let next = async |(reader, address, from): (PartitionClient, String, Offset)| {
@@ -168,6 +182,6 @@ async fn fetch(reader: &PartitionClient, address: &str, from: Offset) -> Result<
         Err(KafkaError::ServerError {
             protocol_error: ProtocolError::OffsetOutOfRange, ..
         }) => Err(expired(reader.topic())),
-        Err(error) => Err(no_answer(address, error)),
+        Err(error) => Err(failure(address, error)),
     }
 }

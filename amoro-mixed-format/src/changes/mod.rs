@@ -4,13 +4,14 @@
 mod appended;
 mod steps;
 
-use amoro_api::{ChangeKind, ChangeOptions, Changes, Context, Error, Result};
+use amoro_api::{ChangeKind, ChangeOptions, Changes, Context, Error, ErrorKind, Result, Rows};
+use futures::TryStreamExt;
 
 pub(crate) use steps::{Step, steps};
 
 use crate::contents::Contents;
 use crate::log::{self, Cursors};
-use crate::state::{Pair, sequence};
+use crate::state::{Pair, State, sequence};
 use crate::table::MixedTable;
 use crate::{merge, timeline};
 
@@ -38,6 +39,16 @@ impl Place {
         let place = Self { change: parts.next()?.parse().ok()?, base: parts.next()?.parse().ok()? };
         Some((place, parts.next().map_or(Some(None), |log| Cursors::parse(log).map(Some))?))
     }
+}
+
+/// Hive deletes the files that it overwrites, whichever snapshots list them.
+fn explain_missing(state: &State, rows: Rows, way_out: &'static str) -> Rows {
+    let (schema, is_hive) = (rows.schema().clone(), state.is_hive);
+    let explain = move |error: Error| match is_hive && error.kind() == ErrorKind::NotFound {
+        true => error.context(format!("Hive seems to have replaced files; {way_out}")),
+        false => error,
+    };
+    Rows::new(schema, rows.map_err(explain))
 }
 
 pub(crate) async fn changes(
@@ -68,7 +79,8 @@ pub(crate) async fn changes(
         let contents = Contents::read(&state, last, context).await?;
         let all =
             merge::reader(&state, &mut contents.files(), state.schema().clone(), None, context)?;
-        return Ok(Changes::new(ChangeKind::Insert.for_all(all()), position));
+        let rows = explain_missing(&state, all(), "run `optimize`, which takes that in");
+        return Ok(Changes::new(ChangeKind::Insert.for_all(rows), position));
     };
     let first = parsed.map(|(place, _)| place);
     let first = first.or_else(|| Some(timeline::find(&state, from).ok()?.pair.into()));

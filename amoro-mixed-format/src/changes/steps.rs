@@ -109,7 +109,11 @@ impl Step {
                 .map(|file| File::of_base(state, file))
                 .collect::<Result<Vec<_>>>()?;
             let rows = reader(state, &mut files.iter(), schema, None, context)?;
-            return Ok(ChangeKind::Insert.for_all(rows()));
+            return Ok(ChangeKind::Insert.for_all(super::explain_missing(
+                state,
+                rows(),
+                "start again without a position",
+            )));
         }
         let files = added.into_iter().map(File::of_changes).collect::<Result<Vec<_>>>()?;
         // A batch sorts by the id that it reserved, before commits that readers have had already.
@@ -138,6 +142,7 @@ impl Step {
             let mut files = changed.flat_map(|(_, files)| files);
             reader(state, &mut files, state.schema().clone(), None, context).map(|read| read())
         };
-        Ok(difference(rows(&old, &new)?, rows(&new, &old)?, state.key.ids(), context))
+        let changes = difference(rows(&old, &new)?, rows(&new, &old)?, state.key.ids(), context);
+        Ok(super::explain_missing(state, changes, "start again without a position"))
     }
 }

@@ -56,7 +56,7 @@ impl HiveCatalog {
     }
 
     pub fn entry(&self, name: &TableName) -> Entry {
-        Entry { uri: self.uri.clone(), name: name.clone() }
+        Entry { uri: self.uri.clone(), name: name.clone(), created: None }
     }
 
     pub async fn table(
@@ -65,8 +65,9 @@ impl HiveCatalog {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<MixedTable> {
-        let entry = self.entry(name);
+        let mut entry = self.entry(name);
         let (_, found) = entry.mixed().await?;
+        entry.created = Some(found.created());
         let parameters = found.parameters();
         // Older releases of Amoro recorded no root, which was the folder above Hive's.
         let root = match parameters.get(ROOT) {
@@ -77,14 +78,20 @@ impl HiveCatalog {
         let format = if found.input_format() == ORC[0] { "orc" } else { "parquet" };
         defaults.insert(BASE_FORMAT.key().into(), format.into());
         let place = folder::Place { defaults, access: self.access.clone(), key: Some(key) };
-        folder::open_with(
-            Some(Hive::new(&root, Some(Arc::new(entry)))),
-            &root,
-            options,
-            place,
-            context,
-        )
-        .await
+        let (owner, mut hive) = (entry.owner(&found), Hive::new(&root, Some(Arc::new(entry))));
+        hive.owner = Some(owner.clone());
+        let mut table = folder::open_with(Some(hive), &root, options, place, context).await?;
+        let stored = table.base.load(context).await?.properties().get(super::OWNER).cloned();
+        if let (Some(hive), Some(stored)) =
+            (&mut table.hive, stored.filter(|stored| *stored != owner))
+            && let Some(old_name) = stored.strip_prefix(&format!("{} ", found.created()))
+        {
+            let old = amoro_api::unless_missing(self.entry(&old_name.parse()?).mixed().await)?;
+            let is_gone =
+                old.is_none_or(|(_, old)| old.parameters().get(ROOT) != parameters.get(ROOT));
+            hive.renamed_from = is_gone.then_some(stored);
+        }
+        Ok(table)
     }
 
     async fn drop_table(&self, name: &TableName, dry_run: bool) -> Result<Vec<String>> {
@@ -167,7 +174,10 @@ impl Catalog for HiveCatalog {
             entry.with_parameters(&parameters).with_storage(&folder.to_url(), &columns_of(&own));
         metastore
             .create_table(entry.with_partition_keys(&columns_of(&base.partition_sources())))
-            .await
+            .await?;
+        // The stores learn whose they are.
+        let created = self.table(name, &OpenOptions::new(), context).await?;
+        crate::alter::landed(super::sync(&created, context).await?)
     }
 
     async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {

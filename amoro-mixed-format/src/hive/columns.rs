@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use amoro_api::{Alteration, Error, Result};
 use amoro_optimizer::fields::children;
 use amoro_optimizer::{MappedName, Scalar};
-use arrow_array::StringArray;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow_cast::display::array_value_to_string;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef};
@@ -51,7 +52,7 @@ pub(crate) fn name_mapping(state: &State, spellings: &HashSet<String>) -> Result
 }
 
 /// Adds and widens. A column that Hive has dropped stays, with its values.
-pub(super) fn alterations(ours: &[FieldRef], hives: &[Field]) -> Result<Vec<Alteration>> {
+pub(crate) fn alterations(ours: &[FieldRef], hives: &[Field]) -> Result<Vec<Alteration>> {
     let mut list = Vec::new();
     hives.iter().try_for_each(|theirs| member("", ours, theirs, &mut list))?;
     Ok(list)
@@ -101,6 +102,74 @@ fn compare(name: &str, ours: &Field, theirs: &Field, list: &mut Vec<Alteration>)
         }
     }
     Ok(())
+}
+
+/// Fails on records that Hive would read as other values. Its small integers are wider here.
+pub(crate) fn check_values(
+    records: &RecordBatch,
+    hives: &[Field],
+    partitions: &[FieldRef],
+) -> Result<()> {
+    // A delete must be able to name a row that is there.
+    let adds =
+        BooleanArray::from_iter(crate::write::records::kinds(records).map(|kind| kind.adds()));
+    let added = arrow_select::filter::filter_record_batch(records, &adds)?;
+    check_ranges(added.schema_ref().fields(), added.columns(), &mut hives.iter())?;
+    for field in partitions {
+        let texts =
+            added.column_by_name(field.name()).and_then(|column| column.as_string_opt::<i32>());
+        if texts.into_iter().flatten().flatten().any(|text| text.is_empty() || text == NULL) {
+            return Err(Error::invalid(format!(
+                "Hive takes empty text in the partition column `{}` for null; write null or another value",
+                field.name()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_ranges(
+    fields: &[FieldRef],
+    columns: &[ArrayRef],
+    hives: &mut dyn Iterator<Item = &Field>,
+) -> Result<()> {
+    for theirs in hives {
+        let at = fields.iter().position(|field| field.name().eq_ignore_ascii_case(theirs.name()));
+        at.map_or(Ok(()), |at| check_range(&columns[at], theirs))?;
+    }
+    Ok(())
+}
+
+fn check_range(column: &ArrayRef, theirs: &Field) -> Result<()> {
+    let parts = children(theirs);
+    match (column.data_type(), theirs.data_type()) {
+        (DataType::Int32, narrow @ (DataType::Int8 | DataType::Int16)) => {
+            let strict = CastOptions { safe: false, ..CastOptions::default() };
+            let kind = if *narrow == DataType::Int8 { "tinyint" } else { "smallint" };
+            cast_with_options(column, narrow, &strict).map(drop).map_err(|_| {
+                Error::invalid(format!(
+                    "`{}` is a {kind} in Hive, and some rows have a value outside its range",
+                    theirs.name()
+                ))
+            })
+        }
+        (DataType::Struct(members), DataType::Struct(_)) => check_ranges(
+            members,
+            column.as_struct().columns(),
+            &mut parts.iter().map(AsRef::as_ref),
+        ),
+        (DataType::List(_), DataType::List(element)) => {
+            check_range(column.as_list::<i32>().values(), element)
+        }
+        (DataType::Map(..), DataType::Map(..)) => column
+            .as_map()
+            .entries()
+            .columns()
+            .iter()
+            .zip(&parts)
+            .try_for_each(|(values, part)| check_range(values, part)),
+        _ => Ok(()),
+    }
 }
 
 /// A partition's values, from the metastore's text.

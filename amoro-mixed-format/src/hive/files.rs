@@ -20,6 +20,11 @@ use crate::outputs::Destination;
 use crate::settings::BASE_FORMAT;
 use crate::state::State;
 
+/// By these Spark and Hive know that old dates are in the Gregorian calendar. Without the first,
+/// Spark refuses to read a time before 1900.
+const CALENDAR: [(&str, &str); 2] =
+    [("org.apache.spark.version", "3.1.0"), ("writer.date.proleptic", "true")];
+
 /// Whether no writer of this format named the file.
 pub(crate) fn is_foreign(path: &str) -> bool {
     Name::parse(path).is_none()
@@ -108,11 +113,9 @@ pub(crate) async fn write(
                 Arc::new(Schema::new(Vec::from_iter(state.schema().fields().iter().map(for_hive))));
             let (inputs, placement) =
                 (merge::inputs(state, files, schema.clone())?, Arc::new(destination));
-            let output = Output {
-                schema,
-                options: state.base.parquet_options()?,
-                placement: placement.clone(),
-            };
+            let mut options = state.base.parquet_options()?;
+            options.footer = CALENDAR.map(|(key, value)| (key.into(), value.into())).into();
+            let output = Output { schema, options, placement: placement.clone() };
             let written = rewrite(inputs, &output, None, verify, context).await?;
             (placement.additions(written.files)?, written.work)
         }

@@ -14,6 +14,8 @@ pub(super) const ROOT: &str = "arctic.table.root-location";
 pub(super) struct Entry {
     pub uri: String,
     pub name: TableName,
+    /// Of the entry that was opened. Another may take its name.
+    pub created: Option<i64>,
 }
 
 pub(super) fn is_mixed(table: &Table) -> bool {
@@ -37,6 +39,11 @@ pub(super) fn fields(columns: &[(String, String)]) -> Result<Vec<Field>> {
 }
 
 impl Entry {
+    /// As the stores record it.
+    pub fn owner(&self, table: &Table) -> String {
+        format!("{} {}", table.created(), self.name.to_string().to_lowercase())
+    }
+
     /// Whatever its format.
     pub async fn any(&self) -> Result<(Metastore, Table)> {
         let mut metastore = Metastore::connect(&self.uri).await?;
@@ -48,6 +55,12 @@ impl Entry {
 
     pub async fn mixed(&self) -> Result<(Metastore, Table)> {
         match self.any().await? {
+            (_, table) if self.created.is_some_and(|created| created != table.created()) => {
+                Err(Error::conflict(format!(
+                    "`{}` was replaced by another table since it was opened",
+                    self.name
+                )))
+            }
             (metastore, table) if is_mixed(&table) => Ok((metastore, table)),
             _ => Err(Error::not_found(format!(
                 "`{}` is not a mixed-hive table; `amoro upgrade` makes one of a Hive table",

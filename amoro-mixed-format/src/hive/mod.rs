@@ -22,7 +22,7 @@ use amoro_optimizer::Scalar;
 use amoro_optimizer::sweep::Garbage;
 use arrow_schema::Field;
 
-pub(crate) use columns::name_mapping;
+pub(crate) use columns::{alterations, check_values, name_mapping};
 pub(crate) use files::{empty_mark, is_foreign, stored_schema, write};
 pub(crate) use survey::survey;
 pub(crate) use sync::{after_publishing, oldest_needed, pending, sync, take_columns};
@@ -45,6 +45,11 @@ const FORMER: &str = "amoro.former-location";
 const FORMER_SNAPSHOT: &str = "amoro.former-snapshot";
 /// Other files that are not to be taken in, or not again, as JSON.
 const PASSED: &str = "amoro.passed-files";
+
+/// Files of ours that went missing from the folder, and are taken back if they return.
+const MISSING: &str = "amoro.missing-files";
+/// The property for the metastore's entry that the stores belong to: its creation time and its name.
+pub(crate) const OWNER: &str = "amoro.hive.owner";
 
 /// A table's entry in a metastore.
 #[async_trait]
@@ -75,11 +80,14 @@ pub(crate) struct Hive {
     pub root: Location,
     /// `None` if the table was opened by path.
     registration: Option<Arc<dyn Registration>>,
+    /// That entry, as [`OWNER`] has it, and as it did before a rename.
+    pub owner: Option<String>,
+    pub renamed_from: Option<String>,
 }
 
 impl Hive {
     pub fn new(table: &Location, registration: Option<Arc<dyn Registration>>) -> Self {
-        Self { root: table.join("hive"), registration }
+        Self { root: table.join("hive"), registration, owner: None, renamed_from: None }
     }
 
     pub fn is_registered(&self) -> bool {
@@ -87,6 +95,7 @@ impl Hive {
     }
 
     pub fn check_writable(&self, state: &State) -> Result<()> {
+        self.check_is_owner(state)?;
         match self.is_registered() || state.base.properties().contains_key(UNREGISTERED) {
             true => Ok(()),
             false => Err(Error::unsupported(
@@ -95,12 +104,40 @@ impl Hive {
         }
     }
 
-    /// What gives the table the columns that it has in Hive.
-    pub async fn new_columns(&self, state: &State) -> Result<Vec<Alteration>> {
+    /// Fails if the stores belong to another entry of the metastore. Its partitions are not theirs, so
+    /// a sync would take all of the table's files for dropped.
+    pub fn check_is_owner(&self, state: &State) -> Result<()> {
+        match (state.base.properties().get(OWNER), &self.owner) {
+            (Some(stored), Some(ours))
+                if stored != ours && Some(stored) != self.renamed_from.as_ref() =>
+            {
+                let name = stored.split_once(' ').unwrap_or_default().1;
+                Err(Error::unsupported(format!(
+                    "this entry of the metastore is a copy: its stores belong to the one that was made as `{name}`; remove its arctic.* parameters, or if it replaces that one and has all partitions, run `amoro alter TABLE --unset {OWNER}`"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The property for [`OWNER`], unless the table has it.
+    fn claim(&self, state: &State) -> Option<(String, String)> {
+        let owner =
+            self.owner.clone().filter(|ours| state.base.properties().get(OWNER) != Some(ours));
+        owner.map(|owner| (OWNER.into(), owner))
+    }
+
+    /// None, if the table is in no metastore.
+    pub async fn columns(&self) -> Result<Vec<Field>> {
         match &self.registration {
-            Some(entry) => columns::alterations(state.schema().fields(), &entry.columns().await?),
+            Some(entry) => entry.columns().await,
             None => Ok(Vec::new()),
         }
+    }
+
+    /// What gives the table the columns that it has in Hive.
+    pub async fn new_columns(&self, state: &State) -> Result<Vec<Alteration>> {
+        alterations(state.schema().fields(), &self.columns().await?)
     }
 
     /// Each attempt of a task has its own, so Hive never reads a stray file.
@@ -118,7 +155,7 @@ impl Hive {
         new: &Location,
     ) -> Result<()> {
         let former = folder(marks, path)?;
-        marks.remove(path, &[CONFIRMED, FORMER]);
+        marks.remove(path, &[CONFIRMED, FORMER, MISSING]);
         marks.set(path, LOCATION, new.to_url());
         marks.set(path, TIME, crate::now_ms() / 1000);
         if self.is_registered() {
@@ -210,14 +247,14 @@ pub(crate) fn published_ms(state: &State, marks: &Marks, path: &str) -> i64 {
     own.or_else(|| state.base.properties().get(CREATED_MS)?.parse().ok()).unwrap_or(0)
 }
 
-pub(crate) fn check_publishable(state: &State, files: &[File]) -> Result<()> {
+/// Why Hive cannot have a partition, if so.
+pub(crate) fn obstacle(state: &State, files: &[File]) -> Option<String> {
     let partitions = by_values(files);
     let is_unfit = |value: &Scalar| matches!(value, Scalar::Text(text) if text.is_empty() || text == columns::NULL);
-    match partitions.keys().find(|values| partitions.len() > 1 || values.iter().any(is_unfit)) {
-        Some(values) => Err(Error::unsupported(format!(
-            "Hive cannot tell the partition `{}` from that of nulls; give those rows another value",
-            state.base.label(values)
-        ))),
-        None => Ok(()),
-    }
+    let values =
+        partitions.keys().rfind(|values| partitions.len() > 1 || values.iter().any(is_unfit))?;
+    Some(format!(
+        "the partition `{}` is not published, since it cannot be told from that of nulls; give its rows another value",
+        state.base.label(values)
+    ))
 }

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map};
 
 use amoro_api::{Context, Error, Location, Result, StoredFile};
-use amoro_iceberg_integration::store::Addition;
+use amoro_iceberg_integration::store::{Addition, StoreFile};
 use amoro_optimizer::{Scalar, WrittenFile};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::files::{format_of, is_foreign, is_visible, list, measure};
 use super::{
-    CONFIRMED, FORMER, FORMER_SNAPSHOT, Hive, LOCATION, Move, PASSED, TIME, columns, folder,
+    CONFIRMED, FORMER, FORMER_SNAPSHOT, Hive, LOCATION, MISSING, Move, PASSED, TIME, columns,
+    folder,
 };
 use crate::contents::{Contents, File};
 use crate::marks::Marks;
+use crate::settings::ACCEPT_REPLACED;
 use crate::state::State;
 
 const REQUESTS: usize = 16;
@@ -171,8 +173,7 @@ impl Surveyor<'_> {
             return self.compare(path, ours.as_ref(), theirs, &BTreeSet::new(), finding).await;
         }
         let Some(ours) = ours else { return Ok(()) };
-        let passed = self.marks.get(path, PASSED).and_then(|json| serde_json::from_str(json).ok());
-        let mut passed: BTreeSet<String> = passed.unwrap_or_default();
+        let mut passed = self.files_under(path, PASSED);
         self.compare(path, Some(&ours), Some(&ours), &passed, finding).await?;
         let count = passed.len();
         if self.hive.is_registered() && !is_confirmed {
@@ -238,6 +239,8 @@ impl Surveyor<'_> {
                 list(folder, self.context).await?.into_iter().map(|f| (f.location.clone(), f)),
             );
         }
+        let mut missing = self.files_under(path, MISSING);
+        let were_missing = missing.clone();
         for File { stored, .. } in self.contents.of(path).iter().filter(|file| !file.is_change()) {
             let location = self.state.base.resolve(&stored.path)?;
             let bytes = listed.get(&location).map(|file| file.bytes);
@@ -245,16 +248,52 @@ impl Surveyor<'_> {
                 listed.remove(&location);
             } else if bytes.is_some() || before.is_some_and(|folder| is_visible(folder, &location))
             {
+                now.map_or(Ok(()), |folder| self.check_may_go(stored, folder))?;
                 finding.removed.push(stored.path.clone());
+                missing.extend(
+                    (before == now && self.hive.has_written(&location)).then(|| location.to_url()),
+                );
             }
         }
-        // A file with one of our names in our own folder was dropped, or never committed.
-        let is_new = |file: &StoredFile| {
-            (before != now || !self.hive.has_written(&file.location))
-                && !passed.contains(&file.location.to_url())
-        };
-        finding.new.extend(listed.into_values().filter(is_new));
+        for (location, file) in listed {
+            // Any other with one of our names in our own folder was dropped, or never committed.
+            let (url, is_hives) =
+                (location.to_url(), before != now || !self.hive.has_written(&location));
+            finding.new.extend(
+                (missing.remove(&url) || (is_hives && !passed.contains(&url))).then_some(file),
+            );
+        }
+        finding.marks.extend(
+            (missing != were_missing)
+                .then(|| (MISSING, Some(serde_json::json!(missing).to_string()))),
+        );
         Ok(())
+    }
+
+    fn files_under(&self, path: &str, mark: &str) -> BTreeSet<String> {
+        self.marks
+            .get(path, mark)
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
+    }
+
+    /// For a file that is not in the `folder` which Hive has for its partition.
+    fn check_may_go(&self, file: &StoreFile, folder: &Location) -> Result<()> {
+        let why = if folder.local_path().is_some_and(|path| !path.is_dir()) {
+            format!("Hive's folder {folder} is missing; restore it, or drop its partition in Hive")
+        } else if !file.deletes.is_empty() {
+            format!(
+                "Hive has moved or replaced {}, some of whose rows were updated or deleted here and would come back; undo that and run `optimize --full` first",
+                file.path
+            )
+        } else {
+            return Ok(());
+        };
+        let error = Error::conflict(format!(
+            "{why}, or accept what Hive has with {}=true",
+            ACCEPT_REPLACED.key()
+        ));
+        if self.state.settings.flag(&ACCEPT_REPLACED)? { Ok(()) } else { Err(error) }
     }
 
     /// What Hive wrote into the `former` folder after the publication had read it. `pending` is the

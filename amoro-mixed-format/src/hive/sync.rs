@@ -31,7 +31,10 @@ pub(crate) async fn pending(
     summary.targets.extend(drift.added.iter().map(|new| new.file().path));
     summary.targets.extend(drift.removed.iter().cloned());
     summary.targets.extend(drift.lagging.iter().map(|one| one.to.to_string()));
-    Ok((drift.needs_sync() || !hive.new_columns(state).await?.is_empty()).then_some(summary))
+    Ok((drift.needs_sync()
+        || hive.claim(state).is_some()
+        || !hive.new_columns(state).await?.is_empty())
+    .then_some(summary))
 }
 
 /// The oldest base snapshot without which a sync could not tell Hive's late files from the rest.
@@ -65,7 +68,7 @@ pub(crate) async fn sync(table: &MixedTable, context: &Context) -> Result<Commit
         return Ok(Commit::Unneeded);
     };
     let steps = async {
-        let columns = hive.new_columns(&table.load(context).await?).await?;
+        let columns = hive.new_columns(&table.load_for_writing(None, context).await?).await?;
         if !columns.is_empty() {
             take_columns(table, &columns, context).await?;
             series.add(Ok(Commit::Committed(Change::default())));
@@ -97,7 +100,8 @@ async fn take_files(
         let (contents, drift) = drift_of(hive, &state, context).await?;
         *lock(lagging) = drift.lagging.clone();
         if !drift.has_files() {
-            let properties = drift.marks.iter().map(Marks::to_property).collect();
+            let properties =
+                drift.marks.iter().map(Marks::to_property).chain(hive.claim(&state)).collect();
             return Ok(Revision { properties, ..Revision::default() }.into());
         }
         let marks = drift.marks.map_or_else(|| state.marks(), Ok)?;
@@ -105,6 +109,7 @@ async fn take_files(
             contents.optimized.revision(&state, Default::default(), marks, context).await?;
         revision.operation = Some(if drift.removed.is_empty() { "append" } else { "overwrite" });
         revision.properties.extend([super::name_mapping(&state, &drift.spellings)?]);
+        revision.properties.extend(hive.claim(&state));
         (revision.added, revision.removed) = (drift.added, drift.removed);
         Ok(revision.into())
     };

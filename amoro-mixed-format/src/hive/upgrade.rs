@@ -82,6 +82,7 @@ pub(super) async fn upgrade(
         .with_partitioning(partitioning.into_iter().map(|(name, _)| name));
     new.properties
         .extend((format == FileFormat::Orc).then(|| (BASE_FORMAT.key().into(), "orc".into())));
+    new.properties.insert(super::OWNER.into(), entry.owner(&found));
     let root = free_root(&Location::parse(&found.location())?, context).await?;
     folder::create(Mixed::HIVE, &root, &new.clone().with_dry_run(true), context).await?;
 
@@ -160,12 +161,15 @@ async fn free_root(table: &Location, context: &Context) -> Result<Location> {
     }
     for number in 1..=1000 {
         let suffix = if number == 1 { String::new() } else { format!("-{number}") };
-        let root = table.parent().join(&format!("{}.mixed{suffix}", table.name()));
+        // A rename has the metastore replace the table's path wherever a partition's contains it.
+        let root = table.parent().join(&format!("_mixed{suffix}.{}", table.name()));
         if context.storage().list(&root.join("base/metadata")).await?.0.is_empty() {
             return Ok(root);
         }
     }
-    Err(Error::unsupported(format!("there are too many folders {table}.mixed-N; remove some")))
+    Err(Error::unsupported(format!(
+        "there are too many `_mixed` folders beside {table}; remove some"
+    )))
 }
 
 /// Reads each file's footer and the key's columns. Returns the number of files.
@@ -275,6 +279,7 @@ pub(super) async fn undo(
 
 async fn check_is_published(table: &MixedTable, context: &Context) -> Result<()> {
     let (state, Some(hive)) = (table.load(context).await?, &table.hive) else { return Ok(()) };
+    hive.check_is_owner(&state)?;
     let mut contents = Contents::read(&state, state.heads(), context).await?;
     let drift = super::survey(hive, &state, &contents, |_| true, context).await?;
     let (mut is_whole, marks) =

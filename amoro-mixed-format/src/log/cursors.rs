@@ -15,6 +15,8 @@ use crate::state::State;
 pub(super) const POSITION: &str = "amoro.log.position";
 /// The property for the topic that this is in.
 pub(super) const TOPIC: &str = "amoro.log.topic";
+/// And for where the store was that wrote it. A copy's epochs would close its original's.
+pub(super) const STORE: &str = "amoro.log.store";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Cursors {
@@ -57,6 +59,12 @@ impl Cursors {
         let properties = store.properties();
         let text =
             properties.get(POSITION).filter(|_| properties.get(TOPIC) == Some(&address.topic));
+        if text.is_some() && properties.get(STORE) != Some(&store.location()?.to_url()) {
+            return Err(Error::unsupported(format!(
+                "the topic `{}` is the log of the table that this one was copied from; give the copy another log-store.topic, or if the table has moved remove the property {POSITION}",
+                address.topic
+            )));
+        }
         let damaged = || Error::corrupt(format!("the property {POSITION} is damaged; remove it"));
         text.map(|text| Self::parse(text).ok_or_else(damaged)).transpose()
     }

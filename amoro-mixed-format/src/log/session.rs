@@ -10,7 +10,7 @@ use arrow_array::RecordBatch;
 use futures::TryStreamExt;
 use futures::future::join_all;
 
-use super::cursors::{Cursor, Cursors, POSITION, TOPIC};
+use super::cursors::{Cursor, Cursors, POSITION, STORE, TOPIC};
 use super::message::header;
 use super::{Address, json};
 use crate::alter::landed;
@@ -65,9 +65,11 @@ impl Session {
         context: &Context,
     ) -> Result<Arc<Self>> {
         let stored = table.written().load(context).await?;
+        Cursors::stored(&stored, &address)?;
         let new_partitions =
             buckets(&table.settings(stored.properties().clone()), &CHANGE_BUCKETS)?;
-        let topic = table.log.open(&address, Some(new_partitions as usize)).await?;
+        let topic = table.log.open(&address, Some(new_partitions as usize)).await.map_err(|e| {
+e.context("nothing was written, since the log cannot be opened (--set log-store.enabled=false writes without it)")})?;
         for _ in 0..ATTEMPTS {
             let (state, id, epoch) = fence(table, context).await?;
             let committed = Cursors::stored(state.written(), &address)?;
@@ -258,6 +260,7 @@ impl Session {
         revision.properties.extend([
             (POSITION.into(), cursors.to_string()),
             (TOPIC.into(), self.address.topic.clone()),
+            (STORE.into(), latest.location()?.to_url()),
             (WRITER.into(), format!("{}:{}", epoch + 1, self.id)),
         ]);
         Ok(revision.into())

@@ -39,16 +39,24 @@ pub(crate) async fn plan(
     let ceiling = highest_safe_transaction(state, contents);
     let planner = Planner { state, contents, options, marks: state.marks()?, policy, ceiling };
 
-    let (mut tasks, mut unpublished) = (Vec::new(), 0);
+    let (mut tasks, mut unpublished, mut originals) = (Vec::new(), 0, 0);
     for (path, files) in contents.partitions.iter().filter(|(_, files)| files.iter().any(is_wanted))
     {
         let (mode, of_partition) = planner.partition(plan, path, files, context).await?;
         plan.mode = plan.mode.max(mode);
         let is_behind = state.is_hive && !hive::is_published(state, &planner.marks, path, files)?;
         unpublished += usize::from(is_behind && mode != Some(OptimizeMode::Full));
+        let is_original = |file: &File| hive::is_foreign(&file.stored.path);
+        originals += usize::from(of_partition.is_empty() && files.iter().any(is_original));
         tasks.extend(of_partition);
     }
-    if unpublished > 0 && !options.when_due {
+    if state.is_hive && options.mode == Some(OptimizeMode::Full) {
+        plan.notes.extend((originals > 0).then(|| {
+            format!(
+                "{originals} of the partitions need no work, and stay in the files that Hive wrote"
+            )
+        }));
+    } else if unpublished > 0 && !options.when_due {
         plan.notes.push("Hive sees the latest rows only after a full optimize (--full)".into());
     }
     let mut tasks = Vec::from_iter(tasks.into_iter().map(|spec| (summary(state, &spec), spec)));
@@ -100,7 +108,7 @@ impl Planner<'_> {
     /// The tasks of a partition, and how far they go.
     async fn partition(
         &self,
-        plan: &Plan,
+        plan: &mut Plan,
         path: &str,
         files: &[File],
         context: &Context,
@@ -112,8 +120,11 @@ impl Planner<'_> {
         let Some(mode) = self.mode(path, files, &lots)? else { return Ok((None, Vec::new())) };
         let (mut reached, mut groups) = (OptimizeMode::Minor, Vec::new());
         if mode == OptimizeMode::Full && self.state.is_hive {
-            if self.is_worth_publishing(path, files, &lots)? {
-                hive::check_publishable(self.state, files)?;
+            let obstacle = hive::obstacle(self.state, files);
+            plan.notes.extend(obstacle.clone());
+            if obstacle.is_some() {
+                return Ok((None, Vec::new()));
+            } else if self.is_worth_publishing(path, files, &lots)? {
                 groups.push((Work::Publish, Node::ROOT, files.to_vec()));
             }
         } else {

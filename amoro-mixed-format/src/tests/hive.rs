@@ -248,3 +248,44 @@ async fn a_registered_table_is_not_changed_by_path() {
     let error = lab.try_write(batch(&["1|0|a"]), WriteMode::Upsert).await.unwrap_err();
     assert!(error.to_string().contains("belongs to a Hive Metastore"), "{error}");
 }
+
+#[tokio::test]
+async fn published_files_that_are_missing_for_a_while_are_not_lost() {
+    let hive = Warehouse::new(&["id"]).await;
+    let lab = &hive.lab;
+    lab.upsert(&["1|0|a"]).await;
+    lab.run(full()).await;
+    let (folder, away) = (
+        hive.folder(0).local_path().unwrap(),
+        lab.location.parent().join("away").local_path().unwrap(),
+    );
+    std::fs::rename(&folder, &away).unwrap();
+    let error = lab.try_run(Optimize::new()).await.unwrap_err();
+    assert!(error.to_string().contains("is missing"), "{error}");
+
+    // An empty folder is what a truncation leaves, and all that an object store can show.
+    std::fs::create_dir(&folder).unwrap();
+    lab.run(Optimize::new()).await;
+    assert!(lab.rows().await.is_empty());
+    std::fs::rename(&away, &folder).unwrap();
+    lab.upsert(&["2|0|b"]).await;
+    lab.run(full()).await;
+    hive.check_both(&["1|0|a", "2|0|b"]).await;
+}
+
+#[tokio::test]
+async fn deleted_rows_do_not_come_back_with_a_file_that_hive_moved() {
+    let hive = Warehouse::new(&["id"]).await;
+    let (lab, before) = (&hive.lab, hive.folder(0));
+    hive.put(before.join("a"), &["1|0|h", "2|0|h"]).await;
+    lab.write(WriteMode::Delete, &["2||"]).await;
+    lab.run(Optimize::new()).await;
+    let moved = before.parent().join("renamed");
+    hive.put(moved.join("a"), &["1|0|h", "2|0|h"]).await;
+    lock(&hive.metastore.folders).insert(vec!["0".into()], moved);
+    let error = lab.try_run(full()).await.unwrap_err();
+    assert!(error.to_string().contains("would come back"), "{error}");
+    lock(&hive.metastore.folders).insert(vec!["0".into()], before);
+    lab.run(full()).await;
+    hive.check_both(&["1|0|h"]).await;
+}

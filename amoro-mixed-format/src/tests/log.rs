@@ -166,6 +166,26 @@ async fn a_write_fails_with_its_broker_and_what_it_sent_is_retracted() {
     assert_eq!([follower.rows, writer.rows().await], [["1|0|a", "2|0|a"]; 2]);
 }
 
+#[tokio::test]
+async fn a_copy_of_the_table_leaves_the_originals_log_alone() {
+    let logged = Logged::new(&["id"], &[]).await;
+    let (lab, copy) = (logged.handle().await, logged.lab.location.parent().join("copy"));
+    lab.upsert(&["1|0|a"]).await;
+    let storage = lab.context.storage();
+    for file in storage.list_all(&lab.location).await.unwrap() {
+        let target = copy.join(file.location.relative_to(&lab.location).unwrap());
+        storage.write(&target, storage.read(&file.location).await.unwrap()).await.unwrap();
+    }
+    let mut table =
+        folder::open(Mixed::ICEBERG, &copy, &OpenOptions::new().with_relocate(true), &lab.context)
+            .await
+            .unwrap();
+    table.log.topic = Some(logged.broker.clone());
+    let sent = logged.count("");
+    let error = lab.with(table).try_write(batch(&["2|0|b"]), WriteMode::Upsert).await.unwrap_err();
+    assert!(error.to_string().contains("copied from") && logged.count("") == sent, "{error}");
+}
+
 fn changes(random: &mut Rng, step: usize, is_keyed: bool) -> Vec<String> {
     let kinds = ["insert", "update-after", "delete"];
     let kinds = &kinds[..if is_keyed { 3 } else { 1 }];

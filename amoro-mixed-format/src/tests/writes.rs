@@ -103,6 +103,8 @@ async fn a_key_leaves_its_old_partition_unless_the_table_promises_that_none_move
         let key_alone =
             lab.try_write(batch(&["1|1|b"]).project(&[0]).unwrap(), WriteMode::Delete).await;
         assert_eq!(key_alone.is_ok(), scope == "table");
+        let as_change = batch(&["1|1|b|delete"]).project(&[0, 3]).unwrap();
+        assert_eq!(lab.try_write(as_change, WriteMode::Changes).await.is_ok(), scope == "table");
     }
 }
 
@@ -138,6 +140,7 @@ async fn both_stores_follow_a_change_of_columns_and_the_key_stays() {
     for refused in [
         Alteration::RenameColumn("id".into(), "key".into()),
         Alteration::AllowNulls("id".into()),
+        Alteration::RenameColumn("value".into(), "_change".into()),
         Alteration::SetPartitioning(vec!["part".into()]),
         Alteration::SetProperty("mixed-format.primary-key-fields".into(), "value".into()),
         Alteration::SetProperty("change.file-index.hash-bucket".into(), "3".into()),

@@ -52,8 +52,14 @@ pub(crate) async fn write(
     if writer.is_some_and(|name| name.is_empty() || name.len() > MAX_WRITER_NAME) {
         return Err(Error::invalid(format!("a writer's name has 1 to {MAX_WRITER_NAME} bytes")));
     }
-    let state = prepare(table, options.dry_run, context).await?;
-    let rows = records::fit(&state, rows, options.mode, context)?;
+    let (state, hives_columns) = prepare(table, options.dry_run, context).await?;
+    let mut rows = records::fit(&state, rows, options.mode, context)?;
+    if state.is_hive {
+        let (schema, sources) = (rows.schema().clone(), state.base.partition_sources());
+        rows = records::map(rows, schema, context, move |batch| {
+            crate::hive::check_values(&batch, &hives_columns, &sources).map(|()| batch)
+        });
+    }
     let mut report = Report::default();
     report.notes.extend(repetition(state.written(), options.checkpoint.as_ref()));
     if options.dry_run {
@@ -73,13 +79,19 @@ pub(crate) async fn write(
     Ok(report)
 }
 
-/// The state, once both stores have the columns that the table should have.
-async fn prepare(table: &MixedTable, dry_run: bool, context: &Context) -> Result<State> {
+/// The state, once both stores have the columns that the table should have, and those in Hive.
+async fn prepare(
+    table: &MixedTable,
+    dry_run: bool,
+    context: &Context,
+) -> Result<(State, Vec<arrow_schema::Field>)> {
+    let mut hives_columns = Vec::new();
     let mut state = table.load_for_writing(None, context).await?;
     crate::hive::check_is_open(state.written())?;
     state.path_of(&[])?;
     if let Some(hive) = &table.hive {
-        let columns = hive.new_columns(&state).await?;
+        hives_columns = hive.columns().await?;
+        let columns = crate::hive::alterations(state.schema().fields(), &hives_columns)?;
         state.base = state.base.altered(&columns)?;
         if !dry_run && !columns.is_empty() {
             crate::hive::take_columns(table, &columns, context).await?;
@@ -90,10 +102,10 @@ async fn prepare(table: &MixedTable, dry_run: bool, context: &Context) -> Result
         settings::check_is_parquet(&state.settings, &format, "set that property to parquet")?;
     }
     if dry_run || state.written().schema() == state.schema() {
-        return Ok(state);
+        return Ok((state, hives_columns));
     }
     crate::alter::follow_columns(table, context).await?;
-    table.load(context).await
+    Ok((table.load(context).await?, hives_columns))
 }
 
 struct Write<'a> {

@@ -79,6 +79,9 @@ pub(super) fn fit(state: &State, rows: Rows, mode: WriteMode, context: &Context)
             (fit_keys(rows, &address(state), context)?, Some(ChangeKind::Delete))
         }
         WriteMode::Changes => {
+            if is_keyed && !keys_can_move(state)? {
+                check_has_address(state, &rows)?;
+            }
             let (loose, ids) = (ChangeKind::schema(&table), state.key.ids());
             let strict = loose.fields().iter().map(|field| {
                 let is_key = field_id(field).is_some_and(|id| ids.contains(&id));
@@ -108,7 +111,10 @@ fn check_has_address(state: &State, rows: &Rows) -> Result<()> {
     let has =
         |name: &str| rows.schema().fields().iter().any(|f| f.name().eq_ignore_ascii_case(name));
     match address(state).fields().iter().find(|field| !has(field.name())) {
-        Some(field) => Err(Error::invalid(format!("the keys lack the column `{}`", field.name()))),
+        Some(field) => Err(Error::invalid(format!(
+            "the rows lack the column `{}`, which a delete needs",
+            field.name()
+        ))),
         None => Ok(()),
     }
 }

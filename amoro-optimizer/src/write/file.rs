@@ -153,8 +153,8 @@ impl FileWriter {
         digest: Properties,
     ) -> Result<WrittenFile> {
         self.start().await?;
-        let digest =
-            Vec::from_iter(digest.into_iter().map(|(key, value)| KeyValue::new(key, value)));
+        let pairs = self.layout.options().footer.clone().into_iter().chain(digest);
+        let digest = Vec::from_iter(pairs.map(|(key, value)| KeyValue::new(key, value)));
         let row_groups = std::mem::take(&mut self.row_groups);
         let records: i64 = row_groups.iter().map(RowGroupMetaData::num_rows).sum();
         let row_group_offsets = row_groups

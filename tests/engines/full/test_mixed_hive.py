@@ -79,7 +79,7 @@ def test_an_upgrade_touches_no_file_and_spark_sees_our_upserts(hive, name, defin
     assert client.rows(ours) == expected
     client.amoro("optimize", ours, "--full", "--verify")
     assert client.rows(ours) == in_spark(sql, table) == expected
-    base = store(folder.with_name(f"{name}.mixed") / "base")
+    base = store(folder.with_name(f"_mixed.{name}") / "base")
     read = base.scan(selected_fields=("id", "at", "price", "day")).to_arrow().to_pylist()
     assert in_order(read) == [{key: one[key] for key in read[0]} for one in expected]
 
@@ -156,7 +156,7 @@ def test_a_table_that_cannot_be_upgraded_is_left_as_it_is(hive, name, definition
     sql(f"INSERT INTO db.{name} VALUES {values}")
     client.amoro("upgrade", f"lake.db.{name}", "--key=id", succeeds=False)
     assert words in client.printed
-    assert not location(sql, f"db.{name}").with_name(f"{name}.mixed").exists()
+    assert not location(sql, f"db.{name}").with_name(f"_mixed.{name}").exists()
     assert f"db.{name}" not in str(client.amoro("tables", "lake"))
 
 
@@ -176,6 +176,45 @@ def test_an_upgrade_that_is_killed_is_finished_by_the_next(hive):
         doomed.wait()
         client.amoro(*upgrade)
         assert client.rows("lake.db.killed") == in_spark(sql, "db.killed") == before
+
+
+def test_a_copied_entry_is_refused_and_a_renamed_one_is_not(hive):
+    client, sql = hive
+    sql(f"CREATE TABLE db.orig ({COLUMNS}) PARTITIONED BY (day date) STORED AS PARQUET")
+    insert(sql, "db.orig", (1, "spark", 1))
+    client.amoro("upgrade", "lake.db.orig", "--key=id")
+    client.write("lake.db.orig", pa.Table.from_pylist([row(2, "ours", 1)]))
+    client.amoro("optimize", "lake.db.orig", "--full")
+    (definition,) = sql("SHOW CREATE TABLE db.orig")[0].values()
+    sql(definition.replace("db.orig", "db.clone"))
+    for command in ("optimize", "expire-snapshots", "scan"):
+        client.amoro(command, "lake.db.clone", succeeds=False)
+        assert "is a copy" in client.printed
+    sql("ALTER TABLE db.orig RENAME TO db.renamed")
+    client.amoro("maintain", "lake.db.renamed")
+    client.amoro("optimize", "lake.db.clone", succeeds=False)
+    expected = [row(1, "spark", 1), row(2, "ours", 1)]
+    assert client.rows("lake.db.renamed") == in_spark(sql, "db.renamed") == expected
+
+
+def test_spark_reads_every_value_that_we_take_as_it_was_written(hive):
+    client, sql = hive
+    sql(
+        "CREATE TABLE db.edges (id int, n array<tinyint>, d date, at timestamp) PARTITIONED BY (p string) STORED AS PARQUET"
+    )
+    client.amoro("upgrade", "lake.db.edges", "--key=id")
+    fits = {"id": 1, "n": [-128], "d": dt.date(1, 1, 1), "at": dt.datetime(1800, 1, 1), "p": "a"}
+    for unfit, words in [({"n": [300]}, "tinyint"), ({"p": ""}, "empty text")]:
+        client.amoro(
+            "write",
+            "lake.db.edges",
+            client.put(pa.Table.from_pylist([fits | unfit])),
+            succeeds=False,
+        )
+        assert words in client.printed
+    client.write("lake.db.edges", pa.Table.from_pylist([fits]))
+    client.amoro("optimize", "lake.db.edges", "--full", "--verify")
+    assert client.rows("lake.db.edges") == in_spark(sql, "db.edges") == [fits]
 
 
 def test_a_metastore_that_goes_away_fails_every_change_and_loses_no_row(tmp_path):
