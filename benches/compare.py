@@ -1,187 +1,33 @@
 """Maintains the same tables with amoro and with each peer, and prints how they compare."""
 
 import argparse
-import copy
-import json
-import os
-import shutil
 import signal
 import sys
-import tempfile
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from benches import history, hudi, mixed, paimon
+from benches import history, hudi, mixed, paimon, queries, store
+from benches.iceberg import (
+    PEERS,
+    SORT_BY,
+    amoro,
+    compare_plugin,
+    compare_sorts,
+    compare_threads,
+    floors,
+    measure,
+    prepare,
+    start,
+)
 from benches.measure import (
     MIB,
     THREADS,
-    Result,
     Results,
-    best_of_runs,
+    print_chart,
     print_table,
-    run_process,
-    run_python_peer,
-    run_statement,
-    rust_bench,
 )
-from benches.python_peer import PEERS as PYTHON_PEERS
-from benches.rest import rest_catalog
-from benches.tables import CASES, Case, build, checksum, live_rows
+from benches.tables import CASES
 from harness import ROOT
-from harness.jvm import spark, trino_server
-from harness.lake import CATALOG, Lake, postgres
-
-NO_COPY = "self-optimizing.rewrite.use-parquet-row-group-merge.enabled=false"
-PEERS = ["amoro-merge", "duckdb", "pyiceberg", "zamboni", "iceberg-compaction", "spark", "trino"]
-SORT_BY = "l_shipdate, l_partkey"
-PLUGIN_ROUNDS = 11
-
-
-@dataclass
-class Source:
-    case: Case
-    metadata: str
-    checksum: object
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.metadata.removeprefix("file://")).parent.parent
-
-
-# Takes the name of a fresh table that shares the source's files.
-Runner = Callable[[str, Source], Result]
-
-
-def prepare(lake: Lake, key: str, scale: int) -> Source:
-    """Builds a case's table, unless an earlier run left it in the folder."""
-    name, note = f"{key}{scale}", lake.folder / f"{key}{scale}.json"
-    if not note.exists():
-        print(f"building {name}", file=sys.stderr)
-        folder = lake.folder / "warehouse" / "db" / name
-        shutil.rmtree(folder, ignore_errors=True)
-        build(lake, name, CASES[key], scale)
-        metadata = lake.metadata(name)
-        note.write_text(json.dumps([metadata, checksum(live_rows(folder, CASES[key]))]))
-    metadata, expected = json.loads(note.read_text())
-    return Source(CASES[key], metadata, tuple(expected))
-
-
-def amoro(lake: Lake, memory: int, *options: str) -> Runner:
-    command = [*lake.command, "optimize", f"--memory={memory}", *options]
-    return lambda name, _: run_process([*command, f"{CATALOG}.db.{name}"])[0]
-
-
-@contextmanager
-def start(peer: str, lake: Lake, memory: int) -> Iterator[Runner]:
-    if peer.startswith("amoro"):
-        yield amoro(lake, memory, *(["--set", NO_COPY] if peer == "amoro-merge" else []))
-    elif peer in PYTHON_PEERS:
-        with rest_catalog(lake) as rest:
-
-            def in_python(name: str, source: Source) -> Result:
-                job = {
-                    "table": f"db.{name}",
-                    "uri": lake.uri,
-                    "warehouse": lake.warehouse,
-                    "rest": rest,
-                    "threads": THREADS,
-                    "order": SORT_BY,
-                    "rows": live_rows(source.folder, source.case),
-                    "output": f"{source.folder}/copy",
-                    "is_partitioned": source.case.partitions > 1,
-                }
-                return run_python_peer(peer, job)
-
-            yield in_python
-    else:
-        with spark(lake, THREADS) if peer == "spark" else trino_server(lake) as engine:
-
-            def in_jvm(name: str, _: Source) -> Result:
-                statement = f"ALTER TABLE {CATALOG}.db.{name} EXECUTE optimize"
-                if peer == "spark":
-                    statement = f"CALL {CATALOG}.system.rewrite_data_files('db.{name}')"
-                return run_statement(engine, statement)[0]
-
-            yield in_jvm
-
-
-def run_once(runner: Runner, lake: Lake, source: Source, check: bool) -> Result:
-    """Compacts a fresh table over the source's files, and then removes all that it wrote."""
-    name, before = f"t{uuid.uuid4().hex}", set(source.folder.rglob("*"))
-    lake.catalog.register_table(f"db.{name}", source.metadata)
-    os.sync()
-    try:
-        result = runner(name, source)
-        new = [file for file in source.folder.rglob("*.parquet") if file not in before]
-        result.output_files, result.output_bytes = (
-            len(new),
-            sum(file.stat().st_size for file in new),
-        )
-        files = [str(file) for file in new]
-        if not (source.folder / "copy").exists():
-            listed = lake.catalog.load_table(f"db.{name}").inspect.data_files()["file_path"]
-            files = [path.removeprefix("file:") for path in listed.to_pylist()]
-        rows = f"read_parquet({files}, hive_partitioning = false)"
-        if not new:
-            raise RuntimeError("it compacted nothing")
-        if check and checksum(rows) != source.checksum:
-            raise RuntimeError("WRONG ROWS")
-        return result
-    finally:
-        for path in sorted(set(source.folder.rglob("*")) - before, reverse=True):
-            path.rmdir() if path.is_dir() else path.unlink()
-
-
-def measure(peer: str, runner: Runner, lake: Lake, source: Source) -> Result | str:
-    return best_of_runs(peer, lambda is_first: run_once(runner, lake, source, check=is_first))
-
-
-def floors(folder: Path) -> Results:
-    """What it takes to copy a table's Parquet files, and to pass their pages through zstd."""
-
-    def run(kind: str, _: bool) -> Result:
-        with tempfile.TemporaryDirectory(dir=folder.parent) as output:
-            os.sync()
-            return run_process([rust_bench("floor"), kind, str(folder), output])[0]
-
-    return {
-        f"floor: {kind}": best_of_runs("floor", partial(run, kind)) for kind in ("copy", "codec")
-    }
-
-
-def compare_sorts(lake: Lake) -> Results:
-    source, sort = prepare(lake, "a", 1), f"--sort={SORT_BY}"
-    with start("duckdb-sort", lake, 0) as duckdb:
-        runners = {
-            "amoro": amoro(lake, 4096 * MIB, sort),
-            "amoro, --memory 256MiB": amoro(lake, 256 * MIB, sort),
-            "duckdb": duckdb,
-        }
-        return {tool: measure(tool, runner, lake, source) for tool, runner in runners.items()}
-
-
-def compare_plugin(lake: Lake, key: str, memory: int) -> Results:
-    """The two are close, so they take turns, and each counts with its median."""
-    source, bare, built = prepare(lake, key, 1), copy.copy(lake), Path(lake.command[0]).parent
-    bare.command = [
-        f"{built}/amoro-bare",
-        f"--plugin={built}/libamoro_iceberg.so",
-        *lake.command[1:],
-    ]
-    runners = {"amoro": amoro(lake, memory), "amoro-bare with the plugin": amoro(bare, memory)}
-    rounds = [
-        {tool: run_once(runner, lake, source, check=not turn) for tool, runner in runners.items()}
-        for turn in range(PLUGIN_ROUNDS)
-    ]
-    ordered = {
-        tool: sorted((runs[tool] for runs in rounds), key=lambda run: run.seconds)
-        for tool in runners
-    }
-    return {tool: runs[PLUGIN_ROUNDS // 2] for tool, runs in ordered.items()}
+from harness.lake import Lake, postgres
 
 
 def compare_hudi(lake: Lake, peers: list[str], memory: int, scale: int) -> Results:
@@ -207,9 +53,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdsmpkhxl",
+        default="abcdwntfsmpkhxloqjg",
         help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
-        "and l its log",
+        "l its log, o the object store, q the queries, j one core, and g a million files",
     )
     everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
@@ -243,8 +89,14 @@ def main() -> None:
         others = (
             {f"(s) Sorting (a) by {SORT_BY}": compare_sorts(lake)} if "s" in arguments.cases else {}
         )
-        for key in CASES if "p" in arguments.cases else []:
+        for key in "abcd" if "p" in arguments.cases else []:
             others[f"(p) The plugin on ({key})"] = compare_plugin(lake, key, memory)
+        for key in "ac" if "o" in arguments.cases else []:
+            others[f"(o) ({key}) on MinIO"] = store.compare(lake, prepare(lake, key, 1), memory)
+        if "j" in arguments.cases:
+            others["(j) (a) on fewer cores"] = compare_threads(lake, memory)
+        if "g" in arguments.cases:
+            others[f"(g) Planning {history.FILES:,} files"] = history.compare_sizes(lake)
         if "m" in arguments.cases:
             others |= history.compare(lake, arguments.peers)
         if "k" in arguments.cases:
@@ -266,8 +118,12 @@ def main() -> None:
             f"({key}) {case.title}: {case.files * case.rows_per_file:,} rows, {size:.0f} MiB",
             results[key],
         )
+    if results:
+        print_chart(results)
     for title, compared in others.items():
         print_table(title, compared)
+    if "q" in arguments.cases:
+        print(f"\n{queries.compare(lake.folder)}")
     if "l" in arguments.cases:
         print(f"\n{mixed.latency(lake.folder)}")
 

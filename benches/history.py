@@ -28,9 +28,31 @@ def files_in(folder: Path) -> set[str]:
     }
 
 
-def build(folder: Path, backup: Path) -> None:
+def write_history(folder: Path, files: int, commits: int, with_files: bool) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    subprocess.run([*java_command(), "History", folder], check=True, capture_output=True)
+    arguments = map(str, [folder, files, commits, with_files])
+    subprocess.run([*java_command(), "History", *arguments], check=True, capture_output=True)
+
+
+def compare_sizes(lake: Lake) -> Results:
+    def measure(files: int) -> Result | str:
+        folder = lake.folder / f"listed-{files}"
+        if not (folder / "metadata" / "v52.metadata.json").exists():
+            write_history(folder, files, commits=50, with_files=False)
+
+        def run(_: bool) -> Result:
+            result, output = run_process([*lake.command, "optimize", "--dry-run", str(folder)])
+            if sum(task["data_files"] for task in json.loads(output)["tasks"]) != files:
+                raise RuntimeError("WRONG FILES")
+            return result
+
+        return best_of_runs("amoro", run)
+
+    return {"amoro": measure(FILES), "amoro, on ten times the files": measure(10 * FILES)}
+
+
+def build(folder: Path, backup: Path) -> None:
+    write_history(folder, FILES, commits=999, with_files=True)
     # As with `write.metadata.delete-after-commit.enabled`, so that the planted orphans are all.
     for version in range(1, 901):
         (folder / "metadata" / f"v{version}.metadata.json").unlink()

@@ -28,6 +28,9 @@ class Result:
     peak_bytes: int
     output_bytes: int = 0
     output_files: int = 0
+    # DuckDB's time to read the output.
+    scan_seconds: float = 0
+    note: str = ""
 
 
 # For each tool its result, or why it has none.
@@ -99,6 +102,7 @@ def best_of_runs(tool: str, run: Callable[[bool], Result]) -> Result | str:
         return f"did not run: {str(error).splitlines()[0][:110]}"
     best = min(runs, key=lambda run: run.seconds)
     best.peak_bytes = max(run.peak_bytes for run in runs)
+    best.scan_seconds = runs[0].scan_seconds
     print(tool, best, file=sys.stderr)
     return best
 
@@ -106,13 +110,28 @@ def best_of_runs(tool: str, run: Callable[[bool], Result]) -> Result | str:
 def print_table(title: str, results: Results) -> None:
     ours = results["amoro"]
     assert isinstance(ours, Result)
-    print(f"\n### {title}\n\n| Tool | Seconds | Times amoro | Files | Output MiB | Peak MiB |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(f"\n### {title}\n")
+    print("| Tool | Seconds | Times amoro | Files | Output MiB | Peak MiB | Its scan | |")
+    print("|---|--:|--:|--:|--:|--:|--:|---|")
     for tool, result in results.items():
         if isinstance(result, str):
-            print(f"| {tool} | {result} | | | | |")
+            print(f"| {tool} | | | | | | | {result} |")
         else:
             print(
                 f"| {tool} | {result.seconds:.2f} | {result.seconds / ours.seconds:.2f} "
-                f"| {result.output_files} | {result.output_bytes / MIB:.0f} | {result.peak_bytes / MIB:.0f} |"
+                f"| {result.output_files} | {result.output_bytes / MIB:.0f} "
+                f"| {result.peak_bytes / MIB:.0f} | {result.scan_seconds:.2f} | {result.note} |"
             )
+
+
+def print_chart(cases: dict[str, Results]) -> None:
+    """In Mermaid, which the manual's pages show as a picture."""
+    tools = {"floor: codec": "codec", "amoro": "amoro", "duckdb": "DuckDB"}
+    bars = {
+        f"({key}) {label}": round(result.seconds, 2)
+        for key, results in cases.items()
+        for tool, label in tools.items()
+        if isinstance(result := results.get(tool), Result)
+    }
+    print(f"\n```mermaid\nxychart-beta horizontal\n    x-axis {json.dumps([*bars])}")
+    print(f'    y-axis "Seconds"\n    bar {[*bars.values()]}\n```')

@@ -1,9 +1,9 @@
 """The tables to compact. PyArrow writes their files and PyIceberg commits them."""
 
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 
+from benches import shapes
 from harness.lake import CATALOG, Lake, duck
 
 PROPERTIES = {
@@ -21,34 +22,6 @@ PROPERTIES = {
 }
 KEY = ["l_orderkey", "l_linenumber"]
 UPSERTS = 10
-WORDS = """packages requests accounts deposits foxes ideas theodolites beans instructions
-dependencies excuses platelets asymptotes courts dolphins sleep wake are cajole haggle nag use boost
-affix detect integrate furious sly careful blithe quick fluffy slow quiet ruthless regular final
-ironic even bold silent special pending unusual express furiously slyly carefully blithely quickly
-fluffily about above according to across after against along among around at the"""
-
-
-@dataclass(frozen=True)
-class Case:
-    title: str
-    files: int
-    rows_per_file: int
-    partitions: int = 1
-    upserted: bool = False
-
-
-CASES = {
-    "a": Case("small files", 300, 20_000),
-    "b": Case("small files, 10% upserted", 300, 20_000, upserted=True),
-    "c": Case("tiny files in 100 partitions", 5_000, 200, partitions=100),
-    "d": Case("large row groups", 8, 750_000),
-}
-
-
-@cache
-def text_pool() -> NDArray[np.uint8]:
-    words = np.random.default_rng(0).choice(WORDS.split(), 2_000_000)
-    return np.frombuffer(" ".join(words).encode(), np.uint8)
 
 
 def lineitem(ids: NDArray[np.int64], seed: int) -> pa.Table:
@@ -68,11 +41,7 @@ def lineitem(ids: NDArray[np.int64], seed: int) -> pa.Table:
     def date(days: NDArray[np.int64]) -> pa.Array:
         return pa.array(days.astype(np.int32), pa.date32())
 
-    # Each comment is a slice of the pool, as in TPC-H.
-    starts, lengths = between(0, len(text_pool()) - 44), between(10, 43)
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    text = text_pool()[np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])]
-    comments = pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text))
+    comments = shapes.texts(random, count, 10, 43)
     part, quantity, shipped = between(1, 200_000), between(1, 50), between(8036, 10_561)
     return pa.table(
         {
@@ -100,9 +69,31 @@ def lineitem(ids: NDArray[np.int64], seed: int) -> pa.Table:
     )
 
 
+@dataclass(frozen=True)
+class Case:
+    title: str
+    files: int
+    rows_per_file: int
+    partitions: int = 1
+    upserted: bool = False
+    rows: Callable[[shapes.Ids, int], pa.Table] = lineitem
+
+
+CASES = {
+    "a": Case("small files", 300, 20_000),
+    "b": Case("small files, 10% upserted", 300, 20_000, upserted=True),
+    "c": Case("tiny files in 100 partitions", 5_000, 200, partitions=100),
+    "d": Case("large row groups", 8, 750_000),
+    "w": Case("200 columns", 200, 2_000, rows=shapes.wide),
+    "n": Case("nested columns", 200, 20_000, rows=shapes.nested),
+    "t": Case("long strings", 200, 1_000, rows=shapes.documents),
+    "f": Case("New York's flights of 2013", 350, 960, rows=shapes.flights),
+}
+
+
 def file_rows(case: Case, file: int) -> pa.Table:
     first = file * case.rows_per_file
-    table = lineitem(np.arange(first, first + case.rows_per_file), file)
+    table = case.rows(np.arange(first, first + case.rows_per_file), file)
     if case.partitions > 1:
         shard = pa.array([file % case.partitions] * len(table), pa.int32())
         table = table.append_column("l_shard", shard)
@@ -120,8 +111,9 @@ def build(lake: Lake, name: str, case: Case, scale: int) -> None:
     """Creates `db.NAME`, with `scale` times the case's files."""
     fields = [field.with_nullable(field.name not in KEY) for field in file_rows(case, 0).schema]
     table = lake.catalog.create_table(f"db.{name}", pa.schema(fields), properties=PROPERTIES)
-    with table.update_schema() as schema:
-        schema.set_identifier_fields(*KEY)
+    if case.rows is lineitem:
+        with table.update_schema() as schema:
+            schema.set_identifier_fields(*KEY)
     if case.partitions > 1:
         with table.update_spec() as spec:
             spec.add_identity("l_shard")
@@ -163,6 +155,12 @@ def upsert(lake: Lake, name: str, rows: int) -> None:
 
 def checksum(rows: str) -> object:
     return duck().execute(f"SELECT count(*), sum(hash(t)) FROM {rows} t").fetchone()
+
+
+def scan_seconds(rows: str) -> float:
+    """What DuckDB takes to decode every column, at best."""
+    connection, query = duck(), f"SELECT max(hash(COLUMNS(*))) FROM {rows}"
+    return min(timeit.repeat(lambda: connection.execute(query).fetchall(), number=1, repeat=5))
 
 
 def live_rows(folder: Path, case: Case) -> str:

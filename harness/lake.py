@@ -101,10 +101,10 @@ def reachable(table: Table) -> set[str]:
     return files
 
 
-def duck() -> duckdb.DuckDBPyConnection:
+def duck(*extensions: str) -> duckdb.DuckDBPyConnection:
     """DuckDB with its Iceberg reader, which it never has to download."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for name in ("avro", "iceberg"):
+    for name in ("avro", "iceberg", *extensions):
         package = Path(str(files(f"duckdb_extension_{name}")))
         connection.load_extension(str(next(package.rglob("*.duckdb_extension"))))
     connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")

@@ -14,8 +14,9 @@ import org.apache.iceberg.hadoop.HadoopTables;
 import org.apache.iceberg.types.Types;
 
 /**
- * Makes a table of 100,000 empty files with made-up metrics. It has 999 appends to 101 partitions,
- * and then one delete of a partition. Argument: its folder.
+ * Makes a table of files with made-up metrics. It has appends to 101 partitions, and then one delete
+ * of a partition. Arguments: its folder, the number of files that are left and of appends, and
+ * whether to make the files, which are empty.
  */
 public class History {
   public static void main(String[] arguments) throws Exception {
@@ -26,13 +27,16 @@ public class History {
     var schema = new Schema(columns);
     var spec = PartitionSpec.builderFor(schema).identity("c1").build();
     var table = new HadoopTables().create(schema, spec, "file:" + arguments[0]);
-    for (int commit = 0, file = 0; commit < 999; commit++) {
+    long files = Long.parseLong(arguments[1]) / 100 * 101, commits = Long.parseLong(arguments[2]);
+    for (int commit = 0, file = 0; commit < commits; commit++) {
       var append = table.newAppend();
-      for (; file < (commit + 1) * 101_000 / 999; file++) {
+      for (; file < (commit + 1) * files / commits; file++) {
         String partition = "c1=" + file % 101;
         var path = Path.of(arguments[0], "data", partition, file + ".parquet");
-        Files.createDirectories(path.getParent());
-        Files.createFile(path);
+        if (Boolean.parseBoolean(arguments[3])) {
+          Files.createDirectories(path.getParent());
+          Files.createFile(path);
+        }
         var counts = new HashMap<Integer, Long>();
         var bounds = new HashMap<Integer, ByteBuffer>();
         for (int id = 2; id <= 8; id++) {
