@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use amoro_api::{Action, Context, Error, Location, Plan, Result, Settings};
+use amoro_optimizer::Spill;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
@@ -125,13 +126,15 @@ impl State {
             let location = self.paths.resolve(&listed.path)?;
             Ok(Fetched::Read(context.storage().read(&location).await?, location, Box::new(listed)))
         };
+        let spill = &Spill::for_metadata(context);
         let load = |listed: Vec<ManifestFile>| async move {
             let fetched = futures::future::try_join_all(listed.into_iter().map(fetch)).await?;
-            let (cache, metadata) = (self.cache.clone(), self.metadata.clone());
+            let (cache, metadata, spill) =
+                (self.cache.clone(), self.metadata.clone(), spill.clone());
             let parse = move |fetched| match fetched {
                 Fetched::Cached(manifest) => Ok(manifest),
                 Fetched::Read(file, location, listed) => cache
-                    .parse(&file, &listed, &metadata)
+                    .parse(&file, &listed, &metadata, &spill)
                     .map_err(|e| e.context(format!("manifest {location}"))),
             };
             context

@@ -65,6 +65,7 @@ pub use scalar::{Float, Scalar};
 pub use scan::{first_and_last, scan, scan_sorted};
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
 pub use sort::{ColumnOrder, RowOrder, SortTerms, split_sort_term};
+pub use spill::{Block, Spill};
 pub use write::{ColumnMetrics, Digest, Output, Placement, WrittenFile};
 
 /// A panic under a lock ends its whole job, so the state that it leaves is never used.

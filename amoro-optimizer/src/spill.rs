@@ -1,17 +1,20 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use amoro_api::{Error, ErrorKind, Result};
+use amoro_api::{Context, Error, ErrorKind, Result};
 use bytes::Bytes;
 
 use crate::job::Job;
 use crate::lock;
 
 /// Holds blocks of bytes in memory up to a limit, and the rest in a nameless local file.
-pub(crate) struct Spill {
-    job: Arc<Job>,
+pub struct Spill {
+    folder: PathBuf,
+    job: Option<Arc<Job>>,
     limit: u64,
     in_memory: AtomicU64,
     disk: Mutex<Disk>,
@@ -24,7 +27,8 @@ struct Disk {
     blocks: usize,
 }
 
-pub(crate) struct Block {
+/// Bytes that a [`Spill`] holds until this is dropped.
+pub struct Block {
     owner: Arc<Spill>,
     place: Place,
 }
@@ -35,13 +39,18 @@ enum Place {
 }
 
 impl Spill {
-    pub fn new(job: &Arc<Job>, limit: u64) -> Arc<Self> {
-        Arc::new(Self {
-            job: job.clone(),
-            limit,
-            in_memory: AtomicU64::new(0),
-            disk: Mutex::default(),
-        })
+    pub(crate) fn new(job: &Arc<Job>, limit: u64) -> Arc<Self> {
+        Arc::new(Self { job: Some(job.clone()), ..Self::empty(&job.context, limit) })
+    }
+
+    /// For a table's metadata, which no task counts or reserves memory for.
+    pub fn for_metadata(context: &Context) -> Arc<Self> {
+        Arc::new(Self::empty(context, context.memory() / 16))
+    }
+
+    fn empty(context: &Context, limit: u64) -> Self {
+        let folder = context.spill_dir().to_owned();
+        Self { folder, job: None, limit, in_memory: AtomicU64::new(0), disk: Mutex::default() }
     }
 
     /// May block on the disk.
@@ -56,7 +65,9 @@ impl Spill {
         self.at(&mut disk, offset, |file| file.write_all(&bytes))?;
         disk.end += length;
         disk.blocks += 1;
-        self.job.count(|work| work.bytes_spilled += length);
+        if let Some(job) = &self.job {
+            job.count(|work| work.bytes_spilled += length);
+        }
         Ok(Block { owner: self.clone(), place: Place::Disk { offset, length } })
     }
 
@@ -66,7 +77,7 @@ impl Spill {
         offset: u64,
         access: impl FnOnce(&mut File) -> std::io::Result<()>,
     ) -> Result<()> {
-        let folder = self.job.context.spill_dir();
+        let folder = &self.folder;
         let attempt = || {
             let file = match &mut disk.file {
                 Some(file) => file,
@@ -83,7 +94,7 @@ impl Spill {
 }
 
 impl Block {
-    pub fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         match &self.place {
             Place::Memory(bytes) => bytes.len() as u64,
             Place::Disk { length, .. } => *length,
@@ -91,11 +102,19 @@ impl Block {
     }
 
     /// May block on the disk.
-    pub fn read(&self) -> Result<Bytes> {
+    pub(crate) fn read(&self) -> Result<Bytes> {
+        self.read_part(0..self.len() as usize)
+    }
+
+    /// May block on the disk.
+    pub fn read_part(&self, part: Range<usize>) -> Result<Bytes> {
+        if part.start > part.end || part.end as u64 > self.len() {
+            return Err(Error::internal("a read goes beyond its block"));
+        }
         match self.place {
-            Place::Memory(ref bytes) => Ok(bytes.clone()),
-            Place::Disk { offset, length } => {
-                let mut bytes = vec![0; length as usize];
+            Place::Memory(ref bytes) => Ok(bytes.slice(part)),
+            Place::Disk { offset, .. } => {
+                let (offset, mut bytes) = (offset + part.start as u64, vec![0; part.len()]);
                 self.owner
                     .at(&mut lock(&self.owner.disk), offset, |file| file.read_exact(&mut bytes))?;
                 Ok(bytes.into())
@@ -104,7 +123,7 @@ impl Block {
     }
 
     /// As [`read`](Self::read), for async code.
-    pub async fn fetch(self) -> Result<Bytes> {
+    pub(crate) async fn fetch(self) -> Result<Bytes> {
         if let Place::Memory(bytes) = &self.place {
             return Ok(bytes.clone());
         }

@@ -3,13 +3,13 @@
 use std::io::ErrorKind::{AlreadyExists, PermissionDenied, StorageFull, TimedOut};
 
 use amoro::{
-    Action, Commit, ExpireSnapshots, FileKind, Optimize, OptimizeMode, Outcome, Progress,
-    RewriteManifests, RunOptions, TableHandle, WriteMode,
+    Action, Commit, Context, ExpireSnapshots, FileKind, Optimize, OptimizeMode, Outcome, Progress,
+    RewriteManifests, RunOptions, ScanOptions, TableHandle, WriteMode,
 };
 use serde_json::json;
 
 use crate::support::faults::{Fault, Faulty, Verb, is_commit};
-use crate::support::{Fixture, NO_FRAGMENTS, Pending, lines, optimize, rows};
+use crate::support::{Fixture, NO_FRAGMENTS, Pending, lines, optimize, rows, scan};
 
 /// Deletes row 1 and updates row 2, and turns those deletes into position deletes.
 async fn delete_by_position(writer: TableHandle) {
@@ -245,4 +245,30 @@ async fn metadata_that_we_do_not_know_survives() {
     {
         assert_eq!(fixture.metadata().pointer(pointer), before.pointer(pointer));
     }
+}
+
+#[tokio::test]
+async fn statistics_beyond_the_budget_spill_and_are_carried_over() {
+    let new = Fixture::keyed().with_property("write.metadata.metrics.default", "full");
+    let fixture = Fixture::create(new.with_partitioning(["part"])).await;
+    let value = |id: i64| format!("{id:02}{}", "x".repeat(40_000));
+    for id in 0..20 {
+        fixture.write(rows([id], id.max(1), &value(id)), WriteMode::Append).await;
+    }
+    let (tight, expected) = (|| Context::builder().memory(16 << 20), fixture.rows().await);
+    let nowhere = fixture.open(tight().spill_dir("/no/such/folder").build().unwrap(), &[]).await;
+    assert!(nowhere.files(None).await.unwrap_err().to_string().contains("cannot spill"));
+
+    let table = fixture.open(tight().build().unwrap(), &[]).await;
+    let report = table.run(RewriteManifests::new(), RunOptions::new()).await.unwrap();
+    assert_eq!(report.outcome, Outcome::Committed);
+    assert_eq!(optimize(&table, OptimizeMode::Major).await.change.files_removed, 2);
+    assert_eq!(fixture.rows().await, expected);
+
+    // Only true bounds keep a scan away from these.
+    let files = table.files(None).await.unwrap();
+    let others = files.iter().filter(|file| !file.path.contains("part=19/"));
+    others.for_each(|file| std::fs::remove_file(file.path.trim_start_matches("file://")).unwrap());
+    let last = ScanOptions::new().with_filter("value > '19'");
+    assert_eq!(scan(&table, last).await, [format!("19|19|{}", value(19))]);
 }

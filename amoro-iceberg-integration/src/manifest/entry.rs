@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
-use amoro_optimizer::{ColumnRange, FileFormat, Scalar};
+use amoro_optimizer::{Block, ColumnRange, FileFormat, Scalar};
 use arrow_schema::DataType;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -32,8 +32,23 @@ pub(crate) struct Entry {
     /// Inherited, if the entry has none of its own.
     pub first_row_id: Option<i64>,
     pub(super) header: Arc<Header>,
-    /// The values of its fields other than the stamp, as they were encoded.
-    pub(super) carried: Bytes,
+    pub(super) carried: Carried,
+}
+
+/// The values of an entry's fields other than the stamp, as they were encoded. Metrics make them
+/// large, so they may be on disk.
+pub(super) struct Carried(pub Arc<Block>, pub Range<u32>);
+
+impl Carried {
+    pub fn read(&self) -> Result<Bytes> {
+        self.0.read_part(self.1.start as usize..self.1.end as usize)
+    }
+}
+
+impl std::fmt::Debug for Carried {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} bytes", self.1.len())
+    }
 }
 
 /// A deletion vector within a Puffin file.
@@ -78,9 +93,11 @@ impl Entry {
         &self.header.unknown_key
     }
 
-    /// What the file's metrics say of one column. They are decoded only when asked for.
+    /// What the file's metrics say of one column. They are decoded only when asked for, and if
+    /// they cannot be, they rule nothing out.
     pub fn range(&self, id: i32, data_type: &DataType) -> ColumnRange {
-        let [values, nulls, nans, lower, upper] = self.metrics_of(id).unwrap_or_default();
+        let carried = self.carried.read().unwrap_or_default();
+        let [values, nulls, nans, lower, upper] = self.metrics_of(id, &carried).unwrap_or_default();
         let count = |found: Encoded<'_>| {
             found.and_then(|(shape, mut bytes)| shape.long(&mut bytes).ok()?)
         };
@@ -101,9 +118,9 @@ impl Entry {
     }
 
     /// A column's value count, null count, NaN count, lower bound and upper bound.
-    fn metrics_of(&self, id: i32) -> Result<[Encoded<'_>; 5]> {
+    fn metrics_of<'a>(&'a self, id: i32, mut carried: &'a [u8]) -> Result<[Encoded<'a>; 5]> {
         const MAP_IDS: [i32; 5] = [109, 110, 137, 125, 128];
-        let (mut found, input) = ([None; 5], &mut &self.carried[..]);
+        let (mut found, input) = ([None; 5], &mut carried);
         for field in self.header.fields.iter().filter(|field| !STAMP_IDS.contains(&field.id)) {
             if field.id != DATA_FILE_ID {
                 field.shape.skip(input)?;

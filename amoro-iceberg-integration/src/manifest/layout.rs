@@ -135,7 +135,8 @@ impl EntryLayout {
 
     /// Writes all of an entry but its stamp.
     pub fn put_entry(&self, out: &mut Encoder, entry: &Entry) -> Result<()> {
-        let (input, mut members, mut others) = (&mut &entry.carried[..], Vec::new(), Vec::new());
+        let carried = entry.carried.read()?;
+        let (input, mut members, mut others) = (&mut &carried[..], Vec::new(), Vec::new());
         for field in entry.header.fields.iter().filter(|field| !STAMP_IDS.contains(&field.id)) {
             if field.id != DATA_FILE_ID {
                 others.push(field.shape.skip(input)?);

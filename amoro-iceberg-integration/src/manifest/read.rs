@@ -1,11 +1,13 @@
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{Error, FileKind, Result};
-use amoro_optimizer::Scalar;
+use amoro_optimizer::{Block, Scalar, Spill};
 use arrow_schema::DataType;
 use bytes::Bytes;
 
+use super::entry::Carried;
 use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
 use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, Vector};
 use crate::metadata::Metadata;
@@ -48,6 +50,7 @@ impl ManifestCache {
         file: &[u8],
         listed: &ManifestFile,
         metadata: &Metadata,
+        spill: &Arc<Spill>,
     ) -> Result<Arc<Manifest>> {
         let container = Container::open(file)?;
         let header = self.header(&container)?;
@@ -56,7 +59,12 @@ impl ManifestCache {
         let spec = &metadata.spec(listed.spec_id.or_else(own_spec_id).unwrap_or(0))?.spec;
         let (mut entries, mut files, mut rows) = (Vec::new(), [0; 3], [0i64; 3]);
         let mut next_row_id = listed.first_row_id;
-        container.records(|block, input| {
+        let mut open = None::<OpenBlock>;
+        container.records(|bytes, input| {
+            let block = match &mut open {
+                Some(block) if block.bytes.as_ptr() == bytes.as_ptr() => block,
+                other => other.insert(OpenBlock::new(bytes, spill)?),
+            };
             let (status, mut entry) = take_entry(&header, block, input, listed, spec)?;
             if status != DELETED && entry.kind == FileKind::Data && entry.first_row_id.is_none() {
                 entry.first_row_id = next_row_id;
@@ -150,9 +158,41 @@ fn check_count(listed: &ManifestFile, live: usize) -> Result<()> {
     }
 }
 
+/// The Avro block that entries are being taken from.
+struct OpenBlock {
+    bytes: Bytes,
+    kept: Arc<Block>,
+    spill: Arc<Spill>,
+}
+
+impl OpenBlock {
+    fn new(bytes: &Bytes, spill: &Arc<Spill>) -> Result<Self> {
+        let kept = Arc::new(spill.keep(bytes.clone())?);
+        Ok(Self { bytes: bytes.clone(), kept, spill: spill.clone() })
+    }
+
+    /// Where `rest`, which is an end of the block, starts. Blocks are smaller than 4 GiB.
+    fn offset(&self, rest: &[u8]) -> u32 {
+        (self.bytes.len() - rest.len()) as u32
+    }
+
+    /// Adds a field's value to the earlier ones.
+    fn carry(&self, carried: &mut Carried, value: Range<u32>) -> Result<()> {
+        if carried.1.is_empty() {
+            carried.1 = value;
+            return Ok(());
+        }
+        let value = &self.bytes[value.start as usize..value.end as usize];
+        let both = [&carried.read()?, value].concat();
+        let whole = 0..both.len() as u32;
+        *carried = Carried(Arc::new(self.spill.keep(both.into())?), whole);
+        Ok(())
+    }
+}
+
 fn take_entry(
     header: &Arc<Header>,
-    block: &Bytes,
+    block: &OpenBlock,
     input: &mut &[u8],
     listed: &ManifestFile,
     spec: &Spec,
@@ -174,11 +214,11 @@ fn take_entry(
         sort_order_id: None,
         first_row_id: None,
         header: header.clone(),
-        carried: Bytes::new(),
+        carried: Carried(block.kept.clone(), 0..0),
     };
     let (mut status, mut sequence) = (None, None);
     for field in header.fields.iter() {
-        let start = *input;
+        let start = block.offset(input);
         match field.id {
             0 => status = field.shape.long(input)?,
             1 => entry.snapshot_id = field.shape.long(input)?,
@@ -188,12 +228,7 @@ fn take_entry(
             _ => _ = field.shape.skip(input)?,
         }
         if !STAMP_IDS.contains(&field.id) {
-            let value = &start[..start.len() - input.len()];
-            entry.carried = if entry.carried.is_empty() {
-                block.slice_ref(value)
-            } else {
-                [&entry.carried, value].concat().into()
-            };
+            block.carry(&mut entry.carried, start..block.offset(input))?;
         }
     }
     let status = status.filter(|status| (0..=DELETED).contains(status) && !entry.path.is_empty());
@@ -288,7 +323,8 @@ fn take_partition(shape: &Shape, input: &mut &[u8], spec: &Spec) -> Result<Vec<S
     let partition = by_id
         .collect::<Option<Vec<_>>>()
         .or_else(|| (values.len() == spec.fields.len()).then(|| values.clone()));
-    partition.ok_or_else(|| {
+    // Each file keeps this, so it has no spare room.
+    partition.map(|values| values.into_boxed_slice().into()).ok_or_else(|| {
         Error::corrupt(format!("its partitions do not match partition spec {}", spec.spec_id))
     })
 }
