@@ -58,11 +58,13 @@ macro_rules! checks {
         /// Defines a test for each of the [`CHECKS`], on the [`Suite`] that the expression makes.
         ///
         /// A check that the format's capabilities do not call for passes, and says on standard error
-        /// that it was skipped. `AMORO_CONFORMANCE_SEED` sets the seed.
+        /// that it was skipped. `AMORO_CONFORMANCE_SEED` sets the seed. Attributes after the
+        /// expression, such as `#[ignore]`, go on each test.
         #[macro_export]
         macro_rules! conformance_tests {
-            ($d suite:expr) => {$(
+            ($d suite:expr $d(, #[$d attribute:meta])*) => {$(
                 #[test]
+                $d(#[$d attribute])*
                 fn $name() -> ::std::result::Result<(), ::std::boxed::Box<dyn ::std::error::Error>> {
                     Ok($d crate::Suite::test($d suite, ::std::module_path!(), stringify!($name))?)
                 }

@@ -23,6 +23,14 @@ fn loaded(name: &str) -> amoro_api::Result<Suite> {
     Ok(Suite::load(built_plugin("amoro_mixed"), name)?.with_tables(varied))
 }
 
+#[test]
+fn both_formats_load_and_compact() -> Result<(), Box<dyn std::error::Error>> {
+    for name in ["mixed-iceberg", "mixed-hive"] {
+        loaded(name)?.test(module_path!(), "convergence")?;
+    }
+    Ok(())
+}
+
 mod iceberg_linked {
     use super::*;
 
@@ -32,7 +40,7 @@ mod iceberg_linked {
 mod iceberg_loaded {
     use super::*;
 
-    conformance_tests!(loaded("mixed-iceberg")?.with_seed(1));
+    conformance_tests!(loaded("mixed-iceberg")?.with_seed(1), #[ignore = "slow; .ci/full runs it"]);
 }
 
 mod hive_linked {
@@ -44,5 +52,5 @@ mod hive_linked {
 mod hive_loaded {
     use super::*;
 
-    conformance_tests!(loaded("mixed-hive")?.with_seed(3));
+    conformance_tests!(loaded("mixed-hive")?.with_seed(3), #[ignore = "slow; .ci/full runs it"]);
 }
