@@ -10,10 +10,10 @@ from benches.iceberg import (
     PEERS,
     SORT_BY,
     amoro,
+    compare_closest,
     compare_plugin,
     compare_sorts,
     compare_threads,
-    floors,
     measure,
     prepare,
     start,
@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdwntfsmpkhxloqjg",
+        default="abcdewntfsmpkhxloqjg",
         help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
         "l its log, o the object store, q the queries, j one core, and g a million files",
     )
@@ -72,15 +72,16 @@ def main() -> None:
     with postgres() as port:
         lake = Lake(arguments.folder.resolve(), port, profile="release")
         sources = {key: prepare(lake, key, 1) for key in arguments.cases if key in CASES}
-        results: dict[str, Results] = {key: {} for key in sources}
-        iceberg_peers = [peer for peer in arguments.peers if peer in PEERS]
-        for peer in ["amoro", *iceberg_peers] if sources else []:
+        results = {
+            key: compare_closest(lake, source, memory, "duckdb" in arguments.peers)
+            for key, source in sources.items()
+        }
+        iceberg_peers = [peer for peer in arguments.peers if peer in PEERS and peer != "duckdb"]
+        for peer in iceberg_peers if sources else []:
             with start(peer, lake, memory) as runner:
                 for key, source in sources.items():
-                    if peer != "amoro-merge" or key == "d":
+                    if peer != "amoro-merge" or key in "adt":
                         results[key][peer] = measure(peer, runner, lake, source)
-        for key, source in sources.items():
-            results[key] |= floors(source.folder)
         for key in sources if arguments.scale > 1 else []:
             large = prepare(lake, key, arguments.scale)
             results[key][f"amoro, {arguments.scale} times the size"] = measure(

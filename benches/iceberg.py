@@ -8,7 +8,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from benches.measure import (
     Result,
     Results,
     best_of_runs,
+    in_turns,
     run_process,
     run_python_peer,
     run_statement,
@@ -104,7 +105,7 @@ def start(peer: str, lake: Lake, memory: int) -> Iterator[Runner]:
             yield in_jvm
 
 
-def run_once(runner: Runner, lake: Lake, source: Source, check: bool) -> Result:
+def run_once(runner: Runner, lake: Lake, source: Source, check: bool, scan: bool = False) -> Result:
     """Compacts a fresh table over the source's files, and then removes all that it wrote."""
     name, before = f"t{uuid.uuid4().hex}", set(source.folder.rglob("*"))
     lake.catalog.register_table(f"db.{name}", source.metadata)
@@ -126,7 +127,7 @@ def run_once(runner: Runner, lake: Lake, source: Source, check: bool) -> Result:
             raise RuntimeError("it compacted nothing")
         if check and checksum(rows) != source.checksum:
             raise RuntimeError("WRONG ROWS")
-        if check:
+        if check or scan:
             result.scan_seconds = scan_seconds(rows)
         return result
     finally:
@@ -138,17 +139,24 @@ def measure(peer: str, runner: Runner, lake: Lake, source: Source) -> Result | s
     return best_of_runs(peer, lambda is_first: run_once(runner, lake, source, check=is_first))
 
 
-def floors(folder: Path) -> Results:
-    """What it takes to copy a table's Parquet files, and to pass their pages through zstd."""
+def floor(kind: str, folder: Path, _: bool) -> Result:
+    """What it takes to copy a table's Parquet files, or to pass their pages through zstd."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as output:
+        os.sync()
+        return run_process([rust_bench("floor"), kind, str(folder), output])[0]
 
-    def run(kind: str, _: bool) -> Result:
-        with tempfile.TemporaryDirectory(dir=folder.parent) as output:
-            os.sync()
-            return run_process([rust_bench("floor"), kind, str(folder), output])[0]
 
-    return {
-        f"floor: {kind}": best_of_runs("floor", partial(run, kind)) for kind in ("copy", "codec")
-    }
+def compare_closest(lake: Lake, source: Source, memory: int, with_duckdb: bool) -> Results:
+    """amoro beside the floors, and beside the fastest peer."""
+    with ExitStack() as stack:
+        runners = {
+            peer: stack.enter_context(start(peer, lake, memory))
+            for peer in (["amoro", "duckdb"] if with_duckdb else ["amoro"])
+        }
+        return in_turns(
+            {peer: partial(run_once, run, lake, source, scan=True) for peer, run in runners.items()}
+            | {f"floor: {kind}": partial(floor, kind, source.folder) for kind in ("copy", "codec")}
+        )
 
 
 def compare_sorts(lake: Lake) -> Results:
@@ -187,4 +195,4 @@ def compare_threads(lake: Lake, memory: int) -> Results:
     source, alone = prepare(lake, "a", 1), copy.copy(lake)
     alone.command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *lake.command]
     runners = {"amoro": amoro(lake, memory), "amoro on one core": amoro(alone, memory)}
-    return {tool: measure(tool, runner, lake, source) for tool, runner in runners.items()}
+    return in_turns({tool: partial(run_once, run, lake, source) for tool, run in runners.items()})

@@ -18,6 +18,7 @@ from harness.jvm import Engine
 THREADS = len(os.sched_getaffinity(0))
 MIB = 1 << 20
 RUNS = 3
+TURNS = 5
 LONG_SECONDS = 60
 JVM = ("-Xmx6g", "-XX:+UseParallelGC")
 
@@ -100,9 +101,19 @@ def best_of_runs(tool: str, run: Callable[[bool], Result]) -> Result | str:
         if tool.startswith("amoro"):
             raise
         return f"did not run: {str(error).splitlines()[0][:110]}"
+    return best_of(tool, runs)
+
+
+def in_turns(tools: dict[str, Callable[[bool], Result]]) -> Results:
+    """The best of five rounds. Quick tools take turns, so that a slow minute slows them all."""
+    rounds = [{tool: run(not turn) for tool, run in tools.items()} for turn in range(TURNS)]
+    return {tool: best_of(tool, [runs[tool] for runs in rounds]) for tool in tools}
+
+
+def best_of(tool: str, runs: list[Result]) -> Result:
     best = min(runs, key=lambda run: run.seconds)
     best.peak_bytes = max(run.peak_bytes for run in runs)
-    best.scan_seconds = runs[0].scan_seconds
+    best.scan_seconds = min((run.scan_seconds for run in runs if run.scan_seconds), default=0)
     print(tool, best, file=sys.stderr)
     return best
 

@@ -77,6 +77,8 @@ class Case:
     partitions: int = 1
     upserted: bool = False
     rows: Callable[[shapes.Ids, int], pa.Table] = lineitem
+    # Version 1 pages with checksums, as Java's writers and ours make them.
+    checksums: bool = False
 
 
 CASES = {
@@ -84,6 +86,7 @@ CASES = {
     "b": Case("small files, 10% upserted", 300, 20_000, upserted=True),
     "c": Case("tiny files in 100 partitions", 5_000, 200, partitions=100),
     "d": Case("large row groups", 8, 750_000),
+    "e": Case("large row groups with page checksums", 8, 750_000, checksums=True),
     "w": Case("200 columns", 200, 2_000, rows=shapes.wide),
     "n": Case("nested columns", 200, 20_000, rows=shapes.nested),
     "t": Case("long strings", 200, 1_000, rows=shapes.documents),
@@ -129,6 +132,8 @@ def build(lake: Lake, name: str, case: Case, scale: int) -> None:
             compression="zstd",
             compression_level=3,
             store_decimal_as_integer=True,
+            write_page_checksum=case.checksums,
+            data_page_version="1.0" if case.checksums else "2.0",
         )
         return f"file://{path}"
 
@@ -160,7 +165,7 @@ def checksum(rows: str) -> object:
 def scan_seconds(rows: str) -> float:
     """What DuckDB takes to decode every column, at best."""
     connection, query = duck(), f"SELECT max(hash(COLUMNS(*))) FROM {rows}"
-    return min(timeit.repeat(lambda: connection.execute(query).fetchall(), number=1, repeat=5))
+    return min(timeit.repeat(lambda: connection.execute(query).fetchall(), number=1, repeat=2))
 
 
 def live_rows(folder: Path, case: Case) -> str:

@@ -203,7 +203,7 @@ pub struct Work {
     pub bytes_read: u64,
     /// The size of the new files.
     pub bytes_written: u64,
-    /// The part of those that was copied without decoding.
+    /// The part of those that was not encoded or compressed again.
     pub bytes_copied: u64,
     /// Bytes that outgrew the memory budget and went to local disk.
     pub bytes_spilled: u64,

@@ -55,8 +55,8 @@ pub(crate) fn output(
     options.codec = state.codec(usual)?;
     options.file_bytes =
         if matches!(target, Target::Version(_)) { u64::MAX >> 8 } else { policy.target_bytes };
-    (options.row_group_bytes, options.copy_from_bytes, options.field_ids) =
-        (state.settings.size(&ROW_GROUP)?, policy.copy_from_bytes, false);
+    options.size_row_groups(&state.settings, &ROW_GROUP)?;
+    (options.copy_from_bytes, options.field_ids) = (policy.copy_from_bytes, false);
     let (count, announced) = Default::default();
     let (context, token, prefix) =
         (reader.context.clone(), new_token(order.unwrap_or(0)), uuid::Uuid::new_v4());

@@ -17,7 +17,7 @@ macro_rules! properties {
 properties! {
     NATIVE_FILE_SIZE = Property::new("hoodie.parquet.max.file.size", Size, "134217728");
     FILE_SIZE = TARGET_SIZE.or(NATIVE_FILE_SIZE.key());
-    ROW_GROUP = Property::new("hoodie.parquet.block.size", Size, "125829120");
+    ROW_GROUP = Property::new("hoodie.parquet.block.size", Size, "33554432");
     CODEC = Property::new("hoodie.parquet.compression.codec", Text, "");
     CODEC_LEVEL = Property::new("hudi.parquet.compression.level", Integer, "");
     INDEX = Property::new("hoodie.index.type", Text, "SIMPLE");

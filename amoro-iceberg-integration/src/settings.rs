@@ -29,9 +29,9 @@ const LEVEL: Property = Property::new("write.parquet.compression-level", Integer
 const DELETE_CODEC: Property = Property::new("write.delete.parquet.compression-codec", Text, "");
 const DELETE_LEVEL: Property = Property::new("write.delete.parquet.compression-level", Integer, "");
 const ROW_GROUP_SIZE: Property =
-    Property::new("write.parquet.row-group-size-bytes", Size, "134217728");
+    Property::new("write.parquet.row-group-size-bytes", Size, "33554432");
 const PAGE_SIZE: Property = Property::new("write.parquet.page-size-bytes", Size, "1048576");
-const PAGE_ROWS: Property = Property::new("write.parquet.page-row-limit", Integer, "20000");
+const PAGE_ROWS: Property = Property::new("write.parquet.page-row-limit", Integer, "80000");
 const DICTIONARY_SIZE: Property = Property::new("write.parquet.dict-size-bytes", Size, "2097152");
 const DICTIONARY: Property = Property::new("parquet.enable.dictionary", Flag, "true");
 const BLOOM: Property = Property::new("write.parquet.bloom-filter-enabled.column.", Flag, "false");
@@ -221,7 +221,7 @@ impl FileSettings {
         parquet.codec = codec(settings, &CODEC, &LEVEL)?;
         parquet.file_bytes = policy.target_bytes;
         parquet.copy_from_bytes = policy.copy_from_bytes;
-        parquet.row_group_bytes = settings.size(&ROW_GROUP_SIZE)?;
+        parquet.size_row_groups(settings, &ROW_GROUP_SIZE)?;
         parquet.page_bytes = settings.size(&PAGE_SIZE)?;
         parquet.page_rows = settings.count(&PAGE_ROWS)?;
         parquet.dictionary_bytes =

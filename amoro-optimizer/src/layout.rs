@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use amoro_api::{Error, Result};
+use amoro_api::{Error, Property, Result, Settings};
 use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit as Unit, Type as Physical};
 use parquet::schema::types::{
@@ -39,6 +39,8 @@ pub struct ParquetOptions {
     pub bloom_filters: BTreeMap<i32, BloomFilter>,
     /// Row groups of at least this size are copied when nothing in them changes; `None` is never.
     pub copy_from_bytes: Option<u64>,
+    /// Row groups of over a quarter more than this are not copied.
+    pub copy_up_to_bytes: u64,
     /// Keeps all rows in their order, even where that leaves a small row group before a copied one.
     pub keep_order: bool,
     /// Whether footers record field ids. They would mislead in a format that goes by names.
@@ -52,16 +54,28 @@ impl Default for ParquetOptions {
         Self {
             codec: Codec::Zstd(3),
             file_bytes: 128 << 20,
-            row_group_bytes: 128 << 20,
+            row_group_bytes: 32 << 20,
             page_bytes: 1 << 20,
-            page_rows: 20_000,
+            page_rows: 80_000,
             dictionary_bytes: 2 << 20,
             bloom_filters: BTreeMap::new(),
             copy_from_bytes: Some(8 << 20),
+            copy_up_to_bytes: 128 << 20,
             keep_order: false,
             field_ids: true,
             footer: BTreeMap::new(),
         }
+    }
+}
+
+impl ParquetOptions {
+    /// Takes the size of row groups from `property`. Larger ones are split only if it is set.
+    pub fn size_row_groups(&mut self, settings: &Settings, property: &Property) -> Result<()> {
+        self.row_group_bytes = settings.size(property)?;
+        if settings.is_set(property) {
+            self.copy_up_to_bytes = self.row_group_bytes;
+        }
+        Ok(())
     }
 }
 

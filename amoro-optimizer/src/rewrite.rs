@@ -44,8 +44,15 @@ pub async fn rewrite(
 ) -> Result<Written> {
     inputs.projection.strict = true;
     let size = (inputs.bytes(), inputs.records());
-    let job =
-        Job::reserve(budget(Budget::for_reading(&inputs), size, output, order)?, context).await?;
+    let mut reading = Budget::for_reading(&inputs);
+    if order.is_none() && inputs.deletes.is_empty() && output.options.copy_from_bytes.is_some() {
+        // A row group is checked before it is copied, and would be read twice if no wave held it.
+        let largest = inputs.files.iter().map(|file| file.bytes).max().unwrap_or(0);
+        let affordable =
+            (output.options.copy_up_to_bytes / 4).saturating_mul(5).min(context.memory() / 3);
+        reading.wave = reading.wave.max(largest.min(affordable));
+    }
+    let job = Job::reserve(budget(reading, size, output, order)?, context).await?;
     let run = async {
         let deletes = Deletes::load(&job, &inputs).await?;
         write_live(&job, &inputs, deletes, output, order, verify).await

@@ -227,9 +227,11 @@ impl Policy {
             indices.iter().map(|index| of(&files[*index])).fold(0u64, u64::saturating_add)
         };
         let bytes = total(|file| file.bytes);
+        // Small files shrink, so rounding up would leave undersized ones for another pass.
+        let rounding =
+            if self.task_size_is_set { self.task_bytes - 1 } else { self.task_bytes / 2 };
         // Each task loads the partition's equality deletes, so many of those call for few tasks.
-        let tasks = bytes
-            .div_ceil(self.task_bytes)
+        let tasks = (bytes.saturating_add(rounding) / self.task_bytes)
             .min(total(|file| file.records) / least_rows.max(1))
             .max(1);
         let share = bytes.div_ceil(tasks).max(1);

@@ -22,8 +22,8 @@ properties! {
     FILE_SIZE = Property::new("target-file-size", Size, "134217728");
     CODEC = Property::new("file.compression", Text, "zstd");
     ZSTD_LEVEL = Property::new("file.compression.zstd-level", Integer, "1");
-    NATIVE_ROW_GROUP = Property::new("parquet.block.size", Size, "134217728");
-    ROW_GROUP = Property::new("file.block-size", Size, "134217728").or(NATIVE_ROW_GROUP.key());
+    NATIVE_ROW_GROUP = Property::new("parquet.block.size", Size, "33554432");
+    ROW_GROUP = Property::new("file.block-size", Size, "33554432").or(NATIVE_ROW_GROUP.key());
     STATS_MODE = Property::new("metadata.stats-mode", Text, "truncate(16)");
 
     RUN_TRIGGER = Property::new("num-sorted-run.compaction-trigger", Integer, "5");
@@ -106,8 +106,8 @@ impl FileSettings {
         parquet.codec = schema
             .option("parquet.compression")
             .map_or_else(|| settings.get(&CODEC).parse(codec), codec)?;
-        (parquet.file_bytes, parquet.row_group_bytes) =
-            (policy.target_bytes, settings.size(&ROW_GROUP)?);
+        parquet.file_bytes = policy.target_bytes;
+        parquet.size_row_groups(settings, &ROW_GROUP)?;
         (parquet.copy_from_bytes, parquet.keep_order) =
             (policy.copy_from_bytes, schema.buckets()? > 0);
         if schema.is("parquet.enable.dictionary", "false") {

@@ -221,3 +221,20 @@ async fn an_upsert_keeps_the_last_row_of_each_key_even_when_it_spills() {
     assert!(work.bytes_spilled > 0 && (work.rows_written, work.rows_deleted) == (75_000, 75_000));
     assert_eq!(scan(&table, ScanOptions::new().with_columns(["part"])).await, vec!["1"; 75_000]);
 }
+
+#[tokio::test]
+async fn keys_at_the_edges_of_the_deleted_range_are_found() {
+    for deleted in [vec![9], vec![10], vec![19, 20], vec![0, 39], vec![-1, 40]] {
+        let fixture = Fixture::create(Fixture::keyed()).await;
+        for first in [0, 10, 20, 30] {
+            fixture.write(rows(first..first + 10, 0, "x"), WriteMode::Append).await;
+        }
+        for id in &deleted {
+            fixture.delete([*id], 0).await;
+        }
+        let expected = lines(&[rows((0..40).filter(|id| !deleted.contains(id)), 0, "x")]);
+        assert_eq!(fixture.rows().await, expected);
+        fixture.compact(OptimizeMode::Full).await;
+        assert_eq!(fixture.rows().await, expected);
+    }
+}

@@ -16,6 +16,7 @@ mod maintain;
 mod opening;
 mod order;
 mod orphans;
+mod pages;
 #[cfg(feature = "paimon")]
 mod paimon;
 mod pipeline;

@@ -15,11 +15,11 @@ use crate::support::{
     Fixture, TARGET, footer, from_json, lines, optimize, overwrite, rows, schema,
 };
 
-const COPY_FROM: &str =
+pub const COPY_FROM: &str =
     "self-optimizing.rewrite.use-parquet-row-group-merge.min-avg-row-group-size-bytes";
 const ROW_GROUP: &str = "write.parquet.row-group-size-bytes";
 
-fn all_types() -> SchemaRef {
+pub fn all_types() -> SchemaRef {
     use DataType::*;
     let field = |name: &str, data_type| Field::new(name, data_type, true);
     let plain = [
@@ -90,7 +90,7 @@ fn value(field: &Field, random: &mut Rng, spread: i64, null_odds: u32) -> Value 
     }
 }
 
-fn random_rows(schema: &SchemaRef, ids: std::ops::Range<i64>, random: &mut Rng) -> RecordBatch {
+pub fn random_rows(schema: &SchemaRef, ids: std::ops::Range<i64>, random: &mut Rng) -> RecordBatch {
     let (spread, null_odds) =
         ([3, 60, 90_000][random.usize(..3)], [1, 3, 50, u32::MAX][random.usize(..4)]);
     let row = |id| {
@@ -183,7 +183,7 @@ async fn every_type_survives_every_encoding_and_size() {
     }
 }
 
-fn noise(ids: std::ops::Range<i64>, width: usize) -> RecordBatch {
+pub fn noise(ids: std::ops::Range<i64>, width: usize) -> RecordBatch {
     let (batch, mut random) = (rows(ids.clone(), 0, ""), Rng::with_seed(ids.start as u64));
     let texts = ids
         .map(|_| std::iter::repeat_with(|| random.alphanumeric()).take(width).collect::<String>());

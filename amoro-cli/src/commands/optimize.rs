@@ -124,7 +124,7 @@ fn conclusion(report: &Report, elapsed: Duration) -> String {
         report.mode.map_or("plain optimize".into(), |mode| format!("{mode} optimize")),
     );
     let copied = if work.bytes_copied > 0 {
-        format!(" ({} copied unread)", format_size(work.bytes_copied))
+        format!(" ({} copied)", format_size(work.bytes_copied))
     } else {
         String::new()
     };

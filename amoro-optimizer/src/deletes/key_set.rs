@@ -1,6 +1,7 @@
 //! Finds the rows whose key was deleted after them, in memory or by a partitioned join on disk.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{Error, Result};
@@ -154,6 +155,12 @@ impl KeySet {
             suspects[count] = row;
             count += usize::from(self.table.offsets.find(*hash, |_| true).is_some());
         }
+        let places =
+            suspects[..count].iter().map(|row| self.table.offsets.find(hashes[*row], |_| true));
+        let places: Vec<usize> = places.flatten().copied().collect();
+        black_box(
+            places.iter().fold(0, |sum, at| sum ^ self.table.records[*at + RECORD_HEADER - 1]),
+        );
         for row in suspects[..count].iter().copied() {
             if self.table.deletes(keys.row(row).data(), hashes[row], probe_of(row).sequence) {
                 deleted(probe_of(row));

@@ -1,17 +1,19 @@
 //! Turns delete files into a selection of live rows for each row group.
 
 mod key_set;
+mod sieve;
 mod vector;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use amoro_api::{Error, Result};
+use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_buffer::BooleanBufferBuilder;
-use arrow_row::Rows;
 use arrow_schema::{Fields, Schema, SchemaRef};
+use arrow_select::take::take_record_batch;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
@@ -25,6 +27,7 @@ use crate::overlay::Added;
 use crate::page::decode::Selection;
 use crate::read::{RowGroup, Waves};
 use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Projection, lock};
+use sieve::Sieve;
 
 /// The deletes of a list of data files. Each delete file is read once.
 pub(crate) struct Deletes {
@@ -44,6 +47,7 @@ struct EqualityDeletes {
     encoder: KeyEncoder,
     set: RwLock<KeySet>,
     newest: i64,
+    sieve: Option<RwLock<Sieve>>,
 }
 
 impl Deletes {
@@ -94,18 +98,23 @@ impl Deletes {
                 }
                 _ => None,
             });
-            let reach = ordered.as_ref().map_or(0, |_| DeleteKind::MAX_OFFSET);
+            let offsets = ordered.as_ref().map_or(0, |_| DeleteKind::MAX_OFFSET);
+            let sieve = key.fields().first().and_then(|first| {
+                Sieve::new(first.data_type(), records(&files), limit as u64 / 16)
+            });
+            let limit = (limit as u64).saturating_sub(sieve.as_ref().map_or(0, Sieve::bytes));
             let equality = Arc::new(EqualityDeletes {
                 key: inputs.projection.with_schema(key.clone()),
                 ordered: ordered.map(|schema| inputs.projection.with_schema(schema.into())),
                 encoder: KeyEncoder::new(key)?,
-                set: RwLock::new(KeySet::new(job, limit as u64, records(&files))),
+                set: RwLock::new(KeySet::new(job, limit, records(&files))),
                 newest: files
                     .iter()
                     .map(|file| file.sequence)
                     .max()
                     .unwrap_or(i64::MIN)
-                    .saturating_add(reach),
+                    .saturating_add(offsets),
+                sieve: sieve.map(RwLock::new),
             });
             let loading = equality.clone();
             Waves::new(job, as_inputs(files), equality.columns())
@@ -275,7 +284,7 @@ impl Deletes {
 
 impl EqualityDeletes {
     fn set(&self) -> std::sync::RwLockReadGuard<'_, KeySet> {
-        self.set.read().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.set.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn columns(&self) -> &Projection {
@@ -286,7 +295,7 @@ impl EqualityDeletes {
     fn for_keys(
         &self,
         group: &RowGroup,
-        mut take: impl FnMut(&Rows, &dyn Fn(usize) -> i64) -> Result<()>,
+        mut take: impl FnMut(&RecordBatch, &dyn Fn(usize) -> i64) -> Result<()>,
     ) -> Result<()> {
         let (sequence, has_offsets) =
             (group.source().sequence, group.source().has_offsets && self.ordered.is_some());
@@ -306,9 +315,7 @@ impl EqualityDeletes {
                     group.location()
                 )));
             }
-            take(&self.encoder.encode(&batch)?, &|row| {
-                sequence + offsets.map_or(0, |offsets| offsets.value(row))
-            })?;
+            take(&batch, &|row| sequence + offsets.map_or(0, |offsets| offsets.value(row)))?;
         }
         Ok(())
     }
@@ -322,11 +329,12 @@ impl EqualityDeletes {
                 group.location()
             )));
         }
-        self.for_keys(group, |keys, sequence_of| {
-            self.set
-                .write()
-                .unwrap_or_else(std::sync::PoisonError::into_inner)
-                .insert(keys, sequence_of)
+        self.for_keys(group, |batch, sequence_of| {
+            if let Some(sieve) = &self.sieve {
+                sieve.write().unwrap_or_else(PoisonError::into_inner).add(batch.column(0));
+            }
+            let keys = self.encoder.encode(batch)?;
+            self.set.write().unwrap_or_else(PoisonError::into_inner).insert(&keys, sequence_of)
         })
     }
 
@@ -336,11 +344,20 @@ impl EqualityDeletes {
         if sequence >= self.newest {
             return Ok(());
         }
-        self.for_keys(group, |keys, sequence_of| {
-            let probe_of =
-                |row| Probe { sequence: sequence_of(row), file, position: first + row as u64 };
-            self.set().probe(keys, probe_of, |row| delete(row.position))?;
-            first += keys.num_rows() as u64;
+        self.for_keys(group, |batch, sequence_of| {
+            let suspects = self.sieve.as_ref().and_then(|sieve| {
+                sieve.read().unwrap_or_else(PoisonError::into_inner).suspects(batch.column(0))
+            });
+            let keys = match &suspects {
+                Some(rows) => self.encoder.encode(&take_record_batch(batch, rows)?)?,
+                None => self.encoder.encode(batch)?,
+            };
+            let probe_of = |at| {
+                let row = suspects.as_ref().map_or(at, |rows| rows.value(at) as usize);
+                Probe { sequence: sequence_of(row), file, position: first + row as u64 }
+            };
+            self.set().probe(&keys, probe_of, |row| delete(row.position))?;
+            first += batch.num_rows() as u64;
             Ok(())
         })
     }

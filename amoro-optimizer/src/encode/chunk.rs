@@ -13,11 +13,12 @@ use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use rayon::prelude::*;
 
 use super::footer_stats::{PageStats, chunk_statistics, column_index};
-use super::values::{SAMPLE, ValueEncoder, value_encoder};
+use super::keep::Keeper;
+use super::values::{PageValues, SAMPLE, ValueEncoder, value_encoder};
 use crate::Scalar;
 use crate::layout::{Layout, Leaf};
 use crate::page::codec::Codec;
-use crate::page::decode::{Page, PageSink};
+use crate::page::decode::{Page, PageSink, Values};
 use crate::page::header::{self, Header};
 use crate::page::rle;
 use crate::read::RowGroup;
@@ -34,6 +35,8 @@ pub(crate) struct Chunk {
     pub offset_index: Option<OffsetIndexMetaData>,
     pub bloom: Option<Sbbf>,
     pub stats: ChunkStats,
+    /// The size of the pages that were not compressed again.
+    pub copied_bytes: u64,
 }
 
 pub(crate) enum ChunkBody {
@@ -52,6 +55,7 @@ pub(super) struct ChunkEncoder {
     codec: Codec,
     page_rows: usize,
     page_bytes: usize,
+    keeper: Option<Keeper>,
     spill: Arc<Spill>,
     values: Box<dyn ValueEncoder>,
     bloom: Option<Sbbf>,
@@ -65,6 +69,7 @@ pub(super) struct ChunkEncoder {
     uncompressed: Vec<(Header, Vec<u8>)>,
     compressed: Vec<Compressed>,
     compressed_bytes: u64,
+    copied_bytes: u64,
     /// Bytes before and after compression, over all chunks so far.
     history: (u64, u64),
 }
@@ -90,8 +95,10 @@ impl ChunkEncoder {
             ),
             leaf,
             codec: options.codec,
-            page_rows: options.page_rows.max(1) as usize,
+            // An open page holds an index and levels for each row.
+            page_rows: options.page_rows.clamp(1, (allowance / 8).max(20_000)) as usize,
             page_bytes: within(options.page_bytes, 2),
+            keeper: Keeper::new(options),
             spill,
             bloom: None,
             expected_rows: 0,
@@ -102,6 +109,7 @@ impl ChunkEncoder {
             uncompressed: Vec::new(),
             compressed: Vec::new(),
             compressed_bytes: 0,
+            copied_bytes: 0,
             history: (0, 0),
         }
     }
@@ -135,8 +143,7 @@ impl ChunkEncoder {
         let max_definition = self.leaf.column.max_def_level() as u8;
         let mut nulls = 0;
         if let Some(definition) = page.definition.get(levels.clone()) {
-            // A required column can come from a file that declares it optional.
-            nulls = definition.iter().filter(|level| **level < max_definition.max(1)).count();
+            nulls = count_nulls(definition, max_definition);
             if nulls > 0 && max_definition == 0 {
                 return Err(Error::corrupt("it holds nulls, but the table requires a value"));
             }
@@ -159,7 +166,7 @@ impl ChunkEncoder {
     }
 
     fn finish_page(&mut self) -> Result<()> {
-        let mut stats = std::mem::take(&mut self.open);
+        let stats = std::mem::take(&mut self.open);
         let mut body = Vec::with_capacity(self.values.page_bytes() + stats.levels / 4 + 64);
         let column = &self.leaf.column;
         if stats.nulls > 0 {
@@ -167,10 +174,59 @@ impl ChunkEncoder {
         }
         put_levels(&mut self.repetition, column.max_rep_level(), stats.levels, &mut body);
         put_levels(&mut self.definition, column.max_def_level(), stats.levels, &mut body);
-        if let (None, Some(options)) = (&self.bloom, self.leaf.bloom) {
-            self.bloom = Some(Sbbf::new_with_num_of_bytes(options.max_bytes as usize));
+        let values = self.values.finish_page(&mut body, open_bloom(&mut self.bloom, &self.leaf));
+        let header = self.record(stats, values);
+        self.uncompressed.push((header, body));
+        if self.uncompressed.len() >= COMPRESS_BATCH { self.compress_waiting() } else { Ok(()) }
+    }
+
+    /// Takes a whole input page, if it has the encoding and about the size that we would give it.
+    /// Its statistics come from its values, so none of its file's is trusted.
+    fn try_to_keep(&mut self, page: &Page<'_>) -> Result<bool> {
+        let (Some(keeper), Some(stored), Values::Plain(values)) =
+            (&mut self.keeper, page.stored, page.values)
+        else {
+            return Ok(false);
+        };
+        let max_definition = self.leaf.column.max_def_level();
+        let nulls = count_nulls(page.definition, max_definition as u8);
+        let has_our_levels = stored.max_definition == max_definition;
+        if !self.values.is_plain()
+            || self.leaf.column.max_rep_level() > 0
+            || (max_definition == 0 && nulls > 0)
+            || (stored.max_definition > 0 && !has_our_levels)
+            || !keeper.accepts(page.levels, &stored, values)?
+        {
+            return Ok(false);
         }
-        let values = self.values.finish_page(&mut body, self.bloom.as_mut());
+        if self.open.levels > 0 && keeper.is_tiny(self.open.levels, self.values.page_bytes()) {
+            // Cutting at the usual size would leave as tiny a rest before the next page.
+            self.append(page, 0..page.levels, 0)?;
+            return self.finish_page().map(|()| true);
+        }
+        let mut levels = Vec::new();
+        if !has_our_levels {
+            let mut definition = if nulls > 0 { page.definition.to_vec() } else { Vec::new() };
+            put_levels(&mut definition, max_definition, page.levels, &mut levels);
+        }
+        let Some(body) = stored.behind(&levels) else { return Ok(false) };
+
+        if self.open.levels > 0 {
+            self.finish_page()?;
+        }
+        self.compress_waiting()?;
+        let values = self.values.pass_page(values, open_bloom(&mut self.bloom, &self.leaf));
+        let stats =
+            PageStats { rows: page.levels, levels: page.levels, nulls, ..Default::default() };
+        let header = self.record(stats, values);
+        let kept = frame(header, levels.len() + stored.raw_bytes, &body, &self.spill)?;
+        self.copied_bytes += kept.block.len();
+        self.push(kept);
+        Ok(true)
+    }
+
+    /// Notes a finished page, and returns its header.
+    fn record(&mut self, mut stats: PageStats, values: PageValues) -> Header {
         (stats.indexed, stats.bounds, stats.nans) = (values.indexed, values.bounds, values.nans);
         stats.unencoded_bytes = values.unencoded_bytes;
         let header = Header {
@@ -181,8 +237,13 @@ impl ChunkEncoder {
             ..Header::default()
         };
         self.pages.push(stats);
-        self.uncompressed.push((header, body));
-        if self.uncompressed.len() >= COMPRESS_BATCH { self.compress_waiting() } else { Ok(()) }
+        header
+    }
+
+    fn push(&mut self, page: Compressed) {
+        self.compressed_bytes += page.block.len();
+        self.history = (self.history.0 + page.raw_bytes, self.history.1 + page.block.len());
+        self.compressed.push(page);
     }
 
     /// Compresses the finished pages, so that only the open one holds raw bytes.
@@ -192,11 +253,7 @@ impl ChunkEncoder {
             .uncompressed
             .par_drain(..)
             .map(|(header, body)| compress(codec, header, &body, spill));
-        for page in pages.collect::<Result<Vec<_>>>()? {
-            self.compressed_bytes += page.block.len();
-            self.history = (self.history.0 + page.raw_bytes, self.history.1 + page.block.len());
-            self.compressed.push(page);
-        }
+        pages.collect::<Result<Vec<_>>>()?.into_iter().for_each(|page| self.push(page));
         Ok(())
     }
 
@@ -271,6 +328,7 @@ impl ChunkEncoder {
             offset_index: Some(offsets.build()),
             bloom,
             stats,
+            copied_bytes: std::mem::take(&mut self.copied_bytes),
         })
     }
 }
@@ -281,6 +339,9 @@ impl PageSink for ChunkEncoder {
     }
 
     fn page(&mut self, page: &Page<'_>) -> Result<()> {
+        if self.try_to_keep(page)? {
+            return Ok(());
+        }
         let starts_row = |level: usize| page.repetition.get(level).is_none_or(|depth| *depth == 0);
         let mean_bytes = self.values.mean_bytes(page.values);
         let (mut level, mut value) = (0, 0);
@@ -319,28 +380,43 @@ fn put_levels(levels: &mut Vec<u8>, max: i16, count: usize, body: &mut Vec<u8>) 
     levels.clear();
 }
 
-fn compress(
-    codec: Codec,
-    mut header: Header,
-    body: &[u8],
-    spill: &Arc<Spill>,
-) -> Result<Compressed> {
+fn count_nulls(definition: &[u8], max_definition: u8) -> usize {
+    // A required column can come from a file that declares it optional.
+    definition.iter().filter(|level| **level < max_definition.max(1)).count()
+}
+
+fn open_bloom<'a>(bloom: &'a mut Option<Sbbf>, leaf: &Leaf) -> Option<&'a mut Sbbf> {
+    let bytes = leaf.bloom?.max_bytes as usize;
+    Some(bloom.get_or_insert_with(|| Sbbf::new_with_num_of_bytes(bytes)))
+}
+
+fn compress(codec: Codec, header: Header, body: &[u8], spill: &Arc<Spill>) -> Result<Compressed> {
     thread_local!(static STORED: RefCell<Vec<u8>> = RefCell::default());
     STORED.with_borrow_mut(|stored| {
         codec.compress(body, stored)?;
-        if body.len().max(stored.len()) > i32::MAX as usize - 64 {
-            return Err(Error::unsupported(
-                "one row of a column takes over 2 GiB, which Parquet cannot store",
-            ));
-        }
-        (header.raw_bytes, header.stored_bytes) = (body.len(), stored.len());
-        header.crc = Some(crc32fast::hash(stored));
-        let mut page = Vec::with_capacity(stored.len() + 40);
-        header.write(&mut page);
-        let raw_bytes = (page.len() + body.len()) as u64;
-        page.extend_from_slice(stored);
-        Ok(Compressed { block: spill.keep(page.into())?, raw_bytes })
+        frame(header, body.len(), stored, spill)
     })
+}
+
+/// Puts a compressed body behind its header.
+fn frame(
+    mut header: Header,
+    raw_bytes: usize,
+    stored: &[u8],
+    spill: &Arc<Spill>,
+) -> Result<Compressed> {
+    if raw_bytes.max(stored.len()) > i32::MAX as usize - 64 {
+        return Err(Error::unsupported(
+            "one row of a column takes over 2 GiB, which Parquet cannot store",
+        ));
+    }
+    (header.raw_bytes, header.stored_bytes) = (raw_bytes, stored.len());
+    header.crc = Some(crc32fast::hash(stored));
+    let mut page = Vec::with_capacity(stored.len() + 40);
+    header.write(&mut page);
+    let raw_bytes = (page.len() + raw_bytes) as u64;
+    page.extend_from_slice(stored);
+    Ok(Compressed { block: spill.keep(page.into())?, raw_bytes })
 }
 
 fn page_encodings(pages: &[PageStats], has_dictionary: bool) -> Vec<PageEncodingStats> {

@@ -2,6 +2,8 @@
 
 use std::hash::BuildHasher;
 
+use multiversion::multiversion;
+
 use crate::page::decode::Plain;
 
 /// Code is generic over this so that widths are constants and comparisons are inlined.
@@ -45,6 +47,11 @@ pub(super) trait Physical: Copy + Send + 'static {
     fn value(self, values: Plain<'_>, index: usize) -> &[u8] {
         let encoded = self.encoded(values, index, index + 1);
         if self.width().is_some() { encoded } else { &encoded[4..] }
+    }
+
+    #[inline]
+    fn each(self, values: Plain<'_>) -> impl Iterator<Item = &[u8]> {
+        (0..self.count(values)).map(move |index| self.value(values, index))
     }
 }
 
@@ -170,6 +177,19 @@ pub(super) fn bounds<'a, T: Physical>(
         }
     }
     Some(Bounds { min: min.1.to_vec(), max: max.1.to_vec() })
+}
+
+/// The same for values that lie in a row. Whole numbers are compared several at a time.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn plain_bounds<T: Physical>(physical: T, values: Plain<'_>) -> Option<Bounds> {
+    let width = match physical.width() {
+        Some(width) if physical.integer(values.data).is_some() => width,
+        _ => return bounds(physical, physical.each(values)),
+    };
+    let numbers = values.data.chunks_exact(width).filter_map(|value| physical.integer(value));
+    let (min, max) = numbers.fold((i64::MAX, i64::MIN), |(a, b), n| (a.min(n), b.max(n)));
+    let encoded = |number: i64| number.to_le_bytes()[..width].to_vec();
+    Some(Bounds { min: encoded(min), max: encoded(max) })
 }
 
 /// A growing list of plain values.

@@ -58,7 +58,13 @@ fn put_flat(array: &ArrayRef, is_nullable: bool, encoder: &mut ChunkEncoder) -> 
         let indices: Vec<_> = coded.keys().iter().flatten().map(u32::from).collect();
         encoder.new_dictionary(coded.values().len());
         let values = Values::Indexed(entries.view(), &indices);
-        return encoder.page(&Page { levels, repetition: &[], definition: &definition, values });
+        return encoder.page(&Page {
+            levels,
+            repetition: &[],
+            definition: &definition,
+            values,
+            stored: None,
+        });
     }
     let values = match nulls {
         Some(nulls) => plain_values(array, nulls.valid_indices())?,
@@ -69,6 +75,7 @@ fn put_flat(array: &ArrayRef, is_nullable: bool, encoder: &mut ChunkEncoder) -> 
         repetition: &[],
         definition: &definition,
         values: Values::Plain(values.view()),
+        stored: None,
     })
 }
 
@@ -192,6 +199,7 @@ fn descend(
                 repetition: &levels(depth > 0, |slot| slot.repetition),
                 definition: &levels(has_nulls, |slot| slot.definition),
                 values: Values::Plain(values.view()),
+                stored: None,
             })
         }
     }

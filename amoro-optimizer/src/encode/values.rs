@@ -7,7 +7,7 @@ use parquet::bloom_filter::Sbbf;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::dictionary::Dictionary;
-use super::physical::{self, Bounds, Physical, PlainBuffer, bounds};
+use super::physical::{self, Bounds, Physical, PlainBuffer, bounds, plain_bounds};
 use crate::page::decode::{Plain, Values, value_width};
 use crate::page::rle;
 
@@ -48,6 +48,12 @@ pub(super) trait ValueEncoder: Send {
     fn is_dictionary_full(&self) -> bool;
 
     fn finish_page(&mut self, body: &mut Vec<u8>, bloom: Option<&mut Sbbf>) -> PageValues;
+
+    /// Whether the chunk has given up its dictionary.
+    fn is_plain(&self) -> bool;
+
+    /// Takes note of a whole page of plain values that it does not hold.
+    fn pass_page(&mut self, values: Plain<'_>, bloom: Option<&mut Sbbf>) -> PageValues;
 
     /// Ends the chunk and starts the next.
     fn finish_chunk(&mut self, bloom: Option<&mut Sbbf>) -> ChunkValues;
@@ -188,26 +194,38 @@ impl<T: Physical> Typed<T> {
     }
 
     fn finish_plain_page(&mut self, body: &mut Vec<u8>, bloom: Option<&mut Sbbf>) -> PageValues {
-        let values = || each(self.physical, self.plain.view());
-        let (bounds, nans) = (bounds(self.physical, values()), count_nans(self.physical, values()));
-        if let Some(bloom) = bloom {
-            values().for_each(|value| bloom.insert(value));
-        }
+        let page = summarise(self.physical, self.plain.view(), bloom);
         if self.is_boolean {
             let pack = |eight: &[u8]| eight.iter().rev().fold(0, |bits, value| bits << 1 | value);
             body.extend(self.plain.data.chunks(8).map(pack));
         } else {
             body.extend_from_slice(&self.plain.data);
         }
-        let unencoded_bytes =
-            self.plain.data.len().saturating_sub(4 * (self.plain.offsets.len() - 1)) as u64;
         self.plain.clear();
-        PageValues { indexed: false, bounds, nans, unencoded_bytes }
+        page
+    }
+
+    fn widen_bounds(&mut self, page: &PageValues) {
+        let both = self
+            .bounds
+            .iter()
+            .chain(&page.bounds)
+            .flat_map(|bounds| [&bounds.min[..], &bounds.max[..]]);
+        self.bounds = bounds(self.physical, both);
     }
 }
 
-fn each<T: Physical>(physical: T, values: Plain<'_>) -> impl Iterator<Item = &[u8]> {
-    (0..physical.count(values)).map(move |index| physical.value(values, index))
+fn summarise<T: Physical>(physical: T, plain: Plain<'_>, bloom: Option<&mut Sbbf>) -> PageValues {
+    let values = || physical.each(plain);
+    if let Some(bloom) = bloom {
+        values().for_each(|value| bloom.insert(value));
+    }
+    PageValues {
+        indexed: false,
+        bounds: plain_bounds(physical, plain),
+        nans: count_nans(physical, values()),
+        unencoded_bytes: plain.data.len().saturating_sub(4 * physical.count(plain)) as u64,
+    }
 }
 
 fn count_nans<'a, T: Physical>(physical: T, values: impl Iterator<Item = &'a [u8]>) -> u64 {
@@ -280,19 +298,24 @@ impl<T: Physical> ValueEncoder for Typed<T> {
             Mode::Indexed => self.finish_indexed_page(body),
             Mode::Trial | Mode::Plain => self.finish_plain_page(body, bloom),
         };
-        let both = self
-            .bounds
-            .iter()
-            .chain(&page.bounds)
-            .flat_map(|bounds| [&bounds.min[..], &bounds.max[..]]);
-        self.bounds = bounds(self.physical, both);
+        self.widen_bounds(&page);
+        page
+    }
+
+    fn is_plain(&self) -> bool {
+        self.mode == Mode::Plain
+    }
+
+    fn pass_page(&mut self, values: Plain<'_>, bloom: Option<&mut Sbbf>) -> PageValues {
+        let page = summarise(self.physical, values, bloom);
+        self.widen_bounds(&page);
         page
     }
 
     fn finish_chunk(&mut self, bloom: Option<&mut Sbbf>) -> ChunkValues {
         let entries = self.dictionary.entries();
         if let Some(bloom) = bloom {
-            each(self.physical, entries).for_each(|value| bloom.insert(value));
+            self.physical.each(entries).for_each(|value| bloom.insert(value));
         }
         let dictionary =
             (self.indexed_pages > 0).then(|| (entries.data.to_vec(), self.dictionary.len()));

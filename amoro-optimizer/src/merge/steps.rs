@@ -9,9 +9,8 @@ use parquet::basic::PageType;
 use crate::deletes::Deletes;
 use crate::fields::field_id;
 use crate::job::Job;
-use crate::layout::{Leaf, leaves_of};
+use crate::layout::leaves_of;
 use crate::read::{RowGroup, Waves};
-use crate::write::trusted_stats;
 use crate::{DataFile, FileFormat, Inputs, Scalar};
 
 const FOOTERS_AT_ONCE: usize = 16;
@@ -78,7 +77,9 @@ impl Runs {
                     run,
                     file,
                     row_groups,
-                    bounds: bounds_of(&group, key),
+                    bounds: key
+                        .first()
+                        .and_then(|at| group.bounds_of(group.projection().schema.field(*at))),
                     columns,
                     memory,
                 });
@@ -149,17 +150,6 @@ impl Span {
     pub fn place(&self) -> (usize, usize, usize) {
         (self.run, self.file, self.row_groups.start)
     }
-}
-
-fn bounds_of(group: &RowGroup, key: &[usize]) -> Option<(Scalar, Scalar)> {
-    let field = group.projection().schema.field(*key.first()?);
-    let root = group
-        .root_of(field)
-        .filter(|_| !group.source().converts(field) && !field.data_type().is_floating())?;
-    let chunk = group.metadata().column(leaves_of(group.metadata().schema_descr(), root).start);
-    let stats =
-        trusted_stats(&Leaf { column: chunk.column_descr_ptr(), field_id: 0, bloom: None }, chunk)?;
-    stats.bounds.filter(|_| stats.nulls == 0 && !field.data_type().is_nested())
 }
 
 /// For each column a dictionary, a page and a few batches; and the bytes that are fetched ahead.

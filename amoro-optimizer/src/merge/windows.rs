@@ -6,8 +6,8 @@ use amoro_api::{Context, Result, Rows};
 use arrow_array::{RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
-use futures::TryStreamExt;
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
 use super::source::{Chunk, Keys, Source};
@@ -47,33 +47,18 @@ impl Windows {
         let mut room = if fits { u64::MAX } else { job.budget.sort * 3 / 4 };
         let block_bytes =
             (job.budget.sort / 32 / by_run.len().max(1) as u64).clamp(8 << 10, 256 << 10);
-        let (spill, mut sources) = (Spill::new(job, job.budget.sort / 16), Vec::new());
+        let (spill, mut opening) = (Spill::new(job, job.budget.sort / 16), Vec::new());
         for spans in &by_run {
-            let (run, parts) = (spans[0].run, runs.in_sequence(spans).into_iter());
-            let waves = Waves::of_columns(
-                job,
-                parts.map(|(_, at, file)| (at, file)),
-                &runs.inputs[run].projection,
-                Some(runs.inputs[run].projection.schema.fields().clone()),
-            );
-            let mut source = Source::new(run, Some((waves, runs.deletes[run].clone())));
-            match room.checked_sub(memory(spans)) {
-                Some(left) => room = left,
-                None if by_run.len() < 2 => {}
-                None => {
-                    while source.fetch().await? {
-                        let spill = spill.clone();
-                        source = job
-                            .context
-                            .compute(move || {
-                                source.stage_fetched(block_bytes, &spill).map(|()| source)
-                            })
-                            .await?;
-                    }
-                }
-            }
-            sources.push(source);
+            let left = room.checked_sub(memory(spans));
+            room = left.unwrap_or(room);
+            let staging =
+                (left.is_none() && by_run.len() > 1).then(|| (block_bytes, spill.clone()));
+            opening.push(open(job, runs, spans, staging));
         }
+        // The other readers take their memory only once the merge starts.
+        let at_once = (job.budget.sort / 2 / memory(&spans).max(1)) as usize;
+        let at_once = at_once.clamp(1, 2 * job.context.threads());
+        let sources = stream::iter(opening).buffered(at_once).try_collect().await?;
         let keys = match runs.inputs.first() {
             Some(run) => Keys::new(&merge.key, &run.projection.schema)?,
             None => Keys::new(&[], &arrow_schema::Schema::empty())?,
@@ -145,6 +130,27 @@ impl Windows {
         self.taken += rows as u64;
         Ok(Some(made))
     }
+}
+
+/// With `staging`, the whole run is decoded into blocks of that size in that spill.
+async fn open(
+    job: &Arc<Job>,
+    runs: &Runs,
+    spans: &[Span],
+    staging: Option<(u64, Arc<Spill>)>,
+) -> Result<Source> {
+    let run = spans[0].run;
+    let projection = &runs.inputs[run].projection;
+    let parts = runs.in_sequence(spans).into_iter().map(|(_, at, file)| (at, file));
+    let waves = Waves::of_columns(job, parts, projection, Some(projection.schema.fields().clone()));
+    let mut source = Source::new(run, Some((waves, runs.deletes[run].clone())));
+    while let Some((block_bytes, spill)) = staging.clone()
+        && source.fetch().await?
+    {
+        let stage = move || source.stage_fetched(block_bytes, &spill).map(|()| source);
+        source = job.context.compute(stage).await?;
+    }
+    Ok(source)
 }
 
 /// Takes the rows whose keys no run can still bring.

@@ -6,19 +6,16 @@ use std::ops::Range;
 use amoro_api::Result;
 use arrow_buffer::BooleanBuffer;
 use arrow_buffer::bit_chunk_iterator::BitChunks;
-use bytes::Bytes;
-use parquet::basic::{Encoding, Type};
+use parquet::basic::{ConvertedType, Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::codec::{can_decompress, decompress};
 use super::header::{self, Header};
+use super::stored::Stored;
+use super::walk::Pages;
 use super::{damaged, rle};
-use crate::read::{RowGroup, chunk_range};
-
-/// Bytes read at once from a chunk that was too large to fetch ahead.
-const WINDOW: u64 = 1 << 20;
-const MAX_HEADER: u64 = 64 << 20;
+use crate::read::RowGroup;
 
 /// Values in Parquet's plain encoding, except that a boolean takes a byte.
 #[derive(Clone, Copy)]
@@ -43,6 +40,8 @@ pub(crate) struct Page<'a> {
     /// Empty if no value is null.
     pub definition: &'a [u8],
     pub values: Values<'a>,
+    /// The same plain values as their file holds them, if they could be a page as they are.
+    pub stored: Option<Stored<'a>>,
 }
 
 /// Takes the pages of a chunk.
@@ -96,9 +95,7 @@ pub(crate) fn can_decode(chunk: &ColumnChunkMetaData) -> bool {
 pub(crate) fn expanded_bytes(group: &RowGroup, chunk: &ColumnChunkMetaData) -> f64 {
     let (stored, values) = (chunk.uncompressed_size() as f64, chunk.num_values() as f64);
     let by_dictionary = || {
-        let header = Pages { group, rest: chunk_range(chunk).ok()?, window: Bytes::new() }
-            .next_header()
-            .ok()?;
+        let header = Pages::new(group, chunk).ok()?.next_header().ok()?;
         (header.kind == header::DICTIONARY_PAGE)
             .then(|| values * header.raw_bytes as f64 / header.count.max(1) as f64)
     };
@@ -158,7 +155,7 @@ fn decode_pages(
     let chunk = group.metadata().column(leaf);
     let (column, codec) = (chunk.column_descr(), chunk.compression());
     let repeats = column.max_rep_level() > 0;
-    let mut pages = Pages { group, rest: chunk_range(chunk)?, window: Bytes::new() };
+    let mut pages = Pages::new(group, chunk)?;
     let mut dictionary = None;
     let (mut levels, mut rows) = (0, 0);
     while levels < chunk.num_values() as usize {
@@ -170,10 +167,12 @@ fn decode_pages(
         if header.kind == header::DICTIONARY_PAGE {
             let stored = pages.body(&header)?;
             let raw = decompress(codec, &stored, header.raw_bytes, &mut buffers.raw)?;
-            let entries = parse_plain(raw, column, header.count, &mut buffers.dictionary_offsets)?;
+            let entries =
+                parse_plain(raw, column, &header, header.count, &mut buffers.dictionary_offsets)?;
             buffers.dictionary.clear();
             buffers.dictionary.extend_from_slice(entries.data);
-            dictionary = Some(header.count);
+            let is_exact = entries.data.len() == raw.len();
+            dictionary = Some((header.count, is_exact.then(|| stored.clone())));
             sink.new_dictionary(header.count);
             continue;
         }
@@ -197,7 +196,14 @@ fn decode_pages(
             header: &header,
             column,
             sections,
-            dictionary: dictionary.map(|count| (entries, count)),
+            stored: Stored::of_data_page(&header, &stored, chunk),
+            dictionary: dictionary.as_ref().map(|(size, body)| Dictionary {
+                entries,
+                size: *size,
+                stored: body
+                    .as_ref()
+                    .map(|body| Stored::of_values(codec, body, entries.data.len())),
+            }),
         };
         sink.page(&buffers.page.decode(&source, selection, &mut rows)?)?;
     }
@@ -205,57 +211,6 @@ fn decode_pages(
         Ok(())
     } else {
         Err(damaged("not as many rows as the footer counts"))
-    }
-}
-
-struct Pages<'a> {
-    group: &'a RowGroup,
-    rest: Range<u64>,
-    /// The first bytes of `rest`.
-    window: Bytes,
-}
-
-impl Pages<'_> {
-    fn fill(&mut self, bytes: u64) -> Result<()> {
-        if (self.window.len() as u64) < bytes {
-            let end = self.rest.end.min(self.rest.start + bytes.max(WINDOW));
-            self.window = self.group.read(self.rest.start..end)?;
-        }
-        Ok(())
-    }
-
-    fn skip(&mut self, bytes: u64) -> Result<()> {
-        if bytes > self.rest.end - self.rest.start {
-            return Err(damaged("it runs past its column"));
-        }
-        self.rest.start += bytes;
-        self.window = self.window.slice(self.window.len().min(bytes as usize)..);
-        Ok(())
-    }
-
-    fn next_header(&mut self) -> Result<Header> {
-        loop {
-            let mut input = &self.window[..];
-            if let Some(header) = Header::take(&mut input) {
-                self.skip((self.window.len() - input.len()) as u64)?;
-                return Ok(header);
-            }
-            let seen = self.window.len() as u64;
-            if seen >= MAX_HEADER.min(self.rest.end - self.rest.start) {
-                return Err(damaged("its header is unreadable"));
-            }
-            self.fill(seen * 2 + 1)?;
-        }
-    }
-
-    fn body(&mut self, header: &Header) -> Result<Bytes> {
-        self.fill(header.stored_bytes as u64)?;
-        let body = self.window.slice(..header.stored_bytes.min(self.window.len()));
-        self.skip(header.stored_bytes as u64)?;
-        if header.crc.is_some_and(|crc| crc != crc32fast::hash(&body)) {
-            return Err(damaged("its checksum is wrong"));
-        }
-        Ok(body)
     }
 }
 
@@ -297,9 +252,10 @@ fn take_prefixed<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(value)
 }
 
-fn parse_plain<'a>(
+pub(super) fn parse_plain<'a>(
     raw: &'a [u8],
     column: &ColumnDescriptor,
+    header: &Header,
     count: usize,
     offsets: &'a mut Vec<usize>,
 ) -> Result<Plain<'a>> {
@@ -317,14 +273,29 @@ fn parse_plain<'a>(
             raw.len() - rest.len()
         }
     };
-    Ok(Plain { data: raw.get(..end).ok_or_else(cut)?, offsets })
+    let data = raw.get(..end).ok_or_else(cut)?;
+    // Under a checksum, such bytes are what their writer meant, and Spark allows them.
+    let is_unchecked_text = header.crc.is_none() && column.converted_type() == ConvertedType::UTF8;
+    let is_text = |ends: &[usize]| str::from_utf8(&data[ends[0] + 4..ends[1]]).is_ok();
+    if is_unchecked_text && !data.is_ascii() && !offsets.windows(2).all(is_text) {
+        return Err(damaged("its text is not UTF-8"));
+    }
+    Ok(Plain { data, offsets })
 }
 
 struct PageSource<'a> {
     header: &'a Header,
     column: &'a ColumnDescriptor,
     sections: [&'a [u8]; 3],
-    dictionary: Option<(Plain<'a>, usize)>,
+    stored: Option<Stored<'a>>,
+    dictionary: Option<Dictionary<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Dictionary<'a> {
+    entries: Plain<'a>,
+    size: usize,
+    stored: Option<Stored<'a>>,
 }
 
 impl PageBuffers {
@@ -335,26 +306,33 @@ impl PageBuffers {
         selection: &Selection,
         rows: &mut usize,
     ) -> Result<Page<'a>> {
-        let PageSource { header, column, sections: [_, _, mut raw], dictionary } = *source;
+        let PageSource { header, column, sections: [_, _, mut raw], dictionary, .. } = *source;
         let count = self.decode_levels(source)?;
         let levels =
             self.select_levels(header.count, column.max_def_level() as u8, selection, rows)?;
         let filtered = levels < header.count;
 
+        let mut stored = None;
         let values = match (header.encoding, column.physical_type()) {
             _ if count == 0 => Values::Plain(Plain { data: &[], offsets: &[0] }),
             (header::PLAIN_DICTIONARY | header::RLE_DICTIONARY, _) => {
-                let (entries, size) =
+                let Dictionary { entries, size, stored: stored_entries } =
                     dictionary.ok_or_else(|| damaged("its dictionary is missing"))?;
                 let width = raw.split_off_first().ok_or_else(|| damaged("it has no indices"))?;
                 rle::decode(raw, usize::from(*width), count, &mut self.indices)?;
-                if self.indices.iter().fold(0, |max, index| max.max(*index)) as usize >= size {
+                if rle::highest(&self.indices) as usize >= size {
                     return Err(damaged("an index lies outside its dictionary"));
                 }
                 if filtered {
                     retain(&mut self.indices, &self.keep);
                 }
-                Values::Indexed(entries, &self.indices)
+                // Where no value repeats, the dictionary is the page's values, in their order.
+                if self.indices.len() == size && self.indices.iter().copied().eq(0..size as u32) {
+                    stored = stored_entries;
+                    Values::Plain(entries)
+                } else {
+                    Values::Indexed(entries, &self.indices)
+                }
             }
             (header::PLAIN | header::RLE, Type::BOOLEAN) => {
                 decode_booleans(raw, header.encoding, count, &mut self.booleans)?;
@@ -365,7 +343,7 @@ impl PageBuffers {
             }
             (header::PLAIN, _) => {
                 let mut data =
-                    &raw[..parse_plain(raw, column, count, &mut self.offsets)?.data.len()];
+                    &raw[..parse_plain(raw, column, header, count, &mut self.offsets)?.data.len()];
                 if filtered {
                     retain_plain(
                         data,
@@ -375,12 +353,20 @@ impl PageBuffers {
                         &mut self.kept,
                     );
                     data = &self.kept;
+                } else if data.len() == raw.len() {
+                    stored = source.stored;
                 }
                 Values::Plain(Plain { data, offsets: &self.offsets })
             }
             _ => return Err(damaged("an encoding that the footer does not list")),
         };
-        Ok(Page { levels, repetition: &self.repetition, definition: &self.definition, values })
+        Ok(Page {
+            levels,
+            repetition: &self.repetition,
+            definition: &self.definition,
+            values,
+            stored,
+        })
     }
 
     /// Returns the number of non-null values.
@@ -388,8 +374,11 @@ impl PageBuffers {
         let count = source.header.count;
         let decode = |input, max: u8, out: &mut Vec<u8>| {
             rle::decode(input, rle::bit_width(max.into()), count, out)?;
-            let highest = out.iter().fold(0, |highest, level| highest.max(*level));
-            if highest <= max { Ok(()) } else { Err(damaged("a level is too deep")) }
+            if rle::highest(out) <= max.into() {
+                Ok(())
+            } else {
+                Err(damaged("a level is too deep"))
+            }
         };
         self.repetition.clear();
         self.definition.clear();

@@ -8,6 +8,8 @@ pub(crate) mod codec;
 pub(crate) mod decode;
 pub(crate) mod header;
 pub(crate) mod rle;
+pub(crate) mod stored;
+pub(crate) mod walk;
 
 use amoro_api::Error;
 

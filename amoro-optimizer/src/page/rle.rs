@@ -1,6 +1,7 @@
 //! Parquet's hybrid of run-length encoding and bit packing, for levels and dictionary indices.
 
 use amoro_api::Result;
+use multiversion::multiversion;
 
 use super::{damaged, put_varint, take_varint};
 
@@ -10,7 +11,7 @@ const MAX_LITERAL: usize = 63 * 8;
 const WINDOW: usize = 40;
 
 /// A level or an index.
-pub(crate) trait Small: Copy + Eq + Default + Into<u32> {
+pub(crate) trait Small: Copy + Ord + Default + Into<u32> {
     fn narrow(value: u32) -> Self;
 }
 
@@ -43,6 +44,12 @@ macro_rules! with_width {
 /// The bits needed for values up to `max`.
 pub(crate) fn bit_width(max: u32) -> usize {
     (u32::BITS - max.leading_zeros()) as usize
+}
+
+/// The greatest of `values`, or 0.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn highest<T: Small>(values: &[T]) -> u32 {
+    values.iter().fold(T::default(), |highest, value| highest.max(*value)).into()
 }
 
 /// Whether `input` starts with a run of at least `count` times the one-byte `value`.
@@ -85,6 +92,7 @@ pub(crate) fn decode<T: Small>(
     Ok(())
 }
 
+#[multiversion(targets("x86_64+avx2"))]
 fn unpack<T: Small, const WIDTH: usize>(input: &[u8], out: &mut [T]) {
     for (index, group) in out.as_chunks_mut::<8>().0.iter_mut().enumerate() {
         let rest = &input[index * WIDTH..];
@@ -106,6 +114,7 @@ fn unpack<T: Small, const WIDTH: usize>(input: &[u8], out: &mut [T]) {
 }
 
 /// Appends `values`, none of which needs more than `width` bits.
+#[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn encode<T: Small>(values: &[T], width: usize, out: &mut Vec<u8>) {
     let (mut literal, mut at) = (0, 0);
     while let Some(group) = values[at..].first_chunk::<16>() {
@@ -141,6 +150,7 @@ fn put_literals<T: Small>(values: &[T], width: usize, out: &mut Vec<u8>) {
     }
 }
 
+#[multiversion(targets("x86_64+avx2"))]
 fn pack<T: Small, const WIDTH: usize>(groups: &[[T; 8]], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + groups.len() * WIDTH, 0);

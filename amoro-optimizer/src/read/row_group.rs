@@ -20,10 +20,12 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::file::ParquetFile;
 use super::{DataFile, Inherited, Projection};
+use crate::Scalar;
 use crate::conform::{Conformer, Matching};
 use crate::fields::field_id;
-use crate::layout::leaves_of;
+use crate::layout::{Leaf, leaves_of};
 use crate::page::decode::{Selection, expanded_bytes};
+use crate::write::trusted_stats;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 2 << 20;
@@ -100,6 +102,22 @@ impl RowGroup {
     /// The file's columns, with ids.
     pub fn stored_fields(&self) -> Result<&Fields> {
         Ok(&self.file.arrow().map_err(|e| self.unreadable(e))?.fields)
+    }
+
+    /// The footer's bounds of a top-level column; `None` if it has nulls, or any doubt remains.
+    pub fn bounds_of(&self, field: &Field) -> Option<(Scalar, Scalar)> {
+        let (root, kind) = (self.root_of(field)?, field.data_type());
+        let stored = self.stored_fields().ok()?[root].data_type();
+        // A time in another unit, for one, has bounds in that unit.
+        let is_alike = stored == kind || (stored.is_signed_integer() && kind.is_signed_integer());
+        if !is_alike || kind.is_floating() || kind.is_nested() || self.source().converts(field) {
+            return None;
+        }
+        let chunk = self.metadata().column(leaves_of(self.metadata().schema_descr(), root).start);
+        let leaf = Leaf { column: chunk.column_descr_ptr(), field_id: 0, bloom: None };
+        let bounds = trusted_stats(&leaf, chunk).filter(|stats| stats.nulls == 0)?.bounds?;
+        // Text that is marked as JSON has bytes for bounds, which do not compare with text.
+        bounds.0.to_array(kind, 1).is_ok().then_some(bounds)
     }
 
     /// The byte ranges of the columns among `fields`, joined where they touch.

@@ -10,12 +10,13 @@ use crate::Scalar;
 use crate::encode::{Chunk, ChunkBody, ChunkStats};
 use crate::layout::{Layout, Leaf};
 use crate::page::decode::{Page, PageSink, Values, decode_chunk};
+use crate::page::walk::checksums_vouch_for;
 use crate::read::{RowGroup, chunk_range};
 
 /// Whether a row group without deletes is of a size and codec to stay as it is.
 pub(super) fn is_worth_copying(layout: &Layout, group: &RowGroup) -> bool {
     let options = layout.options();
-    let largest = options.row_group_bytes.min(options.file_bytes);
+    let largest = options.copy_up_to_bytes.min(options.file_bytes);
     let sizes = options
         .copy_from_bytes
         .map(|least| least.min(options.row_group_bytes / 2)..=largest + largest / 4);
@@ -48,7 +49,7 @@ fn copy_chunk(leaf: &Leaf, group: &RowGroup, source: usize) -> Result<Option<Chu
         Some(_) => Sbbf::read_from_column_chunk(stored, group).map_err(|e| group.unreadable(e))?,
         None => None,
     };
-    if (leaf.bloom.is_some() && bloom.is_none()) || has_nan(group, source)? {
+    if (leaf.bloom.is_some() && bloom.is_none()) || inspect(group, source)?.has_nan {
         return Ok(None);
     }
 
@@ -80,6 +81,7 @@ fn copy_chunk(leaf: &Leaf, group: &RowGroup, source: usize) -> Result<Option<Chu
         .flat_map(|index| &mut index.page_locations)
         .for_each(|page| page.offset -= start);
     Ok(Some(Chunk {
+        copied_bytes: range.end - range.start,
         body: ChunkBody::Copied(group.clone(), range),
         metadata: metadata
             .build()
@@ -114,40 +116,43 @@ pub(crate) fn trusted_stats(leaf: &Leaf, stored: &ColumnChunkMetaData) -> Option
     trusted.then_some(ChunkStats { nulls, nans: 0, bounds: Some(bounds) })
 }
 
-/// Footers do not count NaNs, so a float column is decompressed to look for one.
-fn has_nan(group: &RowGroup, source: usize) -> Result<bool> {
-    struct Search {
-        is_double: bool,
-        dictionary_searched: bool,
-        found: bool,
+/// Fails if a page is damaged. A chunk is decoded unless checksums vouch for it, and also if it
+/// holds floats, since footers do not count NaNs.
+fn inspect(group: &RowGroup, source: usize) -> Result<Inspection> {
+    let chunk = group.metadata().column(source);
+    let kind = chunk.column_type();
+    let mut inspection = Inspection { kind, dictionary_seen: false, has_nan: false };
+    if matches!(kind, Type::FLOAT | Type::DOUBLE) || !checksums_vouch_for(group, chunk)? {
+        decode_chunk(group, source, &group.all_rows(), &mut inspection)?;
+    }
+    Ok(inspection)
+}
+
+struct Inspection {
+    kind: Type,
+    dictionary_seen: bool,
+    has_nan: bool,
+}
+
+impl PageSink for Inspection {
+    fn new_dictionary(&mut self, _: usize) {
+        self.dictionary_seen = false;
     }
 
-    impl PageSink for Search {
-        fn new_dictionary(&mut self, _: usize) {
-            self.dictionary_searched = false;
-        }
-
-        fn page(&mut self, page: &Page<'_>) -> Result<()> {
-            let data = match page.values {
-                Values::Indexed(..) if std::mem::replace(&mut self.dictionary_searched, true) => {
-                    &[]
-                }
-                Values::Indexed(values, _) | Values::Plain(values) => values.data,
-            };
-            self.found |= if self.is_double {
+    fn page(&mut self, page: &Page<'_>) -> Result<()> {
+        let data = match page.values {
+            Values::Indexed(..) if std::mem::replace(&mut self.dictionary_seen, true) => &[],
+            Values::Indexed(values, _) | Values::Plain(values) => values.data,
+        };
+        self.has_nan |= match self.kind {
+            Type::DOUBLE => {
                 data.as_chunks().0.iter().any(|value| f64::from_le_bytes(*value).is_nan())
-            } else {
+            }
+            Type::FLOAT => {
                 data.as_chunks().0.iter().any(|value| f32::from_le_bytes(*value).is_nan())
-            };
-            Ok(())
-        }
+            }
+            _ => false,
+        };
+        Ok(())
     }
-
-    let kind = group.metadata().column(source).column_type();
-    let mut search =
-        Search { is_double: kind == Type::DOUBLE, dictionary_searched: false, found: false };
-    if matches!(kind, Type::FLOAT | Type::DOUBLE) {
-        decode_chunk(group, source, &group.all_rows(), &mut search)?;
-    }
-    Ok(search.found)
 }

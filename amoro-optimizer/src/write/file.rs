@@ -71,6 +71,7 @@ impl FileWriter {
         let mut raw_bytes = 0;
         for (mut chunk, leaf) in chunks.into_iter().zip(layout.leaves()) {
             self.measure(leaf, &chunk);
+            self.job.count(|work| work.bytes_copied += chunk.copied_bytes);
             let start = self.upload.position as i64;
             self.push_body(chunk.body).await?;
             let pages = chunk.offset_index.iter_mut().flat_map(|index| &mut index.page_locations);
@@ -123,7 +124,6 @@ impl FileWriter {
                         .push(group.fetch(start..range.end.min(start + COPY_STEP)).await?)
                         .await?;
                 }
-                self.job.count(|work| work.bytes_copied += range.end - range.start);
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.table import StaticTable
 
+from harness import pages
 from harness.lake import duck
 
 COPY = "--set=self-optimizing.rewrite.use-parquet-row-group-merge.min-avg-row-group-size-bytes=1"
@@ -173,3 +174,19 @@ def test_odd_names_bloom_filters_and_page_skipping(shared_lake, spark, trino, co
     assert shared_lake.amoro("optimize", table, *settings)["files_added"] == 1
     query = f"SELECT count(added), count(*) FROM {table} WHERE added = 'a1' OR id >= 50000"
     assert spark(query) == trino(query) == [(3000, 13000)]
+
+
+def test_kept_pages_of_pyarrow_duckdb_and_java(shared_lake, spark, trino):
+    table, rows = "lake.db.kept", pages.create(shared_lake, "kept")
+    more = pages.file_rows(10)
+    spark(
+        f"INSERT INTO {table} SELECT id, format_string('row %07d', id), -id "
+        f"FROM range({len(rows)}, {len(rows) + len(more)}, 1, 1)"
+    )
+    report = shared_lake.amoro("optimize", table, "--verify")
+    assert report["bytes_copied"] > report["bytes_written"] * 0.8
+    for condition in pages.CONDITIONS:
+        query = f"SELECT * FROM t WHERE {condition} ORDER BY id"
+        expected = pages.expected(pa.concat_tables([rows, more]), query)
+        query = query.replace("FROM t", f"FROM {table}")
+        assert spark(query) == trino(query) == expected, condition
