@@ -262,7 +262,7 @@ async fn statistics_beyond_the_budget_spill_and_are_carried_over() {
     let table = fixture.open(tight().build().unwrap(), &[]).await;
     let report = table.run(RewriteManifests::new(), RunOptions::new()).await.unwrap();
     assert_eq!(report.outcome, Outcome::Committed);
-    assert_eq!(optimize(&table, OptimizeMode::Major).await.change.files_removed, 2);
+    assert_eq!(optimize(&table, OptimizeMode::Major).await.files_removed, 2);
     assert_eq!(fixture.rows().await, expected);
 
     // Only true bounds keep a scan away from these.
