@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from benches import history, hudi, mixed, paimon, queries, store
+from benches import deletes, history, hudi, mixed, paimon, queries, store
 from benches.iceberg import (
     PEERS,
     SORT_BY,
@@ -53,9 +53,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdewntfsmpkhxloqjg",
+        default="abcdewntfsmpkhxloqjgu",
         help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
-        "l its log, o the object store, q the queries, j one core, and g a million files",
+        "l its log, o the object store, q the queries, j one core, g a million files, "
+        "and u deletes beyond the memory",
     )
     everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
@@ -98,6 +99,8 @@ def main() -> None:
             others["(j) (a) on fewer cores"] = compare_threads(lake, memory)
         if "g" in arguments.cases:
             others[f"(g) Planning {history.FILES:,} files"] = history.compare_sizes(lake)
+        if "u" in arguments.cases:
+            others[deletes.TITLE] = deletes.compare(lake)
         if "m" in arguments.cases:
             others |= history.compare(lake, arguments.peers)
         if "k" in arguments.cases:

@@ -13,7 +13,8 @@ from harness.lake import CATALOG, Lake, duck
 
 SCALE = 0.1
 COMMITS = 50
-CHANGED_SHARE = 0.1
+# DuckDB compares each row with each equality delete, so a larger share takes it hours.
+CHANGED_SHARE = 0.005
 SORT_BY = "l_shipdate"
 
 
@@ -31,10 +32,11 @@ def compare(folder: Path) -> str:
         batch, random = f"{work}/batch.parquet", np.random.default_rng(0)
         pq.write_table(rows[:0], batch)
         properties = (f"--property={key}={value}" for key, value in PROPERTIES.items())
-        lake.amoro("create", table, "--like", batch, f"--key={','.join(KEY)}", *properties)
+        key = f"--key={','.join(KEY)}"
+        lake.amoro("create", table, "--format=iceberg", "--like", batch, key, *properties)
         for new in np.array_split(np.arange(len(rows)), COMMITS):
             pq.write_table(rows.take(new), batch)
-            lake.amoro("write", table, batch, "--set=write.upsert.enabled=false")
+            lake.amoro("write", table, batch)
             # The same values again, so that the queries' answers stay TPC-H's.
             changed = random.choice(new[-1], int(len(new) * CHANGED_SHARE), replace=False)
             pq.write_table(rows.take(changed), batch)
