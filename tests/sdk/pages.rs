@@ -119,48 +119,63 @@ async fn a_few_rows_between_kept_pages_make_no_page_of_their_own() {
     assert_eq!(starts, [0, 6000, 12_000, 18_003, 24_006]);
 }
 
-/// Two files whose `value` has a dictionary, with the path and the bytes of the second.
-async fn two_files_of_labels() -> (Fixture, String, Vec<u8>) {
+/// Two files whose `value` has a dictionary, with the path and the bytes of the second. Its pages are
+/// ours, with checksums, or of version 2 and without.
+async fn two_files_of_labels(is_ours: bool) -> (Fixture, String, Vec<u8>) {
     let fixture = Fixture::create(Fixture::keyed()).await;
-    for first in [0, 100] {
+    let schema = fixture.table.describe().await.unwrap().schema;
+    let labels = |first: i64| {
         let lots = [rows(first..first + 50, 0, "a"), rows(first + 50..first + 100, 0, "b")];
-        let batch = concat_batches(&lots[0].schema(), &lots).unwrap();
-        fixture.write(batch, WriteMode::Append).await;
+        concat_batches(&schema, &lots).unwrap()
+    };
+    for first in [0, 100] {
+        fixture.write(labels(first), WriteMode::Append).await;
     }
     let path = fixture.files(FileKind::Data).await.remove(1);
+    if !is_ours {
+        let properties = WriterProperties::builder()
+            .set_writer_version(WriterVersion::PARQUET_2_0)
+            .set_encoding(Encoding::PLAIN)
+            .set_compression(Compression::ZSTD(Default::default()));
+        overwrite(&path, &labels(100), properties.build());
+    }
     let bytes = fs::read(&path).unwrap();
     (fixture, path, bytes)
 }
 
 #[tokio::test]
-async fn checksums_do_not_vouch_for_a_damaged_header() {
-    let (mut fixture, mut path, mut whole) = two_files_of_labels().await;
-    let (expected, chunk) = (fixture.rows().await, footer(&path).row_group(0).column(2).clone());
-    let ends = [chunk.dictionary_page_offset().unwrap(), chunk.data_page_offset()].map(|start| {
-        let frame = whole[start as usize..].windows(4).position(|at| at == ZSTD_MAGIC);
-        start as usize + frame.unwrap()
-    });
-    // A header ends with the count of its values and their encodings.
-    let (places, mut refusals) = ((ends[0] - 6..ends[0]).chain(ends[1] - 11..ends[1]), 0);
-    for (place, bit) in places.flat_map(|place| [(place, 2), (place, 4)]) {
-        let mut damaged = whole.clone();
-        damaged[place] ^= bit;
-        fs::write(&path, damaged).unwrap();
-        let table = fixture.with(&[(COPY_FROM, "1")]).await;
-        if table.optimize(Optimize::new()).await.and_then(|run| run.into_result()).is_ok() {
-            assert!(fixture.rows().await == expected, "bit {bit} of byte {place}");
-            (fixture, path, whole) = two_files_of_labels().await;
-        } else {
-            refusals += 1;
+async fn a_damaged_header_is_refused_or_does_no_harm() {
+    for is_ours in [true, false] {
+        let (mut fixture, mut path, mut whole) = two_files_of_labels(is_ours).await;
+        let expected = fixture.rows().await;
+        let chunk = footer(&path).row_group(0).column(2).clone();
+        // The headers of the dictionary and of the data page, or about that much.
+        let dictionary = chunk.dictionary_page_offset().unwrap() as usize;
+        let frame = whole[dictionary..].windows(4).position(|at| at == ZSTD_MAGIC).unwrap();
+        let data = chunk.data_page_offset() as usize;
+        let places = (dictionary..dictionary + frame).chain(data..data + 23);
+        let mut refusals = 0;
+        for (place, bit) in places.flat_map(|place| (0..8).map(move |bit| (place, bit))) {
+            let mut damaged = whole.clone();
+            damaged[place] ^= 1 << bit;
+            fs::write(&path, damaged).unwrap();
+            let table = fixture.with(&[(COPY_FROM, "1")]).await;
+            if table.optimize(Optimize::new()).await.and_then(|run| run.into_result()).is_ok() {
+                println!("bit {bit} of byte {place} was let through");
+                assert!(fixture.rows().await == expected);
+                (fixture, path, whole) = two_files_of_labels(is_ours).await;
+            } else {
+                refusals += 1;
+            }
         }
+        assert!(refusals > 200, "{refusals}");
     }
-    assert!(refusals > 20, "{refusals}");
 }
 
 #[tokio::test]
 async fn text_that_is_not_utf8_is_damage_where_no_checksum_says_otherwise() {
     for (copy_from, has_dictionary) in [("1", true), ("1", false), ("1gb", true), ("1gb", false)] {
-        let (fixture, path, _) = two_files_of_labels().await;
+        let (fixture, path, _) = two_files_of_labels(true).await;
         let schema = fixture.table.describe().await.unwrap().schema;
         let batch = RecordBatch::try_new(schema, rows(100..200, 0, "café").columns().to_vec());
         let properties = WriterProperties::builder().set_dictionary_enabled(has_dictionary);

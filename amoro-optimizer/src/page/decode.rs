@@ -308,13 +308,27 @@ impl PageBuffers {
     ) -> Result<Page<'a>> {
         let PageSource { header, column, sections: [_, _, mut raw], dictionary, .. } = *source;
         let count = self.decode_levels(source)?;
+        // Some writers count no nulls, and they differ on what a nested column's are.
+        let [nulls, page_rows] = header.nulls_and_rows;
+        let is_flat = column.path().parts().len() == 1 && column.max_rep_level() == 0;
+        if header.kind == header::DATA_PAGE_V2
+            && is_flat
+            && (nulls > header.count - count || page_rows != header.count)
+        {
+            return Err(damaged("its header miscounts its rows or nulls"));
+        }
         let levels =
             self.select_levels(header.count, column.max_def_level() as u8, selection, rows)?;
         let filtered = levels < header.count;
 
         let mut stored = None;
         let values = match (header.encoding, column.physical_type()) {
-            _ if count == 0 => Values::Plain(Plain { data: &[], offsets: &[0] }),
+            (header::PLAIN | header::PLAIN_DICTIONARY | header::RLE_DICTIONARY, _)
+            | (header::RLE, Type::BOOLEAN)
+                if count == 0 =>
+            {
+                Values::Plain(Plain { data: &[], offsets: &[0] })
+            }
             (header::PLAIN_DICTIONARY | header::RLE_DICTIONARY, _) => {
                 let Dictionary { entries, size, stored: stored_entries } =
                     dictionary.ok_or_else(|| damaged("its dictionary is missing"))?;

@@ -8,9 +8,11 @@ pub(crate) const RLE: i32 = 3;
 pub(crate) const RLE_DICTIONARY: i32 = 8;
 
 pub(crate) const DATA_PAGE: i32 = 0;
+const INDEX_PAGE: i32 = 1;
 pub(crate) const DICTIONARY_PAGE: i32 = 2;
 pub(crate) const DATA_PAGE_V2: i32 = 3;
 
+const BOOL_TRUE: u8 = 1;
 const BOOL_FALSE: u8 = 2;
 const I32: u8 = 5;
 const STRUCT: u8 = 12;
@@ -31,13 +33,16 @@ pub(crate) struct Header {
     pub level_bytes: [usize; 2],
     /// Version 2 only.
     pub values_are_raw: bool,
+    /// Version 2 only.
+    pub nulls_and_rows: [usize; 2],
 }
 
 impl Header {
-    /// Takes a header off the front of `input`; `None` if it is cut short or malformed.
+    /// Takes a header off the front of `input`; `None` if it is cut short or malformed. It may be
+    /// copied as it is, so what another reader would refuse is malformed, even if we do not use it.
     pub fn take(input: &mut &[u8]) -> Option<Self> {
         let mut header = Self::default();
-        let mut id = 0;
+        let (mut id, mut seen) = (0, 0);
         while let Some(kind) = take_field(input, &mut id)? {
             match (id, kind) {
                 (1, I32) => header.kind = take_int(input)?,
@@ -45,25 +50,46 @@ impl Header {
                 (3, I32) => header.stored_bytes = take_size(input)?,
                 (4, I32) => header.crc = Some(take_int(input)? as u32),
                 (5 | 7 | 8, STRUCT) => header.take_details(input, id)?,
-                _ => skip(input, kind, 0)?,
+                (6, STRUCT) | (9.., _) => skip(input, kind, 0)?,
+                _ => return None,
             }
+            seen |= 1 << id.min(9);
         }
-        Some(header)
+        let details = match header.kind {
+            DATA_PAGE => 5,
+            INDEX_PAGE => 6,
+            DICTIONARY_PAGE => 7,
+            DATA_PAGE_V2 => 8,
+            _ => return None,
+        };
+        let required: u16 = 0b1110 | 1 << details;
+        (seen & required == required).then_some(header)
     }
 
     fn take_details(&mut self, input: &mut &[u8], parent: i64) -> Option<()> {
-        let mut id = 0;
+        let (mut id, mut seen) = (0, 0);
         while let Some(kind) = take_field(input, &mut id)? {
             match (parent, id, kind) {
                 (_, 1, I32) => self.count = take_size(input)?,
-                (5 | 7, 2, I32) | (8, 4, I32) => self.encoding = take_int(input)?,
-                (5, 3 | 4, I32) => self.level_encodings[id as usize - 3] = take_int(input)?,
+                (5 | 7, 2, I32) | (8, 4, I32) => self.encoding = take_encoding(input)?,
+                (5, 3 | 4, I32) => self.level_encodings[id as usize - 3] = take_encoding(input)?,
+                (8, 2 | 3, I32) => self.nulls_and_rows[id as usize - 2] = take_size(input)?,
                 (8, 5 | 6, I32) => self.level_bytes[id as usize - 5] = take_size(input)?,
                 (8, 7, BOOL_FALSE) => self.values_are_raw = true,
-                _ => skip(input, kind, 0)?,
+                (7, 3, BOOL_TRUE | BOOL_FALSE) | (8, 7, BOOL_TRUE) => {}
+                (5, 5, STRUCT) | (8, 8, STRUCT) | (5, 6.., _) | (7, 4.., _) | (8, 9.., _) => {
+                    skip(input, kind, 0)?
+                }
+                _ => return None,
             }
+            seen |= 1 << id.min(9);
         }
-        Some(())
+        let (required, fits): (u16, _) = match parent {
+            5 => (0b1_1110, true),
+            7 => (0b110, matches!(self.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY)),
+            _ => (0b111_1110, true),
+        };
+        (fits && seen & required == required).then_some(())
     }
 
     /// Writes a dictionary page's or a version 1 data page's header.
@@ -102,13 +128,17 @@ fn take_int(input: &mut &[u8]) -> Option<i32> {
     Some((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
 }
 
+fn take_encoding(input: &mut &[u8]) -> Option<i32> {
+    take_int(input).filter(|encoding| matches!(encoding, 0 | 2..=9))
+}
+
 fn take_size(input: &mut &[u8]) -> Option<usize> {
     take_int(input)?.try_into().ok()
 }
 
 fn skip(input: &mut &[u8], kind: u8, depth: u32) -> Option<()> {
     let bytes = match kind {
-        1 | 2 => 0,
+        BOOL_TRUE | BOOL_FALSE => 0,
         3 => 1,
         4..=6 => take_varint(input).map(|_| 0)?,
         7 => 8,
