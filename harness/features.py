@@ -1,4 +1,4 @@
-"""Builds the command with each cargo feature alone: `check` for CI, or `measure` for the manual."""
+"""Tries each cargo feature alone: `check` its crates, `lint` its code, or `measure` its size."""
 
 import os
 import subprocess
@@ -55,6 +55,9 @@ def check() -> None:
             expected = own if is_wanted else set()
             if own & held != expected:
                 sys.exit(f"with {features}, the build holds {own & held} of {name}'s {own}")
+
+
+def lint() -> None:
     for features in builds():
         print("features:", features, file=sys.stderr)
         cargo("clippy", features, "--quiet", "--", "-D", "warnings")
@@ -100,4 +103,4 @@ def measure() -> None:
 
 
 if __name__ == "__main__":
-    {"check": check, "measure": measure}[sys.argv[1]]()
+    {"check": check, "lint": lint, "measure": measure}[sys.argv[1]]()

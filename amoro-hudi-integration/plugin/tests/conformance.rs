@@ -26,6 +26,7 @@ mod loaded {
     use super::*;
 
     conformance_tests!(
-        Suite::load(built_plugin("amoro_hudi"), "hudi")?.with_tables(varied).with_seed(1)
+        Suite::load(built_plugin("amoro_hudi"), "hudi")?.with_tables(varied).with_seed(1),
+        #[ignore = "slow; .ci/full runs it"]
     );
 }
