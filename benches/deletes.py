@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benches.measure import MIB, Result, Results, best_of_runs, run_process
+from benches.measure import MIB, Result, Results, best_of_runs, fresh_copy, run_process
 from benches.shapes import offsets_of
 from harness.lake import Lake, duck
 
@@ -41,23 +41,19 @@ def compare(lake: Lake) -> Results:
     table = lake.folder / "deletes"
     shutil.rmtree(table, ignore_errors=True)
     build(lake, table)
-    before, hint = set(table.rglob("*")), table / "metadata" / "version-hint.text"
-    version = hint.read_text()
     size = sum(file.stat().st_size for file in table.rglob("*-deletes.parquet")) / MIB
     digest = "SELECT count(*), sum(hash(key)) FROM {}"
     expected = duck().register("kept", keys(COMMITS)).execute(digest.format("kept")).fetchall()
 
     def measure(memory: int) -> Result | str:
         def run(_: bool) -> Result:
-            command = [*lake.command, "optimize", "--full", f"--memory={memory}", str(table)]
-            result = run_process(command)[0]
-            new = set(table.rglob("*")) - before
-            files = [str(file) for file in new if file.suffix == ".parquet"]
-            if duck().execute(digest.format(f"read_parquet({files})")).fetchall() != expected:
-                raise RuntimeError("WRONG ROWS")
-            for file in new:
-                file.unlink()
-            hint.write_text(version)
+            command = [*lake.command, "optimize", "--full", "--relocate", f"--memory={memory}"]
+            with fresh_copy(table) as copy:
+                before = set(copy.rglob("*.parquet"))
+                result = run_process([*command, str(copy)])[0]
+                files = [str(file) for file in set(copy.rglob("*.parquet")) - before]
+                if duck().execute(digest.format(f"read_parquet({files})")).fetchall() != expected:
+                    raise RuntimeError("WRONG ROWS")
             result.note = f"--memory {memory // MIB}MiB, {size:.0f} MiB of delete files"
             return result
 
