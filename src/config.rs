@@ -17,6 +17,8 @@ pub struct Config {
     pub storage: Properties,
     /// From `plugins = [...]`. In a file that is [loaded](Self::load), they are relative to its folder.
     pub plugins: Vec<PathBuf>,
+    /// From `[service]` and the sections under it, by dotted keys. A list has commas.
+    pub service: Properties,
 }
 
 // By hand, since storage options hold secrets.
@@ -81,13 +83,19 @@ impl FromStr for Config {
                     flatten("", options, &mut config.storage)?;
                     continue;
                 }
+                ("service", options @ Value::Table(_)) => {
+                    flatten("", join_lists(options), &mut config.service)?;
+                    continue;
+                }
                 _ => {
                     let hint = did_you_mean(
                         &key,
-                        ["catalogs", "storage", "plugins"].iter().filter(|known| **known != key),
+                        ["catalogs", "storage", "plugins", "service"]
+                            .iter()
+                            .filter(|known| **known != key),
                     );
                     return Err(Error::invalid(format!(
-                        "unknown key `{key}`; the file holds `plugins`, [storage] and sections like [catalogs.NAME]{hint}"
+                        "unknown key `{key}`; the file holds `plugins`, [storage], [service] and sections like [catalogs.NAME]{hint}"
                     )));
                 }
             };
@@ -153,6 +161,18 @@ fn catalog(name: &str, entry: Value) -> Result<CatalogConfig> {
     }
     (config.options, config.table_defaults) = (options, table_defaults);
     Ok(config)
+}
+
+fn join_lists(value: Value) -> Value {
+    match value {
+        Value::Table(table) => {
+            Value::Table(table.into_iter().map(|(key, value)| (key, join_lists(value))).collect())
+        }
+        Value::Array(items) if items.iter().all(Value::is_str) => {
+            Vec::from_iter(items.iter().filter_map(Value::as_str)).join(",").into()
+        }
+        other => other,
+    }
 }
 
 /// An unquoted `a.b = 1` is a nested table to TOML, and a dotted key to people.

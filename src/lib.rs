@@ -21,7 +21,6 @@ mod maintain;
 pub mod parquet_file;
 mod sdk;
 mod streaming;
-mod unified;
 
 pub use amoro_api::*;
 pub use config::Config;

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use amoro_api::{Error, Maintenance, OpenOptions, Report, Result, RunOptions, Table, maintain};
-use glob::Pattern;
+use amoro_api::{
+    Error, Maintenance, OpenOptions, Report, Result, RunOptions, Selection, Table, maintain,
+};
 
 use crate::Amoro;
 
@@ -52,15 +53,6 @@ impl MaintainOptions {
     }
 }
 
-fn patterns(globs: &[String]) -> Result<Vec<Pattern>> {
-    let parse = |glob: &String| {
-        Pattern::new(glob.trim()).map_err(|e| {
-            Error::invalid(format!("`{glob}` is not a glob such as sales.*: {}", e.msg))
-        })
-    };
-    globs.iter().map(parse).collect()
-}
-
 impl Amoro {
     /// Does all that each table's properties call for. `target` is a table or a catalog's name.
     ///
@@ -71,13 +63,7 @@ impl Amoro {
         target: &str,
         options: &MaintainOptions,
     ) -> Result<Vec<Maintenance>> {
-        let (include, exclude) = (patterns(&options.include)?, patterns(&options.exclude)?);
-        let is_wanted = |names: &[&str]| {
-            let any = |patterns: &[Pattern]| {
-                patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)))
-            };
-            (include.is_empty() || any(&include)) && !any(&exclude)
-        };
+        let selection = Selection::new(&options.include, &options.exclude)?;
         let (mut run, context, mut done) = (options.run.clone(), self.context(), Vec::new());
         let mut take_on = async |name: &str, table: Result<Arc<dyn Table>>| {
             let results = match table {
@@ -94,8 +80,7 @@ impl Amoro {
         };
         if !self.has_catalog(target) {
             let table = self.open_with(target, &options.open).await?;
-            let last = target.trim_end_matches('/').rsplit(['/', '.']).next().unwrap_or_default();
-            if is_wanted(&[target, target.split_once('.').unwrap_or_default().1, last]) {
+            if selection.takes(target) {
                 take_on(target, Ok(table.table().clone())).await;
             }
             return Ok(done);
@@ -104,7 +89,7 @@ impl Amoro {
         let mut matched = options.include.is_empty();
         for name in catalog.tables(context).await? {
             let full_name = format!("{target}.{name}");
-            if is_wanted(&[&full_name, &name.to_string(), name.name()]) {
+            if selection.takes(&full_name) {
                 matched = true;
                 if let Err(cancelled) = context.check_cancelled() {
                     take_on(&full_name, Err(cancelled)).await;

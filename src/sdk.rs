@@ -7,7 +7,7 @@ use amoro_api::{
     Result, TableName, did_you_mean,
 };
 
-use crate::{Config, TableHandle, builtin_formats, unified};
+use crate::{Config, TableHandle, builtin_formats};
 
 /// Opens and creates tables by path or by name.
 ///
@@ -78,6 +78,11 @@ impl Amoro {
         &self.context
     }
 
+    /// The catalogs that tables can be named by.
+    pub fn catalogs(&self) -> impl Iterator<Item = &CatalogConfig> {
+        self.catalogs.values()
+    }
+
     pub(crate) fn has_catalog(&self, name: &str) -> bool {
         self.catalogs.contains_key(name)
     }
@@ -86,7 +91,7 @@ impl Amoro {
     pub async fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
         let config =
             self.catalogs.get(name).ok_or_else(|| Error::not_found(self.no_catalog(name)))?;
-        unified::open(config, &self.registry, &self.context).await
+        self.registry.open_catalog(config, &self.context).await
     }
 
     /// Opens a table.
@@ -124,7 +129,7 @@ impl Amoro {
     pub async fn create(&self, table: &str, new: &NewTable) -> Result<()> {
         let (format, context) = (self.registry.get(&new.format)?, &self.context);
         if let Some((config, name)) = self.in_catalog(table)? {
-            if !unified::formats(config).iter().any(|name| name == format.name()) {
+            if !config.formats().iter().any(|name| name == format.name()) {
                 return Err(Error::invalid(format!(
                     "the catalog `{}` holds {} tables",
                     config.name, config.format

@@ -38,6 +38,7 @@ pub enum Alteration {
 
 /// Whether a ref moves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum RefKind {
@@ -61,6 +62,7 @@ impl std::fmt::Display for RefKind {
 
 /// A branch or a tag. A retention that is not set is the table's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 #[must_use]
 pub struct Ref {

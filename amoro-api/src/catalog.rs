@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::table::unsupported;
 use crate::{
-    CatalogAlteration, Context, Error, NewTable, OpenOptions, Properties, Report, Result,
-    StorageAccess, Table, did_you_mean,
+    CatalogAlteration, CatalogReply, CatalogRequest, Context, Error, NewTable, OpenOptions,
+    Properties, Report, Result, StorageAccess, Table, did_you_mean,
 };
 
 /// A table's name within a catalog.
@@ -119,6 +119,11 @@ impl CatalogConfig {
         Self { name, format, kind, options: Properties::new(), table_defaults: Properties::new() }
     }
 
+    /// The names in [`format`](Self::format), in lower case.
+    pub fn formats(&self) -> Vec<String> {
+        self.format.split(',').map(|name| name.trim().to_lowercase()).collect()
+    }
+
     /// Adds to [`options`](Self::options).
     pub fn with_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.options.insert(key.into(), value.into());
@@ -218,6 +223,12 @@ pub trait Catalog: Debug + Send + Sync {
         context: &Context,
     ) -> Result<Report> {
         Err(unsupported("changing catalogs"))
+    }
+
+    /// Answers a request of the format's own catalog protocol, so that engines can use a service as
+    /// their catalog. It reaches no place outside the catalog, and gives none of its secrets away.
+    async fn serve(&self, request: &CatalogRequest, context: &Context) -> Result<CatalogReply> {
+        Err(unsupported("serving a catalog over HTTP"))
     }
 }
 

@@ -7,6 +7,7 @@ type Source = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong, sorted by what the caller can do next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {

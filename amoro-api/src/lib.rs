@@ -12,6 +12,8 @@ mod context;
 mod error;
 mod format;
 mod health;
+#[cfg(feature = "json")]
+pub mod json_rows;
 mod maintain;
 mod model;
 mod moment;
@@ -19,14 +21,18 @@ mod plan;
 #[cfg(feature = "plugins")]
 #[doc(hidden)]
 pub mod plugin;
+mod protocol;
 mod registry;
 mod report;
 mod rows;
 mod run;
+pub mod scheduling;
+mod selection;
 mod settings;
 mod storage;
 mod table;
 mod turns;
+mod unified;
 pub mod units;
 
 pub use action::{
@@ -41,15 +47,20 @@ pub use error::{Error, ErrorKind, Result, did_you_mean, unless_missing};
 pub use format::{Capabilities, Format, NewTable, OpenOptions};
 pub use health::{Health, PartitionHealth, SizeClass};
 pub use maintain::{Maintenance, Schedule, maintain};
-pub use model::{Event, EventKind, FileInfo, FileKind, Profile, Snapshot, TableInfo, Totals};
+pub use model::{
+    Event, EventKind, FileInfo, FileKind, PartitionInfo, Profile, Snapshot, TableInfo, Totals,
+};
 pub use moment::Moment;
 pub use plan::{Change, Cleanup, Commit, Plan, Sequel, Task, TaskOutput, TaskSummary, Work};
+pub use protocol::{CatalogReply, CatalogRequest};
 pub use registry::Registry;
 pub use report::{Failure, Outcome, Report};
 pub use rows::{Checkpoint, Rows, ScanOptions, View, WriteMode, WriteOptions};
 pub use run::{RunOptions, run};
+pub use selection::Selection;
 pub use settings::{
-    Origin, Properties, Property, PropertyKind, Setting, Settings, without_secrets,
+    Origin, Properties, Property, PropertyKind, Setting, Settings, refuse_locations,
+    without_secrets,
 };
 #[cfg(feature = "s3")]
 pub use storage::aws;

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
@@ -39,6 +40,7 @@ pub struct TableInfo {
 
 /// How a table stores its rows. What a format does not record is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Profile {
@@ -63,6 +65,7 @@ pub struct Profile {
 
 /// What was done to a table.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -95,10 +98,19 @@ impl TableInfo {
             profile: Profile::default(),
         }
     }
+
+    /// The default of [`Table::version`](crate::Table::version).
+    pub(crate) fn version(&self) -> String {
+        let mut definition = DefaultHasher::new();
+        (self.schema.fields(), &self.partitioning, &self.sort_order).hash(&mut definition);
+        self.properties.hash(&mut definition);
+        format!("{}-{:x}", self.current_snapshot.as_deref().unwrap_or("none"), definition.finish())
+    }
 }
 
 /// One committed state of a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Snapshot {
     /// Unique within the table.
@@ -111,6 +123,7 @@ pub struct Snapshot {
     pub operation: String,
     /// What the writer recorded about the change.
     #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub summary: Properties,
 }
 
@@ -124,6 +137,7 @@ impl Snapshot {
 
 /// What an [`Event`] changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = HistoryKind))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -140,6 +154,7 @@ pub enum EventKind {
 
 /// Something that was done to a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = HistoryEntry))]
 #[non_exhaustive]
 pub struct Event {
     /// What it changed.
@@ -179,6 +194,7 @@ impl Event {
 
 /// What a file's records mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum FileKind {
@@ -208,6 +224,7 @@ impl fmt::Display for FileKind {
 /// Files that merge with each other share a partition and a group. Within those, level and
 /// sequence say which is newer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct FileInfo {
     /// Where the file is now.
@@ -250,5 +267,46 @@ impl FileInfo {
             store: None,
             sequence: None,
         }
+    }
+}
+
+/// The files of one partition, summed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PartitionInfo {
+    /// As in [`FileInfo::partition`].
+    pub partition: String,
+    /// Files of rows.
+    pub data_files: u64,
+    /// Their total size.
+    pub data_bytes: u64,
+    /// Their rows, before deletes.
+    pub data_records: u64,
+    /// Files of deletes and changes.
+    pub delete_files: u64,
+    /// Their records.
+    pub delete_records: u64,
+}
+
+impl PartitionInfo {
+    /// The partitions that hold `files`, by name.
+    pub fn of(files: &[FileInfo]) -> Vec<Self> {
+        let mut partitions = BTreeMap::new();
+        for file in files {
+            let sum = partitions
+                .entry(&file.partition)
+                .or_insert_with(|| Self { partition: file.partition.clone(), ..Self::default() });
+            if file.kind == FileKind::Data {
+                sum.data_files += 1;
+                sum.data_bytes += file.bytes;
+                sum.data_records += file.records;
+            } else {
+                sum.delete_files += 1;
+                sum.delete_records += file.records;
+            }
+        }
+        partitions.into_values().collect()
     }
 }

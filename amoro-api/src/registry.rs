@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Context, Error, Format, Location, Result, did_you_mean};
+use crate::{Catalog, CatalogConfig, Context, Error, Format, Location, Result, did_you_mean};
 
 /// The formats that a program knows, linked or loaded.
 #[derive(Debug, Clone, Default)]
@@ -74,6 +74,15 @@ impl Registry {
                 hint.unwrap_or("; load its plugin".into())
             ))
         })
+    }
+
+    /// Connects to a catalog of one format, or to a unified one of several.
+    pub async fn open_catalog(
+        &self,
+        config: &CatalogConfig,
+        context: &Context,
+    ) -> Result<Arc<dyn Catalog>> {
+        crate::unified::open(config, self, context).await
     }
 
     /// The format of the table at `location`. The last registered is asked first, so a format that

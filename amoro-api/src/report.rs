@@ -6,6 +6,7 @@ use crate::{Change, Cleanup, Commit, Error, ErrorKind, OptimizeMode, Result, Tas
 
 /// How an action or a write ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Outcome {
@@ -49,6 +50,7 @@ impl fmt::Display for Outcome {
 
 /// A task or a commit that did not succeed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Failure {
     /// Failed, conflict or unknown.
@@ -62,6 +64,7 @@ pub struct Failure {
 /// The result of an action or a write. The counts cover committed work, or after a dry run what
 /// the plan expects.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 #[must_use = "a conflict or a failed task is an outcome, not an error"]

@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::units::{leading_number, parse_age, parse_size};
-use crate::{Error, Result, did_you_mean};
+use crate::{Error, ErrorKind, Result, did_you_mean};
 
 /// Keys and values, as tables and catalogs store them.
 pub type Properties = BTreeMap<String, String>;
 
 /// Where an effective value came from. An earlier variant wins over a later one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Origin {
@@ -128,6 +129,7 @@ impl Property {
 
 /// An effective value and where it came from.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Setting {
     /// The key under which the value was found.
@@ -268,6 +270,42 @@ pub fn without_secrets(properties: &Properties) -> Properties {
     properties.iter().map(shown).collect()
 }
 
+/// For properties that come over a network: fails on one that could send a table's reads or writes
+/// to another folder or server.
+pub fn refuse_locations(properties: &Properties) -> Result<()> {
+    const MARKS: [&str; 13] = [
+        "path",
+        "paths",
+        "location",
+        "dir",
+        "directory",
+        "folder",
+        "address",
+        "uri",
+        "url",
+        "endpoint",
+        "host",
+        "servers",
+        "warehouse",
+    ];
+    let names_a_place = |(key, value): &(&String, &String)| {
+        let key = key.trim().to_lowercase();
+        let is_prose = key == "comment" || key.ends_with(".filter") || key.ends_with("zone");
+        let last = key.rsplit(['.', '-', '_']).next().unwrap_or_default();
+        MARKS.contains(&last)
+            || (!is_prose && (value.contains(['/', '\\']) || value.contains("..")))
+    };
+    match properties.iter().find(names_a_place) {
+        Some((key, _)) => Err(Error::new(
+            ErrorKind::Denied,
+            format!(
+                "`{key}` could name a folder or a server, so it is not taken over HTTP; set it with the command line"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
 fn size(text: &str) -> Result<u64> {
     match parse_size(text)? {
         0 => Err(Error::invalid("the size must be above zero")),
@@ -325,6 +363,20 @@ mod tests {
         assert_eq!(effective(&[], &["native"], &[]), ("native".into(), Origin::Table));
         assert_eq!(effective(&["native"], &["own"], &[]), ("native".into(), Origin::Call));
         assert_eq!(effective(&[], &[], &[]), ("own".into(), Origin::Default));
+    }
+
+    #[test]
+    fn properties_from_a_network_name_no_place() {
+        let check = |key: &str, value: &str| refuse_locations(&[(key.into(), value.into())].into());
+        for (key, value) in [
+            ("write.data.path", "elsewhere"),
+            ("log-store.address", "broker:9092"),
+            ("Location ", "x"),
+            ("data-file.prefix", "../x"),
+        ] {
+            assert_eq!(check(key, value).unwrap_err().kind(), ErrorKind::Denied, "{key}");
+        }
+        assert!(check("comment", "and/or").is_ok() && check("bucket", "4").is_ok());
     }
 
     #[test]

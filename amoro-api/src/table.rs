@@ -25,6 +25,12 @@ pub trait Table: Debug + Send + Sync {
     /// The files of a snapshot, by its id or a ref's name, or of the current one.
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>>;
 
+    /// A text that changes with every commit and every change of definition. A service asks for it
+    /// often, so a format should answer without reading lists of files, as this default does.
+    async fn version(&self, context: &Context) -> Result<String> {
+        Ok(self.describe(context).await?.version())
+    }
+
     /// The branches and tags, by name.
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         Ok(Vec::new())

@@ -2,7 +2,6 @@
 
 mod arguments;
 mod commands;
-mod json_rows;
 mod show;
 mod types;
 

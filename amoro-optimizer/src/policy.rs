@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Number, Size, Text};
+use amoro_api::scheduling::{
+    FULL_INTERVAL, GROUP, MIN_PLAN_INTERVAL, MINOR_INTERVAL, PRIORITY, QUOTA,
+};
 use amoro_api::{Error, Origin, Property, Result, Settings};
 
 /// Whether unattended runs compact a table.
@@ -21,12 +24,8 @@ const MIN_TARGET_RATIO: Property =
     Property::new("self-optimizing.min-target-size-ratio", Number, "0.75");
 const MINOR_COUNT: Property =
     Property::new("self-optimizing.minor.trigger.file-count", Integer, "12");
-const MINOR_INTERVAL: Property =
-    Property::new("self-optimizing.minor.trigger.interval", Interval, "3600000");
 const DUPLICATE_RATIO: Property =
     Property::new("self-optimizing.major.trigger.duplicate-ratio", Number, "0.1");
-const FULL_INTERVAL: Property =
-    Property::new("self-optimizing.full.trigger.interval", Interval, "-1");
 const REWRITE_ALL: Property = Property::new("self-optimizing.full.rewrite-all-files", Flag, "true");
 const FILTER: Property = Property::new("self-optimizing.filter", Text, "");
 const COPY: Property =
@@ -58,9 +57,10 @@ pub const POLICY_PROPERTIES: &[Property] = &[
 
 /// Amoro's properties for scheduling. A table may store them; a compaction does not read them.
 pub const SCHEDULING_PROPERTIES: &[Property] = &[
-    Property::new("self-optimizing.group", Text, "default"),
-    Property::new("self-optimizing.quota", Number, "0.5"),
-    Property::new("self-optimizing.min-plan-interval", Interval, "60000"),
+    GROUP,
+    QUOTA,
+    PRIORITY,
+    MIN_PLAN_INTERVAL,
     Property::new("self-optimizing.evaluation.fallback-interval", Interval, "-1"),
     Property::new("self-optimizing.evaluation.file-size.mse-tolerance", Integer, "0"),
     Property::new("self-optimizing.refresh-table.adaptive.max-interval-ms", Interval, "0"),

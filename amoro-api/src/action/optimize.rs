@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// How far a compaction goes. Each mode does all that the one before it does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum OptimizeMode {

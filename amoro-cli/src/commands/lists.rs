@@ -1,8 +1,5 @@
-use std::collections::BTreeMap;
-
 use amoro::units::{format_size, format_time};
-use amoro::{Amoro, Event, FileInfo, FileKind, Result, Snapshot, TableHandle};
-use serde::Serialize;
+use amoro::{Amoro, Event, FileInfo, PartitionInfo, Result, Snapshot, TableHandle};
 use serde_json::json;
 
 use crate::arguments::Version;
@@ -77,38 +74,14 @@ pub async fn files(table: &TableHandle, version: Version, printer: &Printer) -> 
     printer.result(&files, || columns(&headings, files.iter().map(row)))
 }
 
-#[derive(Default, Serialize)]
-struct Partition<'a> {
-    partition: &'a str,
-    data_files: u64,
-    data_bytes: u64,
-    data_records: u64,
-    delete_files: u64,
-    delete_records: u64,
-}
-
 pub async fn partitions(table: &TableHandle, version: Version, printer: &Printer) -> Result<()> {
     let files = table.files(version.resolve(table).await?.as_deref()).await?;
-    let mut partitions = BTreeMap::new();
-    for file in &files {
-        let sum = partitions
-            .entry(&file.partition)
-            .or_insert(Partition { partition: &file.partition, ..Partition::default() });
-        if file.kind == FileKind::Data {
-            sum.data_files += 1;
-            sum.data_bytes += file.bytes;
-            sum.data_records += file.records;
-        } else {
-            sum.delete_files += 1;
-            sum.delete_records += file.records;
-        }
-    }
-    let partitions = Vec::from_iter(partitions.into_values());
+    let partitions = PartitionInfo::of(&files);
     let most = partitions.iter().map(|sum| sum.data_records).max().unwrap_or(0).max(1);
-    let row = |sum: &Partition<'_>| {
+    let row = |sum: &PartitionInfo| {
         let bar = "█".repeat((20.0 * sum.data_records as f64 / most as f64).ceil() as usize);
         vec![
-            partition(sum.partition),
+            partition(&sum.partition),
             number(sum.data_files),
             format_size(sum.data_bytes),
             number(sum.delete_files),

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Context, Error, ErrorKind, NewTable, OpenOptions,
-    Properties, Registry, Report, Result, Table, TableName, async_trait,
+use async_trait::async_trait;
+
+use crate::{
+    Catalog, CatalogAlteration, CatalogConfig, CatalogReply, CatalogRequest, Context, Error,
+    ErrorKind, NewTable, OpenOptions, Properties, Registry, Report, Result, Table, TableName,
 };
 
 /// Each format's own catalog, with that format's name.
 #[derive(Debug)]
-pub(crate) struct UnifiedCatalog(Vec<(String, Arc<dyn Catalog>)>);
-
-pub(crate) fn formats(config: &CatalogConfig) -> Vec<String> {
-    config.format.split(',').map(|name| name.trim().to_lowercase()).collect()
-}
+struct UnifiedCatalog(Vec<(String, Arc<dyn Catalog>)>);
 
 /// An option such as `paimon.catalog-key`, or such a table default, is for that format alone.
 pub(crate) async fn open(
@@ -21,7 +19,7 @@ pub(crate) async fn open(
     registry: &Registry,
     context: &Context,
 ) -> Result<Arc<dyn Catalog>> {
-    let (names, mut members) = (formats(config), Vec::new());
+    let (names, mut members) = (config.formats(), Vec::new());
     if let [only] = &names[..] {
         return registry.get(only)?.open_catalog(config, context).await;
     }
@@ -174,5 +172,15 @@ impl Catalog for UnifiedCatalog {
             _ => &self.0[0].1,
         };
         catalog.alter(alteration, dry_run, context).await
+    }
+
+    async fn serve(&self, request: &CatalogRequest, context: &Context) -> Result<CatalogReply> {
+        for (_, catalog) in &self.0[1..] {
+            match catalog.serve(request, context).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                answered => return answered,
+            }
+        }
+        self.0[0].1.serve(request, context).await
     }
 }

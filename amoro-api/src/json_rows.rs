@@ -1,16 +1,16 @@
-//! Values that JSON has no form for.
+//! Rows as JSON, with the values that it has no form for.
 
 use std::sync::Arc;
 
-use amoro::arrow_array::cast::AsArray;
-use amoro::arrow_array::types::{Float32Type, Float64Type};
-use amoro::arrow_array::{Array, MapArray, RecordBatch};
-use amoro::arrow_schema::{ArrowError, DataType, FieldRef};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{Array, MapArray, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{
     Encoder, EncoderFactory, EncoderOptions, JsonArray, LineDelimited, NullableEncoder, Writer,
     WriterBuilder, make_encoder,
 };
+use arrow_schema::{ArrowError, DataType, FieldRef};
 
 /// Writes NaN, the infinities and the keys of every map as strings.
 fn builder() -> WriterBuilder {
@@ -91,8 +91,8 @@ fn map<'a>(
 
 #[cfg(test)]
 mod tests {
-    use amoro::arrow_array::builder::{Float64Builder, Int32Builder, MapBuilder};
-    use amoro::arrow_array::{ArrayRef, RecordBatch};
+    use arrow_array::builder::{Float64Builder, Int32Builder, MapBuilder};
+    use arrow_array::{ArrayRef, RecordBatch};
 
     use super::*;
 
