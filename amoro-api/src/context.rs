@@ -148,13 +148,17 @@ impl Context {
         if self.cancellation.is_cancelled() { Err(cancelled()) } else { Ok(()) }
     }
 
+    /// The result of `work`, unless the context is cancelled first. Then `work` is dropped.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.cancellation.run_until_cancelled(work).await.ok_or_else(cancelled)
+    }
+
     /// Waits until `bytes` of the budget are free, or all of it if that is less.
     ///
     /// Reserve once for a piece of work: waiting for more while holding some can deadlock.
     pub async fn reserve(&self, bytes: u64) -> Result<Reservation> {
         let bytes = bytes.min(self.shared.memory);
-        let lease = self.cancellation.run_until_cancelled(self.budget.reserve(bytes)).await;
-        Ok(Reservation { bytes, _lease: lease.ok_or_else(cancelled)?? })
+        Ok(Reservation { bytes, _lease: self.unless_cancelled(self.budget.reserve(bytes)).await?? })
     }
 
     /// Runs CPU work on the context's threads, off the async runtime. Rayon calls inside `work`

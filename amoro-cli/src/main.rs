@@ -26,6 +26,8 @@ fn main() -> ExitCode {
         // The kit provokes warnings by the dozen.
         #[cfg(feature = "plugins")]
         Command::Conformance(_) => tracing::Level::ERROR,
+        #[cfg(feature = "service")]
+        Command::Serve(_) => tracing::Level::INFO,
         _ => tracing::Level::WARN,
     };
     // Only our own events: a database driver's can quote its connection options.
@@ -73,9 +75,10 @@ async fn run(global: &Global, command: Command, printer: &Printer) -> Result<boo
         config.plugins.retain(|_| global.plugin.is_empty());
     }
     config.plugins.extend(global.plugin.iter().cloned());
+    let service = std::mem::take(&mut config.service);
     amoro = amoro.with_config(config)?;
     cancel_on_signal(amoro.context().clone())?;
-    commands::run(&amoro, global, command, printer).await
+    commands::run(&amoro, global, command, service, printer).await
 }
 
 fn context(global: &Global, config: &Config) -> Result<Context> {

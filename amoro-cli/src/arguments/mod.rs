@@ -1,5 +1,7 @@
 mod cleanup;
 mod definition;
+#[cfg(feature = "service")]
+mod serve;
 mod streams;
 
 use std::path::PathBuf;
@@ -10,6 +12,8 @@ use clap::{Args, Parser, Subcommand};
 
 pub use cleanup::*;
 pub use definition::*;
+#[cfg(feature = "service")]
+pub use serve::Serve;
 use streams::checkpoint;
 pub use streams::{Changes, Upgrade};
 
@@ -155,6 +159,9 @@ pub enum Command {
     Run(Run),
     /// Do all that the properties of a table, or of a catalog's tables, call for
     Maintain(Maintain),
+    /// Keep every table of the catalogs healthy, and serve a dashboard and an API
+    #[cfg(feature = "service")]
+    Serve(Serve),
     /// Create or drop a branch
     #[command(subcommand)]
     Branch(RefCommand),

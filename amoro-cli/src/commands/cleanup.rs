@@ -138,10 +138,14 @@ pub async fn maintain(
         .maintain(&arguments.target, &options)
         .await;
     bar.finish_and_clear();
-    let done = done?;
+    show_maintenance(&done?, printer)
+}
+
+/// Returns whether all of it succeeded.
+pub fn show_maintenance(done: &[Maintenance], printer: &Printer) -> Result<bool> {
     let json: Vec<_> = done.iter().map(|result| report_json(result, &result.report)).collect();
-    printer.result(&json, || for_people(&done))?;
-    for Maintenance { table, action, report, .. } in &done {
+    printer.result(&json, || for_people(done))?;
+    for Maintenance { table, action, report, .. } in done {
         printer.failures(&format!("{table}: {action}: "), report);
     }
     Ok(done.iter().all(|result| result.report.outcome.is_success()))

@@ -10,6 +10,8 @@ mod inspect;
 mod lists;
 mod optimize;
 mod scan;
+#[cfg(feature = "service")]
+mod serve;
 mod write;
 
 use amoro::{
@@ -25,6 +27,7 @@ pub async fn run(
     amoro: &Amoro,
     global: &Global,
     command: Command,
+    #[cfg_attr(not(feature = "service"), allow(unused_variables))] service: amoro::Properties,
     printer: &Printer,
 ) -> Result<bool> {
     let mut options = OpenOptions::new()
@@ -96,6 +99,10 @@ pub async fn run(
         Command::Conformance(arguments) => conformance::run(amoro, arguments, printer).await,
         Command::Maintain(maintain) => {
             cleanup::maintain(amoro, maintain, options.clone(), printer).await
+        }
+        #[cfg(feature = "service")]
+        Command::Serve(arguments) => {
+            serve::serve(amoro, arguments, service, options.clone(), printer).await
         }
         Command::Branch(command) => {
             alter::change_ref(&open(command.table()).await?, RefKind::Branch, command, printer)

@@ -197,6 +197,17 @@ impl Metastore {
             .map(drop)
     }
 
+    /// Deletes no files.
+    pub async fn drop_partition(
+        &mut self,
+        database: &str,
+        table: &str,
+        values: &[String],
+    ) -> Result<()> {
+        let arguments = Struct::of(1, database).with(2, table).with(3, values).with(4, false);
+        self.call("drop_partition", arguments, &[NotFound]).await.map(drop)
+    }
+
     pub async fn alter_partition(
         &mut self,
         database: &str,

@@ -20,7 +20,8 @@ pub type Statement<'q> = Query<'q, Any, AnyArguments<'q>>;
 /// Its errors never repeat the address, and are retryable if the statement may have run.
 #[derive(Debug, Clone)]
 pub struct Client {
-    name: String,
+    /// Whose database it is, for messages.
+    owner: String,
     database: Database,
 }
 
@@ -28,7 +29,14 @@ impl Client {
     /// For the catalog's `uri`.
     pub fn new(config: &CatalogConfig) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        Ok(Self { database: Database::parse(config.required("uri")?)?, name: config.name.clone() })
+        let owner = format!("the catalog `{}`", config.name);
+        Ok(Self { database: Database::parse(config.required("uri")?)?, owner })
+    }
+
+    /// For a database that is not a catalog's. Errors name it as that of `owner`.
+    #[must_use]
+    pub fn serving(self, owner: impl Into<String>) -> Self {
+        Self { owner: owner.into(), ..self }
     }
 
     /// Whether it speaks SQLite's dialect, and not PostgreSQL's.
@@ -45,8 +53,8 @@ impl Client {
     pub async fn connect(&self, create: bool) -> Result<AnyConnection> {
         if !create && self.is_absent() {
             return Err(Error::not_found(format!(
-                "cannot use {:?} of the catalog `{}`: there is no such file",
-                self.database, self.name
+                "cannot use {:?} of {}: there is no such file",
+                self.database, self.owner
             )));
         }
         self.within(CONNECT_TIMEOUT, AnyConnection::connect(&self.database.url(create))).await
@@ -64,7 +72,7 @@ impl Client {
     ) -> Result<T> {
         let failed = Error::new(
             ErrorKind::Storage,
-            format!("cannot use {:?} of the catalog `{}`", self.database, self.name),
+            format!("cannot use {:?} of {}", self.database, self.owner),
         );
         match tokio::time::timeout(limit, step).await {
             Ok(Ok(value)) => Ok(value),

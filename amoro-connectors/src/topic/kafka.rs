@@ -5,7 +5,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use rskafka::BackoffConfig;
 use rskafka::client::error::{Error as KafkaError, ProtocolError};
-use rskafka::client::partition::{Compression, PartitionClient, UnknownTopicHandling};
+use rskafka::client::partition::{Compression, OffsetAt, PartitionClient, UnknownTopicHandling};
 use rskafka::client::{Client, ClientBuilder};
 use rskafka::record::Record;
 
@@ -142,6 +142,14 @@ impl Topic for Kafka {
                 .map_or(end, |last| *last as Offset + 1);
         }
         Ok(end)
+    }
+
+    async fn start(&self, partition: usize) -> Result<Offset> {
+        let ask = async {
+            let earliest = self.producers[partition].get_offset(OffsetAt::Earliest).await;
+            earliest.map_err(|e| failure(&self.address, e))
+        };
+        Ok(patiently(&self.address, ask).await?.try_into().unwrap_or(0))
     }
 
     fn read(&self, partition: usize, from: Offset) -> BoxStream<'static, Result<Messages>> {

@@ -32,6 +32,11 @@ pub trait Topic: Send + Sync {
     /// after an error any of them may be there.
     async fn send(&self, partition: usize, messages: Vec<Vec<u8>>) -> Result<Offset>;
 
+    /// The offset before the oldest message that the broker still has.
+    async fn start(&self, _partition: usize) -> Result<Offset> {
+        Ok(0)
+    }
+
     /// The messages after `from`, without end.
     fn read(&self, partition: usize, from: Offset) -> BoxStream<'static, Result<Messages>>;
 }

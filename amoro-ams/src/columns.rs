@@ -1,0 +1,22 @@
+//! Columns, for people.
+
+use amoro_api::arrow_schema::{Field, Schema};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Column {
+    name: String,
+    /// Such as `bigint` or `array<string>`.
+    r#type: String,
+    nullable: bool,
+}
+
+pub(crate) fn describe(schema: &Schema) -> Vec<Column> {
+    let column = |field: &Field| Column {
+        name: field.name().clone(),
+        r#type: field.data_type().to_string(),
+        nullable: field.is_nullable(),
+    };
+    schema.fields().iter().map(|field| column(field)).collect()
+}

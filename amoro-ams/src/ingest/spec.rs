@@ -1,0 +1,134 @@
+use std::time::Duration;
+
+use amoro_api::{Error, Properties, Result, WriteMode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::sources::{self, FileFormat};
+use crate::config::parse_interval;
+use crate::jobs::check_shareable;
+use crate::leader::Leader;
+use crate::store::{Batch, Document};
+
+const DEFAULT_INTERVAL: &str = "30s";
+
+/// Loads rows into a table.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct IngestionSpec {
+    /// As `catalog.namespace.table`. If it is missing, it is created with the source's columns.
+    pub table: String,
+    /// The name of a configured source, or of a catalog.
+    pub source: String,
+    /// What to read there: a glob of files, a topic or a table.
+    pub from: String,
+    /// The format of a new table. A catalog of one format needs none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    /// The columns that identify a row. A table with a key keeps one row for each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key: Vec<String>,
+    /// Of a new table, such as `day(ts)`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitioning: Vec<String>,
+    /// Of a new table.
+    #[serde(default, skip_serializing_if = "Properties::is_empty")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub properties: Properties,
+    /// Of two rows with one key, the one with the greater value here stays. Without it, the later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ordering: Option<String>,
+    /// For a table with no key: drops rows that it has already, going by `key` or else all columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dedupe: bool,
+    /// Goes on until it is killed, rather than ending when it has caught up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuous: bool,
+    /// The time between commits of a continuous job, such as `30s`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<String>,
+    /// For files whose names do not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_format: Option<FileFormat>,
+    /// For PostgreSQL: a column that rises with each new or changed row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
+    /// For a topic: logs and counts messages that do not fit the table, rather than failing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_bad_messages: bool,
+}
+
+impl IngestionSpec {
+    pub fn loads_the_same_as(&self, other: &Self) -> bool {
+        (&self.table, &self.source, &self.from) == (&other.table, &other.source, &other.from)
+    }
+
+    pub(super) fn interval(&self) -> Result<Duration> {
+        let interval = parse_interval(self.interval.as_deref().unwrap_or(DEFAULT_INTERVAL));
+        interval.map_err(|e| e.context("`interval`"))
+    }
+
+    /// The format that a new table would get.
+    pub(super) fn new_format(&self, leader: &Leader) -> Result<String> {
+        let held = leader.lake.split(&self.table)?.0.formats();
+        match (self.format.as_deref().map(str::to_lowercase), &held[..]) {
+            (None, [only]) => Ok(only.clone()),
+            (Some(format), _) if held.contains(&format) => Ok(format),
+            _ => Err(Error::invalid(format!("`format` must be one of {}", held.join(", ")))),
+        }
+    }
+
+    /// With `dedupe`, a format that has no keys can still do without repeats.
+    pub(super) fn new_key(&self, writes: &[WriteMode]) -> Vec<String> {
+        let is_keyless = self.dedupe && !writes.contains(&WriteMode::Upsert);
+        if is_keyless { Vec::new() } else { self.key.clone() }
+    }
+}
+
+pub(crate) async fn check(leader: &Leader, spec: &IngestionSpec) -> Result<()> {
+    leader.lake.split(&spec.table)?;
+    spec.interval()?;
+    check_shareable(&spec.properties)?;
+    sources::open(leader, spec)?;
+    if spec.format.is_some()
+        || amoro_api::unless_missing(leader.lake.open(&spec.table).await)?.is_none()
+    {
+        spec.new_format(leader)?;
+    }
+    Ok(())
+}
+
+/// A table got rows from somewhere.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Lineage {
+    /// The name of the source or the catalog.
+    pub source: String,
+    /// The source's type, or `table` for one of the lake.
+    pub source_type: String,
+    /// The files, topic or table. One of the lake has its whole name.
+    pub from: String,
+    pub table: String,
+    /// The latest job between the two.
+    pub job: u64,
+}
+
+impl Document for Lineage {
+    const KIND: &'static str = "lineage";
+}
+
+pub(crate) fn record_lineage(
+    leader: &Leader,
+    spec: &IngestionSpec,
+    job: u64,
+    batch: Batch,
+) -> Batch {
+    let (source_type, from) = match leader.config.sources.get(&spec.source) {
+        Some(section) => (section.kind.clone(), spec.from.clone()),
+        None => ("table".into(), sources::whole_table_name(spec)),
+    };
+    let name = serde_json::json!([spec.table, spec.source, from]).to_string();
+    batch.put(
+        &name,
+        &Lineage { source: spec.source.clone(), source_type, from, table: spec.table.clone(), job },
+    )
+}

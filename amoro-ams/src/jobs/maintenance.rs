@@ -1,0 +1,155 @@
+//! A job that runs one action on one table.
+
+use std::sync::Arc;
+
+use amoro_api::{
+    Action, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Optimize, OptimizeMode,
+    Order, Properties, RemoveDanglingDeletes, RemoveOrphans, Report, Result, RewriteManifests,
+    RunOptions, Table, refuse_locations, without_secrets,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Running;
+use super::metered::Metered;
+
+/// An option that is not set comes from the table's properties.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MaintenanceSpec {
+    /// As `catalog.namespace.table`.
+    pub table: String,
+    /// One of the actions of the table's format, such as `optimize` or `expire-snapshots`.
+    pub action: String,
+    /// Runs it only as the table's own properties and triggers call for. It then takes no options.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub when_due: bool,
+    /// For `optimize`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<OptimizeMode>,
+    /// For `optimize`: only files that may hold rows meeting this SQL condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// For `optimize`: terms such as `ts DESC`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sort: Vec<String>,
+    /// For `optimize`: columns to cluster by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zorder: Vec<String>,
+    /// For `optimize`: reads the output back before the commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verify: bool,
+    /// For `expire-snapshots`, `remove-orphans` and `expire-data`: an age such as `3d`, or a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub older_than: Option<String>,
+    /// For `expire-snapshots`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain_last: Option<u64>,
+    /// For `expire-data`: the column that tells a row's age.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<String>,
+    /// For an action that only the table's format knows.
+    #[serde(default, skip_serializing_if = "Properties::is_empty")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub options: Properties,
+}
+
+impl MaintenanceSpec {
+    pub fn when_due(table: &str, action: &str) -> Self {
+        Self { table: table.into(), action: action.into(), when_due: true, ..Self::default() }
+    }
+
+    /// Fails on an option that the action would ignore.
+    pub fn to_action(&self) -> Result<Action> {
+        use std::mem::take;
+        let mut rest = self.clone();
+        let mut older_than = || rest.older_than.take().map(|age| age.parse()).transpose();
+        let action = match self.action.as_str() {
+            "optimize" => {
+                let mut optimize = Optimize::new().with_verify(take(&mut rest.verify));
+                (optimize.mode, optimize.filter) = (rest.mode.take(), rest.filter.take());
+                optimize.order = match (take(&mut rest.sort), take(&mut rest.zorder)) {
+                    (terms, columns) if terms.is_empty() && columns.is_empty() => None,
+                    (terms, columns) if columns.is_empty() => Some(Order::Sort(terms)),
+                    (terms, columns) if terms.is_empty() => Some(Order::ZOrder(columns)),
+                    _ => return Err(Error::invalid("give `sort` or `zorder`, not both")),
+                };
+                optimize.into()
+            }
+            "expire-snapshots" => {
+                let mut expire = ExpireSnapshots::new();
+                (expire.older_than, expire.retain_last) = (older_than()?, rest.retain_last.take());
+                expire.into()
+            }
+            "remove-orphans" => {
+                let mut remove = RemoveOrphans::new();
+                remove.older_than = older_than()?;
+                remove.into()
+            }
+            "expire-data" => {
+                let mut expire = ExpireData::new();
+                (expire.older_than, expire.column) = (older_than()?, rest.column.take());
+                expire.into()
+            }
+            "remove-dangling-deletes" => RemoveDanglingDeletes::new().into(),
+            "rewrite-manifests" => RewriteManifests::new().into(),
+            "create-tags" => CreateTags::new().into(),
+            other => {
+                let mut custom = CustomAction::new(other);
+                custom.options = take(&mut rest.options);
+                check_shareable(&custom.options)?;
+                custom.into()
+            }
+        };
+        let unused = serde_json::json!(if self.when_due { self } else { &rest });
+        let mut keys = unused.as_object().into_iter().flat_map(|fields| fields.keys());
+        match keys.find(|key| !["table", "action", "when_due"].contains(&key.as_str())) {
+            Some(key) if self.when_due => {
+                Err(Error::invalid(format!("`when_due` takes no `{key}`")))
+            }
+            Some(key) => Err(Error::invalid(format!("{} takes no `{key}`", self.action))),
+            None => Ok(action),
+        }
+    }
+
+    /// The table is asked only now, so a retention that was lifted while the job waited counts.
+    pub async fn run(
+        &self,
+        table: &Arc<dyn Table>,
+        options: &RunOptions,
+        context: &amoro_api::Context,
+    ) -> Result<Report> {
+        if !self.when_due {
+            return amoro_api::run(table, &self.to_action()?, options, context).await;
+        }
+        let schedule = table.schedule(context).await?;
+        if let Some(action) = schedule.actions.iter().find(|action| action.name() == self.action) {
+            return amoro_api::run(table, action, options, context).await;
+        }
+        let skipped = schedule.skipped.into_iter().find(|(action, _)| *action == self.action);
+        let mut report = Report::default();
+        report.notes.push(skipped.map_or("the table does not call for it".into(), |(_, why)| why));
+        Ok(report)
+    }
+}
+
+/// A job's properties come over HTTP, and go back out with the job.
+pub(crate) fn check_shareable(properties: &Properties) -> Result<()> {
+    refuse_locations(properties)?;
+    // Formats name columns under keys such as `bucket-key`, which only look like secrets.
+    let is_secret = |(key, shown): &(String, String)| {
+        properties.get(key) != Some(shown) && !key.ends_with("bucket-key")
+    };
+    match without_secrets(properties).into_iter().find(is_secret) {
+        Some((key, _)) => Err(Error::invalid(format!(
+            "`{key}` looks like a secret, and whoever sees a job sees its properties; put it in the catalog's entry"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn run(job: &Arc<Running>, spec: &MaintenanceSpec) -> Result<Report> {
+    let table = job.context.unless_cancelled(job.leader.lake.open(&spec.table)).await??;
+    let table: Arc<dyn Table> = Arc::new(Metered::new(table, job.clone())?);
+    spec.run(&table, &RunOptions::new(), &job.context).await
+}

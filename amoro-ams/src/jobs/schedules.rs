@@ -1,0 +1,109 @@
+//! Maintenance that is submitted again and again.
+
+use std::time::Duration;
+
+use amoro_api::{Error, Moment, Result};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{JobOrigin, JobSpec, MaintenanceSpec};
+use crate::config::parse_interval;
+use crate::leader::Leader;
+use crate::store::{Batch, Document};
+use crate::{Event, EventKind, time};
+
+const MAX_SCHEDULES: usize = 10_000;
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewSchedule {
+    job: MaintenanceSpec,
+    /// Such as `6h` or `1d`.
+    every: String,
+    /// The time of the first run, such as `2027-01-01T02:00:00Z`. Without it, one interval from now.
+    start: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Schedule {
+    pub id: String,
+    pub job: MaintenanceSpec,
+    pub every: String,
+    pub next_ms: i64,
+    pub last_job: Option<u64>,
+    /// Why its last job could not be submitted.
+    pub error: Option<String>,
+}
+
+impl Document for Schedule {
+    const KIND: &'static str = "schedule";
+}
+
+pub(crate) async fn add_schedule(leader: &Leader, new: NewSchedule) -> Result<Schedule> {
+    let every = parse_interval(&new.every).map_err(|e| e.context("`every`"))?;
+    if every < SHORTEST_INTERVAL {
+        return Err(Error::invalid("`every` must be a second or more"));
+    }
+    let next_ms = match new.start.as_deref().map(str::parse).transpose()? {
+        Some(Moment::At(start_ms)) => start_ms,
+        Some(_) => return Err(Error::invalid("`start` is a time such as 2027-01-01T02:00:00Z")),
+        None => time::after(time::now(), every),
+    };
+    super::check(leader, &JobSpec::Maintenance(new.job.clone())).await?;
+    let _scheduling = leader.jobs.scheduling.lock().await;
+    if leader.store.all::<Schedule>().await?.len() >= MAX_SCHEDULES {
+        return Err(Error::invalid(format!("there can be at most {MAX_SCHEDULES} schedules")));
+    }
+    let id = uuid::Uuid::new_v4().to_string();
+    let schedule =
+        Schedule { id, job: new.job, every: new.every, next_ms, last_job: None, error: None };
+    leader.store.commit(Batch::new().put(&schedule.id, &schedule)).await?;
+    leader.jobs.scheduled.notify_one();
+    Ok(schedule)
+}
+
+pub(crate) async fn remove_schedule(leader: &Leader, id: &str) -> Result<()> {
+    let _scheduling = leader.jobs.scheduling.lock().await;
+    let found = leader.store.get::<Schedule>(id).await?;
+    found.ok_or_else(|| Error::not_found(format!("there is no schedule `{id}`")))?;
+    leader.store.commit(Batch::new().delete::<Schedule>(id)).await
+}
+
+/// Runs that were missed, or that fall due while the last has not ended, make one run or none.
+pub(crate) async fn run_schedules(leader: &Leader) -> Result<()> {
+    loop {
+        let mut wake_ms = time::after(time::now(), Duration::from_secs(3600));
+        for mut schedule in leader.store.all::<Schedule>().await? {
+            if schedule.next_ms <= time::now() {
+                fire(leader, &mut schedule).await?;
+            }
+            wake_ms = wake_ms.min(schedule.next_ms);
+        }
+        let _elapsed =
+            tokio::time::timeout(time::until(wake_ms), leader.jobs.scheduled.notified()).await;
+    }
+}
+
+async fn fire(leader: &Leader, schedule: &mut Schedule) -> Result<()> {
+    let (last, mut failure) =
+        (leader.jobs.count(|job| Some(job.id) == schedule.last_job).await, None);
+    if last.pending + last.running == 0 {
+        let spec = JobSpec::Maintenance(schedule.job.clone());
+        match super::submit(leader, spec, JobOrigin::Schedule).await {
+            Ok(job) => (schedule.last_job, schedule.error) = (Some(job.id), None),
+            Err(error) => {
+                let is_news = schedule.error.replace(error.to_string()).is_none();
+                let event = Event::new(EventKind::Failure, "schedule", error.to_string());
+                failure = is_news.then(|| event.about(&schedule.job.table));
+            }
+        }
+    }
+    let every_ms = parse_interval(&schedule.every)?.as_millis() as i64;
+    schedule.next_ms += ((time::now() - schedule.next_ms) / every_ms + 1) * every_ms;
+    let _scheduling = leader.jobs.scheduling.lock().await;
+    if leader.store.get::<Schedule>(&schedule.id).await?.is_none() {
+        return Ok(());
+    }
+    leader.store.commit(Batch::new().put(&schedule.id, schedule).with_events(failure)).await
+}

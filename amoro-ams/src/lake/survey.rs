@@ -1,0 +1,118 @@
+//! Weighs a table's triggers.
+
+use std::time::Duration;
+
+use amoro_api::scheduling::{
+    FULL_INTERVAL, GROUP, MIN_PLAN_INTERVAL, MINOR_INTERVAL, PRIORITY, QUOTA,
+};
+use amoro_api::{Action, CatalogConfig, Error, Result, Settings, Table, TableInfo};
+
+use super::Record;
+use crate::leader::Leader;
+use crate::time::{self, after};
+
+/// A time trigger fires at most a quarter of its interval late, or this much.
+const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
+/// Looking for orphans lists all of a table's files, so it happens once in this many clean-ups.
+const CLEANUPS_PER_SWEEP: u32 = 24;
+/// A new setting in the catalog, or a writer that has left, shows in no version.
+const LONGEST_REST: Duration = Duration::from_secs(6 * 3600);
+
+/// A table's say in when and where it is maintained.
+pub(crate) struct Scheduling {
+    pub group: String,
+    pub priority: i64,
+    pub quota: f64,
+    min_plan_interval: Duration,
+    /// The shortest time trigger that could fire with no further commit.
+    time_trigger: Option<Duration>,
+}
+
+impl Scheduling {
+    pub fn settings(leader: &Leader, catalog: &CatalogConfig, info: &TableInfo) -> Settings {
+        let call = leader.lake.options.settings.clone();
+        // In a unified catalog, a default that starts with a format's name is for that format.
+        let (mut defaults, prefix) = (catalog.table_defaults.clone(), format!("{}.", info.format));
+        let own = catalog.table_defaults.iter();
+        defaults.extend(
+            own.filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?.into(), value.clone()))),
+        );
+        Settings::new(call, info.properties.clone(), defaults)
+    }
+
+    pub fn of(leader: &Leader, catalog: &CatalogConfig, info: &TableInfo) -> Result<Self> {
+        let settings = Self::settings(leader, catalog, info);
+        let minor = settings.interval(&MINOR_INTERVAL)?.filter(|_| info.health.advice.is_some());
+        let whole = |text: &str| {
+            let number = PRIORITY.normalize(text)?;
+            number.parse().map_err(|_| Error::invalid("it is not a whole number"))
+        };
+        Ok(Self {
+            group: settings.get(&GROUP).value.trim().into(),
+            priority: settings.get(&PRIORITY).parse(whole)?,
+            quota: settings.number(&QUOTA)?,
+            min_plan_interval: settings.interval(&MIN_PLAN_INTERVAL)?.unwrap_or_default(),
+            time_trigger: minor.into_iter().chain(settings.interval(&FULL_INTERVAL)?).min(),
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The names of the actions that have work to do, in order.
+    pub due: Vec<String>,
+    pub skipped: Vec<String>,
+    pub weighed_optimize: bool,
+    pub weighed_cleanup: bool,
+    pub weighed_orphans: bool,
+    /// When the answer could differ although the table has not changed.
+    pub again_ms: i64,
+}
+
+/// Only what the table's [schedule](Table::schedule) holds is planned. So nothing is destroyed
+/// unasked, and a table whose writers maintain it is left to them.
+pub(super) async fn survey(
+    leader: &Leader,
+    table: &dyn Table,
+    record: &Record,
+    scheduling: &Scheduling,
+) -> Result<Survey> {
+    let (now, config, schedule) =
+        (time::now(), &leader.config, table.schedule(&leader.context).await?);
+    let skipped = schedule.skipped.iter().map(|(action, reason)| format!("{action}: {reason}"));
+    let mut survey = Survey {
+        skipped: skipped.collect(),
+        again_ms: after(now, LONGEST_REST),
+        ..Survey::default()
+    };
+    let sweep = config.cleanup * CLEANUPS_PER_SWEEP;
+    let trigger = scheduling.time_trigger.map(|interval| (interval / 4).min(LONGEST_DELAY));
+    for action in &schedule.actions {
+        let (earliest_ms, again, weighed) = match action {
+            Action::Optimize(_) => (
+                after(record.optimized_ms, scheduling.min_plan_interval)
+                    .max(record.summary.retry_ms.filter(|_| record.job_failed).unwrap_or(0)),
+                trigger.unwrap_or(LONGEST_REST),
+                &mut survey.weighed_optimize,
+            ),
+            Action::RemoveOrphans(_) => {
+                (after(record.swept_ms, sweep), sweep, &mut survey.weighed_orphans)
+            }
+            _ => (
+                after(record.cleaned_ms, config.cleanup),
+                config.cleanup,
+                &mut survey.weighed_cleanup,
+            ),
+        };
+        if now < earliest_ms {
+            survey.again_ms = survey.again_ms.min(earliest_ms);
+            continue;
+        }
+        (*weighed, survey.again_ms) = (true, survey.again_ms.min(after(now, again)));
+        // A plan that fails becomes a job that fails, with its log, and holds up no other action.
+        if !table.plan(action, &leader.context).await.is_ok_and(|plan| plan.tasks.is_empty()) {
+            survey.due.push(action.name().into());
+        }
+    }
+    Ok(survey)
+}
