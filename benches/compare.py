@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from benches import deletes, history, hudi, mixed, paimon, queries, store
+from benches import deletes, history, hudi, mixed, paimon, queries, service, store
 from benches.iceberg import (
     PEERS,
     SORT_BY,
@@ -53,10 +53,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdewntfsmpkhxloqjgu",
+        default="abcdewntfsmpkhxloqjguv",
         help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
         "l its log, o the object store, q the queries, j one core, g a million files, "
-        "and u deletes beyond the memory",
+        "u deletes beyond the memory, and v the service",
     )
     everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
@@ -128,6 +128,8 @@ def main() -> None:
         print_table(title, compared)
     if "q" in arguments.cases:
         print(f"\n{queries.compare(lake.folder)}")
+    if "v" in arguments.cases:
+        print(f"\n{service.compare(lake.folder)}")
     if "l" in arguments.cases:
         print(f"\n{mixed.latency(lake.folder)}")
 

@@ -22,6 +22,12 @@ command -v pg_ctl >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl' >/
     debian_packages postgresql
 [ -x /usr/bin/time ] || debian_packages time
 command -v valgrind >/dev/null || debian_packages valgrind
+# Only unpacked, since installing the package would start a server.
+[ -x "$tools/prometheus/usr/bin/promtool" ] || (
+    mkdir -p "$tools/prometheus" && cd "$tools/prometheus"
+    apt-get download -qq prometheus || { debian_packages && apt-get download -qq prometheus; }
+    dpkg-deb --extract prometheus_*.deb .
+)
 
 [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
 export PATH="$tools/venv/bin:$PATH"

@@ -1,8 +1,10 @@
-//! The table properties by which a service shares its threads.
+//! The table properties that say when and where a service maintains a table.
 
 use crate::Property;
-use crate::PropertyKind::{Integer, Interval, Number, Text};
+use crate::PropertyKind::{Flag, Integer, Interval, Number, Text};
 
+/// Whether unattended runs compact a table.
+pub const OPTIMIZING_ENABLED: Property = Property::new("self-optimizing.enabled", Flag, "true");
 /// The optimizer group that maintains the table.
 pub const GROUP: Property = Property::new("self-optimizing.group", Text, "default");
 /// Up to 1, the table's share of its group's threads; above that, their number.

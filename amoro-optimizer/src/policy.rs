@@ -8,8 +8,8 @@ use amoro_api::scheduling::{
 };
 use amoro_api::{Error, Origin, Property, Result, Settings};
 
-/// Whether unattended runs compact a table.
-pub const OPTIMIZING_ENABLED: Property = Property::new("self-optimizing.enabled", Flag, "true");
+pub use amoro_api::scheduling::OPTIMIZING_ENABLED;
+
 /// Allows ORC and Avro files to be rewritten as Parquet.
 pub const TO_PARQUET: Property = Property::new("self-optimizing.rewrite.to-parquet", Flag, "false");
 const PARTIAL_COMMIT: Property =

@@ -118,8 +118,8 @@ pub(crate) async fn deliver(leader: &Leader, name: &str, listener: &dyn Listener
                 let message =
                     format!("the listener `{name}` failed on event {}: {error}", event.id);
                 tracing::warn!("{message}");
-                // A failure to take a failure would otherwise make events without end.
-                if failures == 0 && event.kind != EventKind::Failure {
+                // A failure to take such a failure would otherwise make events without end.
+                if failures == 0 && event.operation != "listener" {
                     let failure = Event::new(EventKind::Failure, "listener", message);
                     leader.store.commit(Batch::new().with_events([failure])).await?;
                 }

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 
 use super::reply::{Page, Paging, Problem, Reply};
 use super::{Leading, Routes};
-use crate::ingest::Lineage;
+use crate::ingest::{Amendment, Lineage};
 use crate::jobs::{self, Job, JobFilter, JobOrigin, JobSpec, LogLine, NewSchedule, Schedule};
 use crate::leader::Leader;
 
@@ -73,9 +73,13 @@ async fn kill_job(Extension(leader): Leading, Path(id): Path<u64>) -> Reply<Job>
 }
 
 /// Run a job that has ended again. An ingestion goes on where it committed
-#[utoipa::path(post, path = "/jobs/{id}/restart", tag = "jobs", responses((status = OK, body = Job)))]
-async fn restart_job(Extension(leader): Leading, Path(id): Path<u64>) -> Reply<Job> {
-    Ok(Json(jobs::restart(&leader, id, None).await?))
+#[utoipa::path(post, path = "/jobs/{id}/restart", tag = "jobs", request_body = Option<Amendment>, responses((status = OK, body = Job)))]
+async fn restart_job(
+    Extension(leader): Leading,
+    Path(id): Path<u64>,
+    changes: Option<Json<Amendment>>,
+) -> Reply<Job> {
+    Ok(Json(jobs::restart(&leader, id, changes.map(|it| it.0).unwrap_or_default(), None).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -92,7 +96,7 @@ async fn wipe_and_restart_job(
     Path(id): Path<u64>,
     Json(given): Json<Confirmation>,
 ) -> Reply<Job> {
-    Ok(Json(jobs::restart(&leader, id, Some(&given.table)).await?))
+    Ok(Json(jobs::restart(&leader, id, Amendment::default(), Some(&given.table)).await?))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -18,7 +18,7 @@ use crate::store::{Argument, Batch};
 use crate::{lake, time};
 pub(crate) use sources::check_source;
 use sources::{Done, Source, Step};
-pub(crate) use spec::{IngestionSpec, Lineage, check, record_lineage};
+pub(crate) use spec::{Amendment, IngestionSpec, Lineage, check, record_lineage};
 use target::Target;
 
 /// A job that is not continuous gives up after this many failures in a row that might have passed.

@@ -58,7 +58,24 @@ pub(crate) struct IngestionSpec {
     pub skip_bad_messages: bool,
 }
 
+/// What can change when an ingestion restarts, without loading a row twice.
+#[derive(Debug, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Amendment {
+    continuous: Option<bool>,
+    interval: Option<String>,
+    skip_bad_messages: Option<bool>,
+    file_format: Option<FileFormat>,
+}
+
 impl IngestionSpec {
+    pub fn amend(&mut self, changes: Amendment) {
+        self.continuous = changes.continuous.unwrap_or(self.continuous);
+        self.interval = changes.interval.or(self.interval.take());
+        self.skip_bad_messages = changes.skip_bad_messages.unwrap_or(self.skip_bad_messages);
+        self.file_format = changes.file_format.or(self.file_format);
+    }
+
     pub fn loads_the_same_as(&self, other: &Self) -> bool {
         (&self.table, &self.source, &self.from) == (&other.table, &other.source, &other.from)
     }

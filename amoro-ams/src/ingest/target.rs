@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use amoro_api::arrow_schema::{Schema, SchemaRef};
+use amoro_api::scheduling::OPTIMIZING_ENABLED;
 use amoro_api::{
     Capabilities, CatalogAlteration, ChangeKind, Checkpoint, Context, Error, NewTable, Origin,
     Result, Rows, Table, TableInfo, WriteMode, WriteOptions, did_you_mean, unless_missing,
@@ -48,7 +49,12 @@ impl Target {
         rules(spec, &schema, &key)?;
         let mut new =
             NewTable::new(format, schema).with_key(key).with_partitioning(&spec.partitioning);
-        new.properties.clone_from(&spec.properties);
+        // Its writer is this job, which does not compact. Some formats would leave it to that writer.
+        let defaults = &job.leader.lake.split(&spec.table)?.0.table_defaults;
+        if !defaults.keys().any(|key| key.ends_with(OPTIMIZING_ENABLED.key())) {
+            new = new.with_property(OPTIMIZING_ENABLED.key(), "true");
+        }
+        new.properties.extend(spec.properties.clone());
         create(job, spec, &new).await?;
         let created = Self::open(job, spec).await?;
         created.ok_or_else(|| {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use amoro_api::{Context, Error, ErrorKind, Result, did_you_mean};
 use tokio::sync::{Mutex, Notify};
 
-use crate::ingest::{self, Progress};
+use crate::ingest::{self, Amendment, Progress};
 use crate::lake::{Activity, Scheduling};
 use crate::leader::Leader;
 use crate::store::{Batch, Store};
@@ -208,8 +208,18 @@ pub(crate) async fn kill(leader: &Leader, id: u64) -> Result<Job> {
 
 /// An ingestion goes on where it committed. With `wipe`, which must be its table's name, it
 /// deletes the table for good and starts over.
-pub(crate) async fn restart(leader: &Leader, id: u64, wipe: Option<&str>) -> Result<Job> {
-    let spec = find(&leader.store, id).await?.job.spec;
+pub(crate) async fn restart(
+    leader: &Leader,
+    id: u64,
+    changes: Amendment,
+    wipe: Option<&str>,
+) -> Result<Job> {
+    let mut spec = find(&leader.store, id).await?.job.spec;
+    match &mut spec {
+        JobSpec::Ingestion(spec) => spec.amend(changes),
+        _ if changes == Amendment::default() => {}
+        _ => return Err(Error::invalid("only an ingestion job takes changes; clone this one")),
+    }
     match (wipe, &spec) {
         (Some(_), JobSpec::Maintenance(_)) => {
             return Err(Error::invalid("only an ingestion job can wipe its table"));
@@ -244,6 +254,7 @@ pub(crate) async fn restart(leader: &Leader, id: u64, wipe: Option<&str>) -> Res
         progress.check_no_wipe_is_owed()?;
     }
     let job = &mut stored.job;
+    job.spec = spec;
     (job.state, job.killed, job.ended_ms) = (JobState::Pending, false, None);
     (job.outcome, job.error) = (None, None);
     (stored.interruptions, stored.not_before_ms) = (0, time::now());

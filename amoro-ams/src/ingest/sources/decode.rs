@@ -193,10 +193,7 @@ pub(super) fn storable(guessed: &Schema) -> SchemaRef {
     nullable(guessed.fields().iter().map(widen))
 }
 
-fn csv(
-    text: Bytes,
-    columns: Option<SchemaRef>,
-) -> Result<(SchemaRef, Batches)> {
+fn csv(text: Bytes, columns: Option<SchemaRef>) -> Result<(SchemaRef, Batches)> {
     let header = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     let uses = |mark: &u8| header.iter().filter(|byte| *byte == mark).count();
     let delimiter = b"\t;,".iter().copied().max_by_key(uses).unwrap_or(b',');
@@ -209,8 +206,9 @@ fn csv(
         Field::new(field.name().trim(), data_type.clone(), true)
     };
     let schema = storable(&Schema::new(Vec::from_iter(guessed.fields().iter().map(named))));
-    let builder =
-        arrow_csv::ReaderBuilder::new(schema.clone()).with_format(format).with_batch_size(BATCH_ROWS);
+    let builder = arrow_csv::ReaderBuilder::new(schema.clone())
+        .with_format(format)
+        .with_batch_size(BATCH_ROWS);
     Ok((schema, Box::new(builder.build_buffered(Cursor::new(text)).map_err(unreadable)?)))
 }
 

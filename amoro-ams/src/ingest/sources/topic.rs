@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::decode::{json, nullable, storable};
+use super::decode::{json, storable};
 use super::{Done, IngestionSpec, Reading, Source, Step};
 use crate::config::Section;
 
@@ -138,10 +138,8 @@ impl Source for Topic {
 }
 
 fn decode(messages: &[Message], columns: Option<SchemaRef>, skips: bool) -> Result<Reading> {
-    let schema = match columns {
-        Some(columns) => nullable(columns.fields().iter().cloned()),
-        None => guess(messages)?,
-    };
+    // A message that lacks a required column is found here, where it can be named and skipped.
+    let schema = columns.map_or_else(|| guess(messages), Ok)?;
     let (mut batches, mut notes, mut skipped) = (Vec::new(), Vec::new(), 0);
     let mut lots: Vec<_> = messages.chunks(MESSAGES_PER_BATCH).rev().collect();
     while let Some(lot) = lots.pop() {
@@ -153,7 +151,7 @@ fn decode(messages: &[Message], columns: Option<SchemaRef>, skips: bool) -> Resu
                 );
                 if !skips {
                     return Err(Error::invalid(format!(
-                        "{problem}; change the table and restart the job, or use `skip_bad_messages`"
+                        "{problem}; change the table and restart the job, or restart it with `skip_bad_messages`"
                     )));
                 }
                 skipped += 1;

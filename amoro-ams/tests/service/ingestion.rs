@@ -1,0 +1,120 @@
+use amoro::{WriteMode, parquet_file};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn load(table: &str, more: Value) -> Value {
+    let mut spec = json!({"kind": "ingestion", "table": table, "source": "landing", "from": "*"});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    spec
+}
+
+/// Inserted, updated, deleted and skipped.
+fn records(job: &Value) -> [u64; 4] {
+    ["inserted", "updated", "deleted", "skipped"]
+        .map(|what| job["metrics"][format!("records_{what}")].as_u64().unwrap())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn files_load_into_every_format_and_the_greater_ordering_value_wins() {
+    for format in FORMATS {
+        let (lake, table) = (Lake::new(), format!("{format}.db.t"));
+        let api = lake.serve(&[]).await;
+        lake.land("day=1/a.csv", "\u{feff}id;v\r\n1;5\r\n2;5\r\n1;3\r\n");
+        lake.land("day=1/_SUCCESS", "done");
+        let job = api.post("/jobs", load(&table, json!({"key": ["id"], "ordering": "v"}))).await;
+        assert_eq!(records(&api.ended(&job, "completed").await), [2, 0, 0, 1], "{format}");
+
+        lake.land("b.jsonl", "{\"id\": 1, \"v\": 4}\n{\"id\": 2, \"v\": 6}\n");
+        parquet_file::write(
+            rows(&[(3, 0)]).into(),
+            lake.path("landing/c.parquet"),
+            lake.amoro.context(),
+        )
+        .await
+        .unwrap();
+        api.act(&job, "restart").await;
+        assert_eq!(records(&api.ended(&job, "completed").await), [3, 1, 0, 2], "{format}");
+        assert_eq!(lake.contents(&table).await, [(1, 5), (2, 6), (3, 0)], "{format}");
+        api.act(&job, "restart").await;
+        assert_eq!(api.ended(&job, "completed").await["outcome"], "nothing-to-do");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn repeats_go_only_with_dedupe_and_a_bad_file_loses_nothing() {
+    let lake = Lake::new();
+    let api = lake.serve(&[]).await;
+    lake.land("a.csv", "id,v\n1,1\n1,1\n1,2\n");
+    let all = api.post("/jobs", load("iceberg.db.all", json!({}))).await;
+    let distinct = api.post("/jobs", load("iceberg.db.distinct", json!({"dedupe": true}))).await;
+    api.ended(&all, "completed").await;
+    api.ended(&distinct, "completed").await;
+    for (contents, expected) in
+        [("id,v\n1,2\n2,x\n", "b.csv: a value of `v`"), ("id,w\n1,2\n", "no column `w`")]
+    {
+        lake.land("b.csv", contents);
+        api.act(&all, "restart").await;
+        let job = api.ended(&all, "failed").await;
+        assert!(job["error"].as_str().unwrap().contains(expected), "{job}");
+    }
+    lake.land("b.csv", "V,ID\n2,1\n2,2\n");
+    for job in [&all, &distinct] {
+        api.ended(&api.act(job, "restart").await, "completed").await;
+    }
+    assert_eq!(lake.contents("iceberg.db.all").await, [(1, 1), (1, 1), (1, 2), (1, 2), (2, 2)]);
+    assert_eq!(lake.contents("iceberg.db.distinct").await, [(1, 1), (1, 2), (2, 2)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_follows_another_of_any_format_with_its_deletes() {
+    for (from, into) in FORMATS.into_iter().zip(FORMATS.into_iter().cycle().skip(1)) {
+        let (lake, target) = (Lake::new(), format!("{into}.db.copy"));
+        let (api, source) =
+            (lake.serve(&[]).await, lake.create(&format!("{from}.db.t"), &["id"], &[]).await);
+        write(&source, &[(1, 1), (2, 1), (3, 1)], WriteMode::Upsert).await;
+        let job = api
+            .post("/jobs", load(&target, json!({"source": from, "from": "db.t", "key": ["id"]})))
+            .await;
+        api.ended(&job, "completed").await;
+        write(&source, &[(2, 2), (4, 2)], WriteMode::Upsert).await;
+        write(&source, &[(1, 0)], WriteMode::Delete).await;
+        let job = api.ended(&api.act(&job, "restart").await, "completed").await;
+        assert_eq!(lake.contents(&target).await, [(2, 2), (3, 1), (4, 2)], "{from} into {into}");
+        assert_eq!(records(&job)[..3], [4, 1, 1], "{from} into {into}");
+        let edge = json!({"source": from, "source_type": "table", "from": format!("{from}.db.t"), "table": target, "job": 1});
+        assert_eq!(api.get("/lineage").await, json!([edge]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_continuous_job_outlasts_a_restart_and_a_wipe_needs_the_name() {
+    for format in FORMATS {
+        let (lake, table) = (Lake::new(), format!("{format}.db.t"));
+        let loaded = async |api: &Api, rows: u64| {
+            eventually(async || (records(&api.get("/jobs/1").await)[0] == rows).then_some(())).await
+        };
+        let (api, spec) =
+            (lake.serve(&[]).await, load(&table, json!({"continuous": true, "interval": "50ms"})));
+        lake.land("a.csv", "id,v\n1,1\n");
+        let job = api.post("/jobs", spec.clone()).await;
+        assert!(api.refusal(Method::POST, "/jobs", spec).await.contains("the same rows"));
+        loaded(&api, 1).await;
+        api.stop().await;
+        lake.land("b.csv", "id,v\n2,2\n");
+        let api = lake.serve(&[]).await;
+        loaded(&api, 2).await;
+        api.ended(&api.act(&job, "kill").await, "failed").await;
+        std::fs::remove_file(lake.path("landing/a.csv")).unwrap();
+        assert!(
+            api.refusal(Method::POST, "/jobs/1/wipe-and-restart", json!({"table": "db.t"}))
+                .await
+                .starts_with("400")
+        );
+        assert_eq!(lake.contents(&table).await, [(1, 1), (2, 2)], "{format}");
+        api.post("/jobs/1/wipe-and-restart", json!({"table": table})).await;
+        loaded(&api, 1).await;
+        assert_eq!(lake.contents(&table).await, [(2, 2)], "{format}");
+    }
+}
