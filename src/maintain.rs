@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Error, Maintenance, OpenOptions, Report, Result, RunOptions, Selection, Table, maintain,
+    Error, ErrorKind, Maintenance, OpenOptions, Report, Result, RunOptions, Selection, Table,
+    maintain,
 };
 
 use crate::Amoro;
@@ -57,7 +58,7 @@ impl Amoro {
     /// Does all that each table's properties call for. `target` is a table or a catalog's name.
     ///
     /// An `Err` means that nothing was begun. A table that fails is in the result, and does not stop
-    /// the others.
+    /// the others. One that its format refuses to open is skipped, with a note.
     pub async fn maintain(
         &self,
         target: &str,
@@ -68,6 +69,12 @@ impl Amoro {
         let mut take_on = async |name: &str, table: Result<Arc<dyn Table>>| {
             let results = match table {
                 Ok(table) => maintain(name, &table, &run, context).await,
+                // Such as a table of a format that the catalog's entry does not name.
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    let mut skipped = Report::default();
+                    skipped.notes.push(format!("skipped: {error}"));
+                    vec![Maintenance::new(name, "open", skipped)]
+                }
                 Err(error) => vec![Maintenance::new(name, "open", Report::from(&error))],
             };
             let bytes: u64 = results

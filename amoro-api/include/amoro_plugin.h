@@ -179,6 +179,10 @@ typedef struct AmoroPlugin {
     AmoroFunction history; /* `self` is a table -> events: [Event] */
     /* `self` is a table; options: ChangeOptions -> position, notes: [string], and rows */
     AmoroFunction changes;
+    /* `self` is a table -> version: text. Without it, the host reads all of the table's metadata. */
+    AmoroFunction version;
+    /* `self` is a catalog; request: CatalogRequest -> reply: CatalogReply */
+    AmoroFunction catalog_serve;
 } AmoroPlugin;
 
 /* The one symbol of a plugin. It may be called more than once. Both tables last as long as the

@@ -72,11 +72,14 @@ pub struct Capabilities {
     pub refs: bool,
     /// It changes a table's definition.
     pub alter: bool,
+    /// It honours [`OpenOptions::table_defaults`].
+    pub table_defaults: bool,
     /// The kinds of write that it takes.
     pub writes: Vec<WriteMode>,
     /// The [names](crate::Action::name) of the actions that it plans.
     pub actions: Vec<String>,
-    /// The [types](CatalogConfig::kind) of catalog that it opens.
+    /// The [types](CatalogConfig::kind) of catalog that it opens. With none, a
+    /// [`Registry`](crate::Registry) finds its tables in the folders of a warehouse.
     pub catalogs: Vec<String>,
 }
 
@@ -91,6 +94,10 @@ pub struct OpenOptions {
     /// Settings that win over the table's own while it is open. They are not stored, and a format
     /// refuses a key that it does not know.
     pub settings: Properties,
+    /// Settings that give way to the table's own, from a catalog that is not its format's. They
+    /// need [`Capabilities::table_defaults`].
+    #[serde(skip_serializing_if = "Properties::is_empty")]
+    pub table_defaults: Properties,
     /// The branch that reads, writes and compactions work on, if not the main one. A format that
     /// has no branches refuses it.
     pub branch: Option<String>,

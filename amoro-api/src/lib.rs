@@ -10,6 +10,7 @@ mod catalog;
 mod changes;
 mod context;
 mod error;
+mod folders;
 mod format;
 mod health;
 #[cfg(feature = "json")]

@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
@@ -97,14 +96,6 @@ impl TableInfo {
             health: Health::default(),
             profile: Profile::default(),
         }
-    }
-
-    /// The default of [`Table::version`](crate::Table::version).
-    pub(crate) fn version(&self) -> String {
-        let mut definition = DefaultHasher::new();
-        (self.schema.fields(), &self.partitioning, &self.sort_order).hash(&mut definition);
-        self.properties.hash(&mut definition);
-        format!("{}-{:x}", self.current_snapshot.as_deref().unwrap_or("none"), definition.finish())
     }
 }
 

@@ -77,6 +77,9 @@ impl Registry {
     }
 
     /// Connects to a catalog of one format, or to a unified one of several.
+    ///
+    /// For a format that has no catalogs, the type `filesystem` is the folders
+    /// `warehouse/NAMESPACE/TABLE`.
     pub async fn open_catalog(
         &self,
         config: &CatalogConfig,

@@ -96,6 +96,16 @@ pub struct Report {
 }
 
 impl Report {
+    /// Of one change that was made, or that a dry run found possible.
+    pub fn of_change(change: Change, dry_run: bool) -> Self {
+        let mut report = Self::default();
+        match dry_run {
+            true => report.record_planned(change),
+            false => report.record_commit(Commit::Committed(change), Work::default()),
+        }
+        report
+    }
+
     /// Counts a commit of `work` and updates the outcome.
     pub fn record_commit(&mut self, commit: Commit, work: Work) {
         let failure = |outcome, message| Failure { outcome, kind: None, message };

@@ -7,7 +7,10 @@ use arrow_schema::SchemaRef;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::table::unsupported;
+use crate::{Capabilities, Error, Result};
+
+const MAX_WRITER_NAME: usize = 200;
 
 /// A stream of Arrow batches with one schema.
 pub struct Rows {
@@ -95,7 +98,7 @@ impl View {
     pub fn check_is_snapshot(&self) -> Result<()> {
         match self {
             Self::Snapshot => Ok(()),
-            _ => Err(crate::table::unsupported("read-optimized or incremental scans")),
+            _ => Err(unsupported("read-optimized or incremental scans")),
         }
     }
 }
@@ -163,10 +166,13 @@ pub struct WriteOptions {
 }
 
 /// One of a streaming writer's commits. A table takes it only if its id is above that writer's last.
+///
+/// The id is stored in the commit of the rows, even if there are none, and outlives maintenance.
+/// A write that repeats one ends as [nothing to do](crate::Outcome::NothingToDo).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Checkpoint {
-    /// The writer's name, which stays when it restarts.
+    /// The writer's name, which stays when it restarts. It has 1 to 200 bytes.
     pub writer: String,
     /// It rises with each commit.
     pub id: u64,
@@ -186,11 +192,22 @@ impl WriteOptions {
         self
     }
 
-    /// For a format that takes no streams: fails on a checkpoint, and on [`WriteMode::Changes`].
-    pub fn check_is_batch(&self) -> Result<()> {
-        match self.checkpoint.is_some() || self.mode == WriteMode::Changes {
-            true => Err(crate::table::unsupported("checkpoints, or writing a stream of changes")),
-            false => Ok(()),
+    /// For a format: fails on what it does not claim, and on a writer's name that is unfit.
+    pub fn check(&self, claims: &Capabilities) -> Result<()> {
+        if !claims.writes.contains(&self.mode) {
+            return Err(unsupported(match self.mode {
+                WriteMode::Append => "appends",
+                WriteMode::Upsert => "upserts",
+                WriteMode::Delete => "deletes",
+                WriteMode::Changes => "writing a stream of changes",
+            }));
+        }
+        match self.checkpoint.as_ref().map(|checkpoint| checkpoint.writer.len()) {
+            Some(_) if !claims.checkpoints => Err(unsupported("checkpoints")),
+            None | Some(1..=MAX_WRITER_NAME) => Ok(()),
+            Some(_) => {
+                Err(Error::invalid(format!("a writer's name has 1 to {MAX_WRITER_NAME} bytes")))
+            }
         }
     }
 

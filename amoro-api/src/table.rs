@@ -1,4 +1,5 @@
 use std::fmt::Debug;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use async_trait::async_trait;
 
@@ -25,10 +26,13 @@ pub trait Table: Debug + Send + Sync {
     /// The files of a snapshot, by its id or a ref's name, or of the current one.
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>>;
 
-    /// A text that changes with every commit and every change of definition. A service asks for it
-    /// often, so a format should answer without reading lists of files, as this default does.
+    /// A text that changes with every commit and every change of refs or definition, and when
+    /// another table takes this one's place. Open the table again to work on that other one.
+    ///
+    /// A service asks for it often, so a format should do better than this default, which reads all
+    /// of the metadata. It should also free its caches here, unless the answer has just changed.
     async fn version(&self, context: &Context) -> Result<String> {
-        Ok(self.describe(context).await?.version())
+        version_by_reading(self, context).await
     }
 
     /// The branches and tags, by name.
@@ -112,6 +116,22 @@ pub trait Table: Debug + Send + Sync {
     async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
         Ok(())
     }
+}
+
+pub(crate) async fn version_by_reading(
+    table: &(impl Table + ?Sized),
+    context: &Context,
+) -> Result<String> {
+    let (info, mut all) = (table.describe(context).await?, DefaultHasher::new());
+    (info.schema.fields(), &info.key, &info.partitioning, &info.sort_order).hash(&mut all);
+    (&info.location, &info.properties, &info.current_snapshot).hash(&mut all);
+    for snapshot in table.snapshots(context).await? {
+        (snapshot.id, snapshot.timestamp_ms).hash(&mut all);
+    }
+    for named in table.refs(context).await? {
+        (named.name, named.snapshot).hash(&mut all);
+    }
+    Ok(format!("{:016x}", all.finish()))
 }
 
 pub(crate) fn unsupported(what: &str) -> Error {

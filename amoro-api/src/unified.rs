@@ -1,12 +1,15 @@
 //! One metastore or warehouse that holds tables of several formats.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::folders::FolderCatalog;
 use crate::{
     Catalog, CatalogAlteration, CatalogConfig, CatalogReply, CatalogRequest, Context, Error,
-    ErrorKind, NewTable, OpenOptions, Properties, Registry, Report, Result, Table, TableName,
+    ErrorKind, Format, NewTable, OpenOptions, Properties, Registry, Report, Result, Table,
+    TableName, did_you_mean, unless_missing,
 };
 
 /// Each format's own catalog, with that format's name.
@@ -21,7 +24,7 @@ pub(crate) async fn open(
 ) -> Result<Arc<dyn Catalog>> {
     let (names, mut members) = (config.formats(), Vec::new());
     if let [only] = &names[..] {
-        return registry.get(only)?.open_catalog(config, context).await;
+        return open_member(registry.get(only)?, config, context).await;
     }
     for name in &names {
         let own = |all: &Properties| {
@@ -40,7 +43,7 @@ pub(crate) async fn open(
         let mut member = CatalogConfig::new(&config.name, name, &config.kind);
         (member.options, member.table_defaults) =
             (own(&config.options), own(&config.table_defaults));
-        let catalog = registry.get(name)?.open_catalog(&member, context).await.map_err(
+        let catalog = open_member(registry.get(name)?, &member, context).await.map_err(
             |error| match error.kind() {
                 ErrorKind::InvalidInput => error.context(format!(
                     "as {name} (write FORMAT.KEY for an option of one format alone)"
@@ -53,7 +56,96 @@ pub(crate) async fn open(
     Ok(Arc::new(UnifiedCatalog(members)))
 }
 
+async fn open_member(
+    format: &Arc<dyn Format>,
+    config: &CatalogConfig,
+    context: &Context,
+) -> Result<Arc<dyn Catalog>> {
+    if !format.capabilities().catalogs.is_empty() {
+        return format.open_catalog(config, context).await;
+    }
+    let folders = FolderCatalog::new(format, config);
+    Ok(Arc::new(folders.map_err(|e| e.context(format!("catalog `{}`", config.name)))?))
+}
+
+/// A warehouse or a database that is yet to be made has no namespaces.
+async fn has_namespace(
+    catalog: &dyn Catalog,
+    namespace: &[String],
+    context: &Context,
+) -> Result<bool> {
+    let known = unless_missing(catalog.namespaces(context).await)?.unwrap_or_default();
+    Ok(known.iter().any(|known| known == namespace))
+}
+
+/// Makes a change through the first of `catalogs` that can.
+async fn alter_first(
+    catalogs: Vec<&dyn Catalog>,
+    alteration: &CatalogAlteration,
+    dry_run: bool,
+    context: &Context,
+) -> Result<Report> {
+    let mut refusals = Vec::new();
+    for catalog in catalogs {
+        match catalog.alter(alteration, dry_run, context).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                refusals.push(error.to_string())
+            }
+            ended => return ended,
+        }
+    }
+    refusals.dedup();
+    Err(Error::unsupported(refusals.join("; ")))
+}
+
 impl UnifiedCatalog {
+    fn catalogs(&self) -> Vec<&dyn Catalog> {
+        self.0.iter().map(|(_, catalog)| catalog.as_ref()).collect()
+    }
+
+    /// The catalogs that have this namespace. It fails if there is none.
+    async fn holders(&self, namespace: &[String], context: &Context) -> Result<Vec<&dyn Catalog>> {
+        TableName::check_namespace(namespace)?;
+        let mut holders = Vec::new();
+        for catalog in self.catalogs() {
+            holders.extend(has_namespace(catalog, namespace, context).await?.then_some(catalog));
+        }
+        if holders.is_empty() {
+            let (name, known) = (namespace.join("."), self.namespaces(context).await);
+            let hint = did_you_mean(&name, known.iter().flatten().map(|known| known.join(".")));
+            return Err(Error::not_found(format!("the catalog has no namespace `{name}`{hint}")));
+        }
+        Ok(holders)
+    }
+
+    /// Formats may share one entry or folder for a namespace, or each have their own.
+    async fn drop_namespace(
+        &self,
+        namespace: &[String],
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        let (holders, name) = (self.holders(namespace, context).await?, namespace.join("."));
+        for catalog in &holders {
+            if catalog.tables(context).await?.iter().any(|t| t.namespace().starts_with(namespace)) {
+                return Err(Error::unsupported(format!(
+                    "the namespace `{name}` is not empty; drop what it holds first"
+                )));
+            }
+        }
+        let drop = CatalogAlteration::DropNamespace(namespace.to_vec());
+        let mut report = alter_first(holders.clone(), &drop, dry_run, context).await?;
+        for catalog in holders {
+            if !dry_run
+                && has_namespace(catalog, namespace, context).await?
+                && let Err(error) = catalog.alter(&drop, false, context).await
+            {
+                report.record_error(&error.context(format!("one format still has `{name}`")));
+            }
+        }
+        Ok(report)
+    }
+
     /// The formats that have a table with this name.
     async fn owners(
         &self,
@@ -89,7 +181,7 @@ impl UnifiedCatalog {
 #[async_trait]
 impl Catalog for UnifiedCatalog {
     async fn tables(&self, context: &Context) -> Result<Vec<TableName>> {
-        let mut all = std::collections::BTreeSet::new();
+        let mut all = BTreeSet::new();
         for (_, catalog) in &self.0 {
             all.extend(catalog.tables(context).await?);
         }
@@ -125,7 +217,7 @@ impl Catalog for UnifiedCatalog {
     }
 
     async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {
-        let mut all = std::collections::BTreeSet::new();
+        let mut all = BTreeSet::new();
         for (_, catalog) in &self.0 {
             all.extend(catalog.namespaces(context).await?);
         }
@@ -134,7 +226,18 @@ impl Catalog for UnifiedCatalog {
             let database = levels.first().and_then(|first| first.strip_suffix(".db"));
             database.is_some_and(|name| all.contains(&vec![name.to_owned()]))
         };
-        Ok(all.iter().filter(|levels| !is_folder(levels)).cloned().collect())
+        let mut namespaces = Vec::from_iter(all.iter().filter(|n| !is_folder(n)).cloned());
+        // So would the folders of its tables.
+        if namespaces.iter().any(|levels| levels.len() > 1) {
+            let tables = self.tables(context).await?;
+            let homes = BTreeSet::from_iter(tables.iter().map(TableName::namespace));
+            let paths = BTreeSet::from_iter(tables.iter().cloned().map(Vec::<String>::from));
+            namespaces.retain(|levels| {
+                homes.contains(&levels[..])
+                    || !(2..=levels.len()).any(|depth| paths.contains(&levels[..depth]))
+            });
+        }
+        Ok(namespaces)
     }
 
     async fn namespace_properties(
@@ -142,7 +245,12 @@ impl Catalog for UnifiedCatalog {
         namespace: &[String],
         context: &Context,
     ) -> Result<Properties> {
-        self.0[0].1.namespace_properties(namespace, context).await
+        let mut all = Properties::new();
+        // Where formats differ, the first has the last word.
+        for catalog in self.holders(namespace, context).await?.into_iter().rev() {
+            all.extend(catalog.namespace_properties(namespace, context).await?);
+        }
+        Ok(all)
     }
 
     async fn alter(
@@ -151,27 +259,26 @@ impl Catalog for UnifiedCatalog {
         dry_run: bool,
         context: &Context,
     ) -> Result<Report> {
-        use CatalogAlteration::{DropTable, PurgeTable, RenameTable, UndoUpgrade, UpgradeTable};
-        let catalog = match alteration {
+        use CatalogAlteration::*;
+        let catalogs = match alteration {
             RenameTable(name, _) | DropTable(name) | PurgeTable(name) => {
-                self.owner(name, context).await?
+                vec![self.owner(name, context).await?.as_ref()]
             }
-            UpgradeTable(..) | UndoUpgrade(_) => {
-                let mut refusals = Vec::new();
-                for (_, catalog) in &self.0 {
-                    match catalog.alter(alteration, dry_run, context).await {
-                        Err(error) if error.kind() == ErrorKind::Unsupported => {
-                            refusals.push(error.to_string())
-                        }
-                        ended => return ended,
-                    }
+            // The other formats make their own with their first table.
+            CreateNamespace(namespace, _) => {
+                if unless_missing(self.holders(namespace, context).await)?.is_some() {
+                    let exists = format!("the namespace `{}` exists", namespace.join("."));
+                    return Err(Error::new(ErrorKind::AlreadyExists, exists));
                 }
-                refusals.dedup();
-                return Err(Error::unsupported(refusals.join("; ")));
+                self.catalogs()
             }
-            _ => &self.0[0].1,
+            AlterNamespace(namespace, ..) => self.holders(namespace, context).await?,
+            DropNamespace(namespace) => {
+                return self.drop_namespace(namespace, dry_run, context).await;
+            }
+            RegisterTable(..) | UpgradeTable(..) | UndoUpgrade(_) => self.catalogs(),
         };
-        catalog.alter(alteration, dry_run, context).await
+        alter_first(catalogs, alteration, dry_run, context).await
     }
 
     async fn serve(&self, request: &CatalogRequest, context: &Context) -> Result<CatalogReply> {

@@ -27,6 +27,8 @@ enum Flaw {
     IgnoresTheFilter,
     SweepsUnasked,
     ClaimsTooMuch,
+    ForgetsCheckpoints,
+    MissesAnExpiry,
 }
 use Flaw::*;
 
@@ -83,6 +85,10 @@ impl VersionLog for FlawedLog {
             Err(error) if error.is_retryable() && self.0 == TakesAFailedReadForEmpty => {
                 Ok(Version::default())
             }
+            Ok(mut version) if self.0 == ForgetsCheckpoints && version.operation == "replace" => {
+                version.checkpoints = Default::default();
+                Ok(version)
+            }
             read => read,
         }
     }
@@ -119,6 +125,15 @@ impl Table for FlawedTable {
 
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
         self.1.files(snapshot, context).await
+    }
+
+    async fn version(&self, context: &Context) -> Result<String> {
+        match self.0 {
+            MissesAnExpiry => {
+                Ok(self.describe(context).await?.current_snapshot.unwrap_or_default())
+            }
+            _ => self.1.version(context).await,
+        }
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
@@ -218,6 +233,8 @@ async fn each_flaw_breaks_its_rule() {
         (WritesInADryRun, "dry_runs", "the dry run of a write"),
         (IgnoresTheFilter, "reading", "IS NULL"),
         (SweepsUnasked, "unattended", "remove-orphans"),
+        (ForgetsCheckpoints, "checkpoints", "after optimize"),
+        (MissesAnExpiry, "versions", "the same after an expiry"),
         (ClaimsTooMuch, "convergence", "do not support rewrite-manifests"),
     ] {
         let verdict = Suite::new(flaw).run(Check::find(check).unwrap()).await;

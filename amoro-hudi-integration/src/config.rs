@@ -132,11 +132,13 @@ impl Config {
     }
 
     pub fn timeline(&self) -> Location {
-        self.meta(if self.has_completion_times() {
-            self.get("hoodie.timeline.path").unwrap_or("timeline")
-        } else {
-            ""
-        })
+        let [old, new] = self.timelines();
+        if self.has_completion_times() { new } else { old }
+    }
+
+    /// Before version 8, and from then on.
+    pub fn timelines(&self) -> [Location; 2] {
+        ["", self.get("hoodie.timeline.path").unwrap_or("timeline")].map(|path| self.meta(path))
     }
 
     pub fn archive(&self) -> Location {

@@ -183,6 +183,7 @@ async fn profile(state: &State, context: &Context) -> Result<Profile> {
     profile.compression =
         Some(state.codec(footer.as_ref().and_then(|footer| footer.codec))?.name().into());
     profile.source = source(state, footer.as_ref()).map(String::from);
+    profile.checkpoints = state.checkpoints().into();
     profile.totals = Some(history::totals(&history::events(state, context).await?));
     Ok(profile)
 }

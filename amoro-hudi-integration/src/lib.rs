@@ -65,7 +65,7 @@ impl Format for Hudi {
         (capabilities.scan, capabilities.time_travel, capabilities.views) = (true, true, true);
         (capabilities.create, capabilities.refs, capabilities.alter) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
-        capabilities.changes = true;
+        (capabilities.changes, capabilities.checkpoints) = (true, true);
         capabilities.actions = actions::NAMES.map(String::from).into();
         capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities

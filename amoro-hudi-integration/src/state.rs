@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use amoro_api::{Context, Error, Result, Settings, StoredFile};
+use amoro_optimizer::Checkpoints;
 use tokio::sync::OnceCell;
 
 use crate::clock::Clock;
@@ -128,6 +129,12 @@ impl State {
     pub async fn is_committed(&self, time: &str, context: &Context) -> Result<bool> {
         Ok(self.timeline.is_committed(time)
             || (self.timeline.is_unknown(time) && self.archived(context).await?.contains_key(time)))
+    }
+
+    /// Each of our commits has those of all writers, so that they outlast the archiving of others.
+    pub fn checkpoints(&self) -> Checkpoints {
+        let stored = self.commits.values().flat_map(|commit| &commit.extra_metadata);
+        Checkpoints::read(Checkpoints::PREFIX, stored)
     }
 
     /// Pending instants that change rows.

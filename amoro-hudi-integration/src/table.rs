@@ -1,19 +1,20 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Location,
-    Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report, Result, Rows,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Format,
+    Location, Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report, Result, Rows,
     ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput,
-    WriteOptions, async_trait,
+    WriteOptions, async_trait, unless_missing,
 };
 use amoro_optimizer::sweep::start_over;
+use amoro_optimizer::{Fingerprint, Watch};
 use tokio::sync::OnceCell;
 
 use crate::config::Config;
 use crate::optimize::Reservations;
 use crate::state::{CommitCache, State};
 use crate::support::{self, Need};
-use crate::{actions, alter, describe, history, optimize, settings};
+use crate::{Hudi, actions, alter, describe, history, lock, optimize, settings};
 
 /// Where a table is, and what its catalog adds to it.
 pub(crate) struct Home {
@@ -36,6 +37,9 @@ pub(crate) struct HudiTable {
     pub is_atomic: OnceCell<()>,
     pub reservations: Reservations,
     commits: CommitCache,
+    watch: Watch,
+    /// The folders of its configuration and its timeline.
+    watched: Vec<Location>,
 }
 
 impl HudiTable {
@@ -49,7 +53,7 @@ impl HudiTable {
         if options.branch.as_deref().is_some_and(|branch| branch != "main") {
             return Err(Error::unsupported("Hudi tables have no branches"));
         }
-        let (is_atomic, reservations, commits) = Default::default();
+        let (is_atomic, reservations, commits, watch, watched) = Default::default();
         let mut table = Self {
             home,
             options: options.clone(),
@@ -57,10 +61,13 @@ impl HudiTable {
             is_atomic,
             reservations,
             commits,
+            watch,
+            watched,
         };
         let config = table.config(&table.within(context)).await?.0;
         table.identity =
             format!("{}@{}", config.get("hoodie.table.name").unwrap_or_default(), config.root);
+        table.watched = config.timelines().into();
         Ok(table)
     }
 
@@ -91,6 +98,20 @@ impl HudiTable {
         };
         let state = start_over(load).await?;
         support::check(&state, Need::List).map(|()| Arc::new(state))
+    }
+
+    async fn fingerprint(&self, context: &Context) -> Result<Fingerprint> {
+        let (config, mut all) = (self.config(context).await?.0, Fingerprint::default());
+        // What is pending, and its rollback, changes nothing that a reader sees.
+        let is_completed = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_digit())
+                && ![".requested", ".inflight", ".rollback"].iter().any(|end| name.ends_with(end))
+        };
+        all.add_files(&config.timeline(), is_completed, context).await?;
+        // Java has only a backup for a moment, while it replaces the file.
+        unless_missing(all.add_file(&config.location(), context).await)?;
+        all.add(config.file());
+        Ok(all)
     }
 
     pub fn check_identity(&self, planned_for: &str) -> Result<()> {
@@ -132,6 +153,11 @@ impl Table for HudiTable {
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
         let context = &self.within(context);
         describe::files(&*self.load(context).await?, snapshot, context).await
+    }
+
+    async fn version(&self, context: &Context) -> Result<String> {
+        let read = async { self.fingerprint(&self.within(context)).await };
+        self.watch.version(&self.watched, read, || *lock(&self.commits) = Default::default()).await
     }
 
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
@@ -186,7 +212,7 @@ impl Table for HudiTable {
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
-        options.check_is_batch()?;
+        options.check(&Hudi::default().capabilities())?;
         crate::write::write(self, rows, options, &self.within(context)).await
     }
 

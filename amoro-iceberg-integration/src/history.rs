@@ -59,6 +59,7 @@ pub(crate) fn profile(state: &State) -> Profile {
     profile.views = vec!["snapshot".into()];
     let last_write = state.ancestry().find(|snapshot| !is_maintenance(snapshot));
     profile.source = last_write.and_then(|write| write.summary.get("engine-name").cloned());
+    profile.checkpoints = crate::checkpoints::read(state).into();
     profile.totals = totals(state);
     profile
 }

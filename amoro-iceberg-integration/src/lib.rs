@@ -8,6 +8,7 @@ mod alter;
 
 mod catalog;
 mod changes;
+mod checkpoints;
 mod commit;
 mod create;
 mod history;
@@ -59,7 +60,7 @@ impl Format for Iceberg {
         (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
         (capabilities.refs, capabilities.alter) = (true, true);
-        capabilities.changes = true;
+        (capabilities.changes, capabilities.checkpoints) = (true, true);
         capabilities.actions = actions::NAMES.map(String::from).into();
         capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities

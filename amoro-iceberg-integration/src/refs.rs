@@ -3,6 +3,7 @@
 use amoro_api::units::format_time;
 use amoro_api::{Error, ErrorKind, Ref, RefKind, Result, did_you_mean};
 
+use crate::checkpoints;
 use crate::metadata::{Edit, MAIN, Metadata, RefRecord, SnapshotId};
 use crate::state::State;
 
@@ -78,6 +79,7 @@ pub(crate) fn create(edit: &mut Edit, state: &State, new: &Ref) -> Result<()> {
         min_snapshots_to_keep: new.min_snapshots,
         ..RefRecord::new(new.kind, snapshot.snapshot_id)
     };
+    checkpoints::forget(edit, state, name)?;
     edit.set_ref(name, record)
 }
 
@@ -86,7 +88,7 @@ pub(crate) fn remove(edit: &mut Edit, state: &State, kind: RefKind, name: &str) 
         true if name == MAIN || name == state.branch => {
             Err(Error::invalid(format!("the branch `{name}` is in use, and cannot be dropped")))
         }
-        true => edit.remove_ref(name),
+        true => checkpoints::forget(edit, state, name).and_then(|()| edit.remove_ref(name)),
         false => Err(missing(&state.metadata, kind, name)),
     }
 }

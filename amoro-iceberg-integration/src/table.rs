@@ -2,11 +2,13 @@ use std::sync::{Arc, Mutex};
 
 use amoro_api::{
     Action, Alteration, ChangeOptions, Changes, Commit, Context, ErrorKind, Event, FileInfo,
-    Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result, Rows, ScanOptions,
+    Format, Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result, Rows, ScanOptions,
     Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
     without_secrets,
 };
 use amoro_optimizer::fields::field_id;
+use amoro_optimizer::sweep::start_over;
+use amoro_optimizer::{Fingerprint, Watch};
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -16,7 +18,7 @@ use crate::metadata::{MAIN, Metadata, parse_raw};
 use crate::paths::Paths;
 use crate::schema::all_fields;
 use crate::state::State;
-use crate::{NAME, actions, alter, lock, optimize, refs, settings};
+use crate::{Iceberg, NAME, actions, alter, checkpoints, lock, optimize, refs, settings};
 
 pub(crate) struct IcebergTable {
     pub pointer: Box<dyn Pointer>,
@@ -32,6 +34,9 @@ pub(crate) struct IcebergTable {
     cache: Arc<ManifestCache>,
     /// The last metadata file that was parsed.
     parsed: Mutex<Option<(Bytes, Arc<Metadata>)>>,
+    /// Its properties, which stay when the caches are freed.
+    last_properties: Mutex<Properties>,
+    watch: Watch,
 }
 
 impl IcebergTable {
@@ -54,6 +59,8 @@ impl IcebergTable {
             catalog_defaults: catalog_defaults.clone(),
             cache: Arc::default(),
             parsed: Mutex::default(),
+            last_properties: Mutex::default(),
+            watch: Watch::default(),
         };
         let state = table.load(&table.within(context)).await?;
         (table.identity, table.paths) = (state.identity()?, state.paths);
@@ -99,12 +106,7 @@ impl IcebergTable {
 
     /// The settings as of the last load.
     pub fn last_settings(&self) -> Settings {
-        self.settings(
-            lock(&self.parsed)
-                .as_ref()
-                .map(|(_, metadata)| metadata.properties.clone())
-                .unwrap_or_default(),
-        )
+        self.settings(lock(&self.last_properties).clone())
     }
 
     fn settings(&self, properties: Properties) -> Settings {
@@ -121,6 +123,7 @@ impl IcebergTable {
         let parsed =
             context.compute(move || Metadata::parse(parse_raw(&bytes)?).map(Arc::new)).await;
         let metadata = parsed.map_err(|e| e.context(&head.location))?;
+        lock(&self.last_properties).clone_from(&metadata.properties);
         *lock(&self.parsed) = Some((file, metadata.clone()));
         Ok(metadata)
     }
@@ -139,6 +142,7 @@ pub(crate) fn info(state: &State) -> Result<TableInfo> {
     info.partitioning = metadata.default_spec.expressions();
     info.sort_order = metadata.sort_order.terms(schema.arrow.fields());
     info.properties = without_secrets(&metadata.properties);
+    info.properties.retain(|key, _| !checkpoints::is_key(key));
     info.settings = settings::effective(&state.settings);
     info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
     info.profile = crate::history::profile(state);
@@ -205,6 +209,25 @@ impl Table for IcebergTable {
         context.compute(describe).await
     }
 
+    async fn version(&self, context: &Context) -> Result<String> {
+        // A writer may move on, and delete the file.
+        let read = start_over(|| async {
+            let (context, mut all) = (&self.within(context), Fingerprint::default());
+            let head = self.pointer.current(context).await?;
+            match head.pointer {
+                // A catalog's files have unique names, and a folder's have only numbers.
+                Some(pointer) => all.add(pointer),
+                None => all.add_file(&head.location, context).await?,
+            }
+            Ok(all)
+        });
+        let rest = || {
+            *lock(&self.parsed) = None;
+            self.cache.clear();
+        };
+        self.watch.version(self.pointer.folder().cloned().as_slice(), read, rest).await
+    }
+
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         Ok(refs::list(&self.load(&self.within(context)).await?.metadata))
     }
@@ -245,7 +268,7 @@ impl Table for IcebergTable {
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
-        options.check_is_batch()?;
+        options.check(&Iceberg::default().capabilities())?;
         crate::write::write(self, rows, options, &self.within(context)).await
     }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Commit, Context, Error, FileKind, Report, Result, Rows, Work, WriteMode, WriteOptions,
+    Checkpoint, Commit, Context, Error, FileKind, Report, Result, Rows, Work, WriteMode,
+    WriteOptions,
 };
 use amoro_optimizer::fields::{field_id, path_to};
-use amoro_optimizer::{fit_keys, fit_rows, ingest, rehearse};
+use amoro_optimizer::{Checkpoints, fit_keys, fit_rows, ingest, rehearse};
 
 use arrow_schema::{DataType, FieldRef, Fields, Schema};
 
+use crate::checkpoints;
 use crate::commit::{Decision, Operation, Update, commit};
 use crate::manifest::NewFile;
 use crate::metadata::{Metadata, SnapshotId};
@@ -58,6 +60,10 @@ pub(crate) async fn write(
         WriteMode::Delete => fit_keys(rows, &key, context)?,
         _ => fit_rows(rows, schema, metadata.schema.write_defaults.clone(), context)?,
     };
+    let checkpoint = options.checkpoint.clone();
+    if let Some(report) = checkpoints::read(&state).repetition(checkpoint.as_ref()) {
+        return Ok(report);
+    }
     if options.dry_run {
         return rehearse(rows).await;
     }
@@ -83,19 +89,23 @@ pub(crate) async fn write(
             files.push(file);
         }
     }
-    if files.is_empty() {
+    if files.is_empty() && checkpoint.is_none() {
         return Ok(report);
     }
+    // A checkpoint with no rows is an empty append, which every streaming reader passes over.
+    let (mode, delete_spec) =
+        if files.is_empty() { (WriteMode::Append, None) } else { (mode, delete_spec) };
     if mode == WriteMode::Delete {
         work.rows_written = 0;
     }
     let base = state.snapshot().map(|snapshot| snapshot.snapshot_id);
-    let change = Written { identity: state.identity()?, base, files, mode, delete_spec };
+    let change =
+        Written { identity: state.identity()?, base, files, mode, delete_spec, checkpoint };
     let result = match context.check_cancelled() {
         Ok(()) => commit(table, Arc::new(change), &context.uncancellable()).await,
         Err(cancelled) => Err(cancelled),
     };
-    if matches!(result, Err(_) | Ok(Commit::Conflict(_))) {
+    if matches!(result, Err(_) | Ok(Commit::Conflict(_) | Commit::Unneeded)) {
         context.storage().discard(&locations).await;
     }
     report.record_commit(result?, work);
@@ -147,6 +157,7 @@ struct Written {
     files: Vec<NewFile>,
     mode: WriteMode,
     delete_spec: Option<Arc<BoundSpec>>,
+    checkpoint: Option<Checkpoint>,
 }
 
 #[async_trait::async_trait]
@@ -157,6 +168,10 @@ impl Operation for Written {
                 "the table was replaced by another during the write".into(),
             ));
         }
+        let checkpoint = self.checkpoint.as_ref();
+        if checkpoints::read(state).repetition(checkpoint).is_some() {
+            return Ok(Decision::Unneeded);
+        }
         let operation = match self.mode {
             WriteMode::Upsert => "overwrite",
             WriteMode::Delete => "delete",
@@ -164,6 +179,8 @@ impl Operation for Written {
         };
         let mut update = Update::new(operation, self.files.clone());
         update.began_at = Some(self.base);
+        update.properties =
+            Checkpoints::from(checkpoint).to_properties(&checkpoints::prefix(&state.branch));
         if let Some(used) = &self.delete_spec {
             let known = state.metadata.specs.get(&used.spec.spec_id);
             let still_reaches = used.spec.is_unpartitioned() || state.metadata.specs.len() == 1;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use amoro_api::{Context, FileInfo, FileKind, Format, Health, Result, TableInfo, without_secrets};
-use amoro_optimizer::PartitionFiles;
+use amoro_optimizer::{Checkpoints, PartitionFiles};
 
 use crate::contents::{Contents, File, Role, by_values};
 use crate::optimize::{Lot, policy};
@@ -21,10 +21,11 @@ pub(crate) async fn describe(table: &MixedTable, context: &Context) -> Result<Ta
     }
     let mut properties = state.base.properties().clone();
     properties.remove(crate::marks::PROPERTY);
+    properties.retain(|key, _| !key.starts_with(Checkpoints::PREFIX));
     (info.key, info.properties) = (table.key.clone(), without_secrets(&properties));
     info.current_snapshot = timeline::current_id(&state);
     info.profile.file_format = Some(state.settings.get(&BASE_FORMAT).value.to_lowercase());
-    info.profile.checkpoints = crate::write::checkpoints(state.written());
+    info.profile.checkpoints = crate::write::checkpoints(state.written()).into();
     info.profile.table_type = Some(if state.key.is_empty() { "unkeyed" } else { "keyed" }.into());
     if let Some(change) = &state.change {
         info.settings.extend(settings::OF_KEYS.iter().map(|key| state.settings.get(key)));

@@ -172,6 +172,14 @@ impl Table for MixedTable {
         context.compute(move || describe::files(&state, &contents)).await
     }
 
+    async fn version(&self, context: &Context) -> Result<String> {
+        let mut version = self.base.table().version(context).await?;
+        if let Some(change) = &self.change {
+            version += &change.table().version(context).await?;
+        }
+        Ok(version)
+    }
+
     async fn history(&self, context: &Context) -> Result<Vec<Event>> {
         self.base.table().history(context).await
     }

@@ -9,6 +9,7 @@
 pub mod avro;
 mod byte_order;
 pub mod changes;
+mod checkpoints;
 mod checksum;
 mod conflicts;
 mod conform;
@@ -38,9 +39,11 @@ mod sort;
 mod spill;
 pub mod sweep;
 pub mod versioned;
+mod watch;
 mod write;
 
 pub use byte_order::ByteOrder;
+pub use checkpoints::Checkpoints;
 pub use conflicts::{CONFLICT_SCOPE, ConflictScope, Places};
 pub use conform::conform_by_name;
 pub use deletes::DeletionVector;
@@ -66,6 +69,7 @@ pub use scan::{first_and_last, scan, scan_sorted};
 pub use select::{Candidate, FileGroup, PartitionFiles, Treatment};
 pub use sort::{ColumnOrder, RowOrder, SortTerms, split_sort_term};
 pub use spill::{Block, Spill};
+pub use watch::{Fingerprint, Watch};
 pub use write::{ColumnMetrics, Digest, Output, Placement, WrittenFile};
 
 /// A panic under a lock ends its whole job, so the state that it leaves is never used.

@@ -26,6 +26,12 @@ type Manifest = Arc<Vec<Arc<Entry>>>;
 #[derive(Default)]
 pub(crate) struct ManifestCache(Mutex<HashMap<String, Manifest>>);
 
+impl ManifestCache {
+    pub fn clear(&self) {
+        *lock(&self.0) = HashMap::new();
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Contents {
     /// The base manifests, and then the delta's.

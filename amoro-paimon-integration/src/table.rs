@@ -3,18 +3,20 @@ use std::sync::{Arc, Mutex};
 
 use amoro_api::{
     Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, ErrorKind, Event, FileInfo,
-    FileKind, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions,
+    FileKind, Format, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions,
     Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
     unless_missing, without_secrets,
 };
+use amoro_optimizer::{Fingerprint, Watch};
 use tokio::sync::OnceCell;
 
 use crate::catalog::{Authority, Home};
+use crate::checkpoints::{self, LastSearch};
 use crate::contents::{Contents, ManifestCache};
 use crate::folder::{Folder, MAIN};
 use crate::schema::TableSchema;
 use crate::snapshot::Snapshot;
-use crate::{NAME, actions, alter, commit, compact, history, lock, settings};
+use crate::{NAME, Paimon, actions, alter, commit, compact, history, lock, settings};
 
 pub(crate) struct PaimonTable {
     pub home: Home,
@@ -23,6 +25,8 @@ pub(crate) struct PaimonTable {
     /// Paimon has no id for a table, so this is its place and the time of its first schema.
     pub identity: String,
     pub is_atomic: OnceCell<()>,
+    pub last_search: LastSearch,
+    watch: Watch,
     /// They never change.
     schemas: Mutex<HashMap<i64, Arc<TableSchema>>>,
     manifests: ManifestCache,
@@ -52,8 +56,18 @@ impl PaimonTable {
             MAIN => Error::not_found(format!("there is no Paimon table at {}", home.location)),
             _ => Error::not_found(format!("the table has no branch `{branch}`")),
         })?;
-        let (schemas, manifests, is_atomic) = Default::default();
-        Ok(Self { home, folder, options: options.clone(), identity, is_atomic, schemas, manifests })
+        let (schemas, manifests, is_atomic, last_search, watch) = Default::default();
+        Ok(Self {
+            home,
+            folder,
+            options: options.clone(),
+            identity,
+            is_atomic,
+            last_search,
+            watch,
+            schemas,
+            manifests,
+        })
     }
 
     /// The context with the storage options and credentials of the table's catalog.
@@ -106,6 +120,23 @@ impl PaimonTable {
             self.contents(state.snapshot.as_ref(), context).await.map(|contents| (state, contents))
         })
         .await
+    }
+
+    async fn fingerprint(&self, context: &Context) -> Result<Fingerprint> {
+        let (folder, mut all) = (&self.folder, Fingerprint::default());
+        for kind in ["schema", "tag", "consumer"] {
+            let is_of_kind = |name: &str| name.starts_with(kind);
+            if all.add_files(&folder.own.join(kind), is_of_kind, context).await? == 0
+                && kind == "schema"
+            {
+                return Err(Error::not_found(format!("the table at {} is gone", folder.own)));
+            }
+        }
+        let mut branches = folder.branches(context).await?;
+        branches.sort();
+        all.add((branches, folder.hint("EARLIEST", context).await?));
+        all.add(self.latest(context).await?.map(|latest| (latest.id, latest.delta_manifest_list)));
+        Ok(all)
     }
 
     /// Fails unless this is the table that a plan was made for, and not one made in its place since.
@@ -178,7 +209,8 @@ impl std::fmt::Debug for PaimonTable {
 #[async_trait]
 impl Table for PaimonTable {
     async fn describe(&self, context: &Context) -> Result<TableInfo> {
-        let (state, contents) = self.load_all(&self.within(context)).await?;
+        let context = &self.within(context);
+        let (state, contents) = self.load_all(context).await?;
         let schema = &state.schema;
         let mut info = TableInfo::new(NAME, self.folder.root.to_string(), schema.columns.clone());
         info.format_version = schema.json["version"].as_u64().map(|version| version.to_string());
@@ -199,6 +231,8 @@ impl Table for PaimonTable {
             .collect();
         info.current_snapshot = state.snapshot.as_ref().map(|snapshot| snapshot.id.to_string());
         info.profile = history::profile(&state);
+        let checkpoints = checkpoints::find_if_readable(self, &state, context).await?;
+        info.profile.checkpoints = checkpoints.unwrap_or_default().into();
         info.health = context.compute(move || compact::health(&state, &contents)).await?;
         Ok(info)
     }
@@ -250,6 +284,19 @@ impl Table for PaimonTable {
         Ok(files)
     }
 
+    async fn version(&self, context: &Context) -> Result<String> {
+        let Folder { root, own } = &self.folder;
+        let mut folders = Vec::new();
+        if !matches!(self.home.authority, Authority::Service(_)) {
+            folders.extend(["schema", "snapshot", "tag", "consumer"].map(|kind| own.join(kind)));
+            folders.push(root.join("branch"));
+        }
+        // A table that was made in this one's place has other schemas under the same ids.
+        *lock(&self.schemas) = HashMap::new();
+        let read = async { self.fingerprint(&self.within(context)).await };
+        self.watch.version(&folders, read, || self.manifests.clear()).await
+    }
+
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         history::refs(&self.folder, &self.within(context)).await
     }
@@ -297,7 +344,7 @@ impl Table for PaimonTable {
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
-        options.check_is_batch()?;
+        options.check(&Paimon::default().capabilities())?;
         crate::write::write(self, rows, options, &self.within(context)).await
     }
 

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::{
-    Commit, Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions, async_trait,
+    Checkpoint, Commit, Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions,
+    async_trait,
 };
 use amoro_optimizer::{filler, fit_keys, fit_rows, ingest, rehearse};
 use arrow_array::{ArrayRef, Int8Array, Int64Array, RecordBatch};
 use arrow_schema::{FieldRef, Schema};
 use futures::StreamExt;
 
+use crate::checkpoints;
 use crate::commit::{self, Decision, Delta, Operation, Start};
 use crate::contents::Contents;
 use crate::engine::{Combiner, DELETE, Engine, INSERT, Kind, Purpose};
@@ -73,6 +75,10 @@ pub(crate) async fn write(
             fit_rows(rows, &Arc::new(Schema::new(schema.stored.clone())), HashMap::new(), context)?
         }
     };
+    let checkpoint = options.checkpoint.clone();
+    if let Some(report) = repetition(table, &state, checkpoint.as_ref(), context).await? {
+        return Ok(report);
+    }
     if options.dry_run {
         return rehearse(rows).await;
     }
@@ -122,11 +128,11 @@ pub(crate) async fn write(
             snapshot: state.snapshot.as_ref().map_or(0, |latest| latest.id),
             job: user.clone(),
         };
-        commit::commit(table, &user, &Append { start, files, changelog }, &context.uncancellable())
-            .await
+        let append = Append { start, files, changelog, checkpoint };
+        commit::commit(table, &user, &append, &context.uncancellable()).await
     };
     let commit = commit.await;
-    if matches!(commit, Err(_) | Ok(Commit::Conflict(_))) {
+    if matches!(commit, Err(_) | Ok(Commit::Conflict(_) | Commit::Unneeded)) {
         let files = written.iter().flat_map(|written| &written.files);
         context
             .storage()
@@ -143,6 +149,18 @@ pub(crate) async fn write(
             .push("readers of this table see the change only after the next compaction".into());
     }
     Ok(report)
+}
+
+async fn repetition(
+    table: &PaimonTable,
+    state: &State,
+    checkpoint: Option<&Checkpoint>,
+    context: &Context,
+) -> Result<Option<Report>> {
+    match checkpoint {
+        Some(_) => Ok(checkpoints::find(table, state, context).await?.repetition(checkpoint)),
+        None => Ok(None),
+    }
 }
 
 /// Java would fill an absent column with its default, which is SQL that we do not evaluate.
@@ -215,17 +233,21 @@ struct Append {
     start: Start,
     files: Vec<Entry>,
     changelog: Vec<Entry>,
+    checkpoint: Option<Checkpoint>,
 }
 
 #[async_trait]
 impl Operation for Append {
     async fn decide(
         &self,
-        _: &PaimonTable,
+        table: &PaimonTable,
         state: &State,
         contents: &Contents,
-        _: &Context,
+        context: &Context,
     ) -> Result<Decision> {
+        if repetition(table, state, self.checkpoint.as_ref(), context).await?.is_some() {
+            return Ok(Decision::Unneeded);
+        }
         let (schema, mut delta) = (&state.schema, Delta::new("APPEND"));
         let mut next_in_bucket = HashMap::new();
         let mut next_row_id =
@@ -266,6 +288,8 @@ impl Operation for Append {
             delta.entries.push(entry);
         }
         (delta.changelog, delta.start) = (self.changelog.clone(), Some(self.start.clone()));
-        Ok(if delta.entries.is_empty() { Decision::Unneeded } else { Decision::Apply(delta) })
+        delta.checkpoint.clone_from(&self.checkpoint);
+        let is_empty = delta.entries.is_empty() && delta.checkpoint.is_none();
+        Ok(if is_empty { Decision::Unneeded } else { Decision::Apply(delta) })
     }
 }

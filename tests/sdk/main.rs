@@ -4,6 +4,7 @@
 
 mod alter;
 mod bad_input;
+mod checkpoints;
 mod commits;
 mod conflict_scope;
 mod corpus;
@@ -21,4 +22,6 @@ mod pages;
 mod paimon;
 mod pipeline;
 mod support;
+#[cfg(all(feature = "paimon", feature = "hudi", feature = "mixed"))]
+mod unified;
 mod v3;

@@ -136,9 +136,7 @@ functions! { PluginFunction:
     Describe Snapshots Files Scan Refs SnapshotAsOf Write Alter Schedule
     Plan Reserve Execute Commit Abort
     CatalogTables CatalogOpenTable CatalogCreateTable Namespaces NamespaceProperties CatalogAlter
-    Cancel Credentials RenewCredentials History Changes
-
-
+    Cancel Credentials RenewCredentials History Changes Version CatalogServe
 }
 
 unsafe extern "C" fn entry<S: Side, const INDEX: usize>(

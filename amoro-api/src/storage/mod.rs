@@ -278,6 +278,30 @@ impl Storage {
         (left, first_error)
     }
 
+    /// Makes a local folder. On an object store, a folder is no more than the files in it.
+    pub fn create_folder(&self, folder: &Location) -> Result<()> {
+        let created = folder.local_path().map_or(Ok(()), std::fs::create_dir_all);
+        created.map_err(|e| {
+            Error::new(ErrorKind::Storage, format!("cannot create {folder}")).with_source(e)
+        })
+    }
+
+    /// Removes a folder that has nothing in it. One that is already gone is no error.
+    pub async fn remove_folder(&self, folder: &Location) -> Result<()> {
+        if self.list(folder).await? != Default::default() {
+            return Err(Error::unsupported(format!(
+                "{folder} is not empty; remove what is there first"
+            )));
+        }
+        match folder.local_path().map(std::fs::remove_dir) {
+            Some(Err(e)) if e.kind() != std::io::ErrorKind::NotFound => {
+                Err(Error::new(ErrorKind::Storage, format!("cannot remove {folder}"))
+                    .with_source(e))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Fails unless the store under `folder` lets only one of two writers create a file. Some take
     /// the condition and ignore it, so this tries it on a file of its own.
     pub async fn check_atomic_create(&self, folder: &Location) -> Result<()> {

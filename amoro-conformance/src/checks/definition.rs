@@ -1,8 +1,8 @@
 use amoro_api::ErrorKind::{AlreadyExists, NotFound, Unsupported};
 use amoro_api::{
-    Action, Alteration, CatalogConfig, ChangeOptions, CreateTags, CustomAction, ExpireData, Moment,
-    Optimize, RemoveDanglingDeletes, RewriteManifests, ScanOptions, TableName, WriteMode,
-    WriteOptions,
+    Action, Alteration, CatalogConfig, ChangeOptions, Checkpoint, CreateTags, CustomAction,
+    ExpireData, Moment, Optimize, Registry, RemoveDanglingDeletes, RewriteManifests, ScanOptions,
+    TableName, WriteMode, WriteOptions,
 };
 
 use super::reading::any_table;
@@ -58,6 +58,11 @@ pub(super) async fn claims(suite: &Suite) -> Checked {
             refused(written, &[Unsupported], &format!("a write in mode {mode:?}"))?;
         }
     }
+    if let Some(mode) = claims.writes.first().filter(|_| !claims.checkpoints) {
+        let options = WriteOptions::from(*mode).with_checkpoint(Checkpoint::new("writer", 1));
+        let (rows, options) = (batch(&rows(0..1, "x"))?, options.with_dry_run(true));
+        refused(table.write(rows.into(), &options, context).await, &[Unsupported], "a checkpoint")?;
+    }
     if !claims.changes {
         refused(
             table.changes(&ChangeOptions::new(), context).await,
@@ -107,11 +112,15 @@ pub(super) async fn creation(suite: &Suite) -> Checked {
 
 pub(super) async fn catalogs(suite: &Suite) -> Checked {
     let lab = Lab::new(suite)?;
-    Lab::needs(lab.claims.catalogs.iter().any(|kind| kind == "filesystem"), "filesystem catalogs")?;
+    // A format with no catalogs gets the registry's.
+    let kinds = &lab.claims.catalogs;
+    Lab::needs(kinds.is_empty() || kinds.contains(&"filesystem".into()), "filesystem catalogs")?;
     let (like, context) = (Subject::new(&lab, "like").await?, &lab.context);
     let config = CatalogConfig::new("c", suite.format.name(), "filesystem")
         .with_option("warehouse", Lab::place("warehouse")?.to_string());
-    let catalog = suite.format.open_catalog(&config, context).await?;
+    let mut registry = Registry::new();
+    registry.register(suite.format.clone());
+    let catalog = registry.open_catalog(&config, context).await?;
     let definition = Subject::definition(&lab, like.shape, suite.seed)?;
     let names: [TableName; 3] = ["a.one".parse()?, "a.two".parse()?, "b.one".parse()?];
     for name in names.iter().rev() {

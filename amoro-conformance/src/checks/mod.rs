@@ -1,10 +1,12 @@
 mod changes;
+mod checkpoints;
 mod commits;
 mod definition;
 mod faults;
 mod model;
 mod reading;
 mod retention;
+mod versions;
 
 use amoro_api::{
     Action, Error, ExpireSnapshots, Moment, Optimize, RemoveDanglingDeletes, RemoveOrphans, Result,
@@ -49,26 +51,42 @@ impl Check {
 
 // `$d` is a dollar sign, for the macro that this one defines.
 macro_rules! checks {
-    ($d:tt $($module:ident::$name:ident $rule:literal)*) => {
+    (
+        $d:tt $($module:ident::$name:ident $rule:literal)*
+        ; slow: $($slow_module:ident::$slow_name:ident $slow_rule:literal)*
+    ) => {
         /// The whole contract.
-        pub const CHECKS: &[Check] = &[$(
-            Check { name: stringify!($name), rule: $rule, run: |suite| Box::pin($module::$name(suite)) }
-        ),*];
+        pub const CHECKS: &[Check] = &[
+            $(Check { name: stringify!($name), rule: $rule, run: |suite| Box::pin($module::$name(suite)) },)*
+            $(Check { name: stringify!($slow_name), rule: $slow_rule, run: |suite| Box::pin($slow_module::$slow_name(suite)) },)*
+        ];
 
         /// Defines a test for each of the [`CHECKS`], on the [`Suite`] that the expression makes.
         ///
         /// A check that the format's capabilities do not call for passes, and says on standard error
         /// that it was skipped. `AMORO_CONFORMANCE_SEED` sets the seed. Attributes after the
-        /// expression, such as `#[ignore]`, go on each test.
+        /// expression go on each test, as in `conformance_tests!(suite, #[ignore])`. With
+        /// `conformance_tests!(suite; slow: #[ignore])`, one goes only on the checks that repeat a
+        /// job for each of its requests or on many tables.
         #[macro_export]
         macro_rules! conformance_tests {
-            ($d suite:expr $d(, #[$d attribute:meta])*) => {$(
-                #[test]
-                $d(#[$d attribute])*
-                fn $name() -> ::std::result::Result<(), ::std::boxed::Box<dyn ::std::error::Error>> {
-                    Ok($d crate::Suite::test($d suite, ::std::module_path!(), stringify!($name))?)
-                }
-            )*};
+            ($d suite:expr $d(, #[$d attribute:meta])* $d(; slow: #[$d slow:meta])?) => {
+                $(
+                    #[test]
+                    $d(#[$d attribute])*
+                    fn $name() -> ::std::result::Result<(), ::std::boxed::Box<dyn ::std::error::Error>> {
+                        Ok($d crate::Suite::test($d suite, ::std::module_path!(), stringify!($name))?)
+                    }
+                )*
+                $(
+                    #[test]
+                    $d(#[$d attribute])*
+                    $d(#[$d slow])?
+                    fn $slow_name() -> ::std::result::Result<(), ::std::boxed::Box<dyn ::std::error::Error>> {
+                        Ok($d crate::Suite::test($d suite, ::std::module_path!(), stringify!($slow_name))?)
+                    }
+                )*
+            };
         }
     };
 }
@@ -79,16 +97,19 @@ checks! { $
     definition::catalogs "A catalog lists and opens the tables that were created in it, and no others."
     reading::reading "The description, the snapshots, the files and the scans agree, and reading changes nothing."
     reading::failed_reads "A read that fails is an error, never fewer rows, files or snapshots."
-    model::model "After any writes and maintenance, each snapshot holds the rows that were written."
     model::convergence "A compaction makes fewer files, and a second run of any action commits nothing."
-    changes::changes "Replayed from any position, the changes rebuild the rows, across compactions."
     commits::dry_runs "A dry run writes nothing, and a task changes nothing that is in the table."
     commits::conflicts "A commit is validated against all that landed since its plan, and lands once."
-    commits::racing_writers "Of racing writers and compactions, none loses or doubles a row."
-    commits::cancellation "Cancelled work commits nothing, or says that it had committed."
     retention::expiry "Expiry keeps the snapshots that it was told to, and those of tags, with all of their files."
     retention::orphans "Orphan removal deletes only old files that nothing reaches by the time of its commit."
     retention::unattended "With no retention set, a table's schedule deletes nothing."
+    checkpoints::checkpoints "A checkpoint is committed once, in a race and after any maintenance too."
+    versions::versions "The version changes with each commit, ref, definition and new table, and at no other time."
+    ; slow:
+    model::model "After any writes and maintenance, each snapshot holds the rows that were written."
+    changes::changes "Replayed from any position, the changes rebuild the rows, across compactions."
+    commits::racing_writers "Of racing writers and compactions, none loses or doubles a row."
+    commits::cancellation "Cancelled work commits nothing, or says that it had committed."
     faults::failed_requests "Whichever request fails, the outcome is true, the table is whole, and a rerun finishes."
     faults::lost_answers "When a write lands late or its answer is lost, no file of a commit is deleted and no commit lands twice."
     faults::death "Killed at any request, a job leaves a whole table, and a rerun finishes."

@@ -59,6 +59,11 @@ impl Backend for Hive {
         Ok(BTreeMap::from_iter(by_place).into_values().collect())
     }
 
+    async fn create_database(&self, database: &str, _: &Context) -> Result<()> {
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        metastore.folder_of(database, self.warehouse.as_ref()).await.map(drop)
+    }
+
     async fn find(&self, database: &str, table: &str, _: &Context) -> Result<Option<Location>> {
         let entry = Metastore::connect(&self.uri).await?.table(database, table).await?;
         entry.filter(is_hudi).map(|entry| Location::parse(&entry.location())).transpose()

@@ -7,8 +7,9 @@ mod warehouse;
 use std::sync::Arc;
 
 use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, ErrorKind, Location, NewTable, OpenOptions, Properties,
-    Result, StorageAccess, Table, TableName, async_trait, did_you_mean,
+    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
+    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    async_trait, did_you_mean, unless_missing,
 };
 
 use crate::table::{Home, HudiTable};
@@ -22,6 +23,13 @@ pub(crate) const KINDS: &[&str] = &[
 #[async_trait]
 trait Backend: Send + Sync {
     async fn databases(&self, context: &Context) -> Result<Vec<String>>;
+
+    async fn create_database(&self, database: &str, context: &Context) -> Result<()>;
+
+    /// One that has none of this format's tables.
+    async fn drop_database(&self, _database: &str, _context: &Context) -> Result<()> {
+        Err(Error::unsupported("drop this catalog's databases with its own tools"))
+    }
 
     /// Hudi's only.
     async fn tables(&self, database: &str, context: &Context) -> Result<Vec<String>>;
@@ -94,6 +102,42 @@ impl Catalog for HudiCatalog {
             .into_iter()
             .map(|name| vec![name])
             .collect())
+    }
+
+    async fn alter(
+        &self,
+        alteration: &CatalogAlteration,
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        let (levels, is_new) = match alteration {
+            CatalogAlteration::CreateNamespace(levels, properties) if properties.is_empty() => {
+                (levels, true)
+            }
+            CatalogAlteration::DropNamespace(levels) => (levels, false),
+            _ => {
+                return Err(Error::unsupported(
+                    "in a Hudi catalog, only databases with no properties are created and dropped here; use its own engines for the rest",
+                ));
+            }
+        };
+        TableName::check_namespace(levels)?;
+        let ([database], context) = (&levels[..], &context.with_access(&self.access)) else {
+            return Err(Error::unsupported("a Hudi database has a name of one level"));
+        };
+        let known = unless_missing(self.backend.databases(context).await)?.unwrap_or_default();
+        let refused = |kind, why| Err(Error::new(kind, format!("the database `{database}` {why}")));
+        match (is_new, known.contains(database)) {
+            (true, true) => return refused(ErrorKind::AlreadyExists, "exists"),
+            (false, false) => return refused(ErrorKind::NotFound, "does not exist"),
+            (false, true) if !self.backend.tables(database, context).await?.is_empty() => {
+                return refused(ErrorKind::Unsupported, "is not empty; drop what it holds first");
+            }
+            _ if dry_run => {}
+            (true, false) => self.backend.create_database(database, context).await?,
+            (false, true) => self.backend.drop_database(database, context).await?,
+        }
+        Ok(Report::of_change(Change::default(), dry_run))
     }
 
     async fn open_table(

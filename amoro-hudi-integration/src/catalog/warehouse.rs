@@ -51,6 +51,17 @@ impl Backend for Warehouse {
         Ok(tables.into_iter().collect())
     }
 
+    async fn create_database(&self, database: &str, context: &Context) -> Result<()> {
+        context.storage().create_folder(&self.folders_of(database)[0])
+    }
+
+    async fn drop_database(&self, database: &str, context: &Context) -> Result<()> {
+        for folder in self.folders_of(database) {
+            context.storage().remove_folder(&folder).await?;
+        }
+        Ok(())
+    }
+
     async fn find(
         &self,
         database: &str,

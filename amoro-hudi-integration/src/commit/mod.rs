@@ -8,8 +8,8 @@ mod safety;
 use std::sync::Arc;
 use std::time::Duration;
 
-use amoro_api::{Change, Commit, Context, Error, ErrorKind, Result};
-use amoro_optimizer::{ConflictScope, Places};
+use amoro_api::{Change, Checkpoint, Commit, Context, Error, ErrorKind, Result};
+use amoro_optimizer::{Checkpoints, ConflictScope, Places};
 use bytes::Bytes;
 
 pub(crate) use safety::{has_partners, hazard};
@@ -184,13 +184,17 @@ impl<'a> Locked<'a> {
     pub async fn commit(
         &mut self,
         instant: &Instant,
-        metadata: &CommitMetadata,
+        mut metadata: CommitMetadata,
+        checkpoint: Option<&Checkpoint>,
         mut change: Change,
     ) -> Result<Commit> {
+        let mut checkpoints = self.state.checkpoints();
+        checkpoints.record(checkpoint);
+        metadata.extra_metadata.extend(checkpoints.to_properties(Checkpoints::PREFIX));
         let (time, content) = (&instant.time, metadata.encode(&self.state.config)?);
         (change.snapshot, change.parent) = (Some(time.clone()), self.state.timeline.head());
         change.files_added = metadata.stats().count() as u64;
-        match self.complete(time, &instant.action, content, &FileChanges::of(metadata)).await {
+        match self.complete(time, &instant.action, content, &FileChanges::of(&metadata)).await {
             Ok(()) => Ok(Commit::Committed(change)),
             Err(error) if error.is_retryable() => Ok(Commit::Unknown(format!(
                 "the instant {time} may or may not have completed, and no file was deleted: {error}"

@@ -134,7 +134,7 @@ async fn complete(
         let replaced = metadata.partition_to_replace_file_ids.get_or_insert_default();
         replaced.entry(spec.partition.clone()).or_default().extend(spec.file_ids.iter().cloned());
     }
-    locked.commit(&instant, &metadata, change).await
+    locked.commit(&instant, metadata, None, change).await
 }
 
 fn has_completed_since(write: &Instant, ours: &Instant) -> bool {

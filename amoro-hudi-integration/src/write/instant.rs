@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amoro_api::{Change, Commit, Context, Error, Result};
+use amoro_api::{Change, Checkpoint, Commit, Context, Error, Result};
 use amoro_optimizer::Places;
 use bytes::Bytes;
 use serde_json::Value;
@@ -83,12 +83,13 @@ impl Pending {
         table: &HudiTable,
         written: Result<Vec<WriteStat>>,
         schema: &Value,
+        checkpoint: Option<&Checkpoint>,
         context: &Context,
     ) -> Result<Commit> {
         let commit = async {
             let metadata = CommitMetadata::new(self.operation, schema, written?);
             let mut locked = Locked::to_change(table, Need::Rewrite, context).await?;
-            let result = self.commit(&mut locked, &metadata, schema).await;
+            let result = self.commit(&mut locked, metadata, schema, checkpoint).await;
             locked.release(result).await
         };
         let result = commit.await;
@@ -97,8 +98,8 @@ impl Pending {
             Ok(Commit::Committed(_)) => {
                 files::forget(&self.state.config, &self.time, context).await
             }
-            Ok(_) => self.job.linger(),
-            Err(_) => {
+            Ok(Commit::Unknown(_) | Commit::Conflict(_)) => self.job.linger(),
+            Ok(Commit::Unneeded) | Err(_) => {
                 let undo = async {
                     let mut locked = Locked::as_it_is(table, context).await?;
                     let result = locked.withdraw(&self.time, &self.job.id).await;
@@ -118,9 +119,13 @@ impl Pending {
     async fn commit(
         &self,
         locked: &mut Locked<'_>,
-        metadata: &CommitMetadata,
+        metadata: CommitMetadata,
         schema: &Value,
+        checkpoint: Option<&Checkpoint>,
     ) -> Result<Commit> {
+        if locked.state.checkpoints().repetition(checkpoint).is_some() {
+            return Ok(Commit::Unneeded);
+        }
         let (instant, state, ours) =
             (locked.still_own(&self.time, &self.job.id)?, locked.state.clone(), metadata.places());
         if state.config.version != self.state.config.version
@@ -164,7 +169,7 @@ impl Pending {
         let mut change = Change::default();
         change.files_removed =
             metadata.stats().filter(|(_, stat)| stat.prev_base_file.is_some()).count() as u64;
-        locked.commit(&instant, metadata, change).await
+        locked.commit(&instant, metadata, checkpoint, change).await
     }
 }
 

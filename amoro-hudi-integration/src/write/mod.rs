@@ -107,13 +107,20 @@ pub(crate) async fn write(
         is_global,
     });
     let rows = intake.keyed(rows, context)?;
+    let checkpoint = options.checkpoint.as_ref();
+    if let Some(report) = state.checkpoints().repetition(checkpoint) {
+        return Ok(report);
+    }
     if options.dry_run {
         return rehearse(rows).await;
     }
     check_allowed(table, &state, Need::Rewrite)?;
     let mut rows = rows.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
-    let Some(first) = rows.try_next().await? else { return Ok(Report::default()) };
-    let rows = stream::iter([Ok(first)]).chain(rows).boxed();
+    let (mode, rows) = match rows.try_next().await? {
+        Some(first) => (options.mode, stream::iter([Ok(first)]).chain(rows).boxed()),
+        None if checkpoint.is_some() => (WriteMode::Append, stream::empty().boxed()),
+        None => return Ok(Report::default()),
+    };
     let mut writer = Writer {
         table,
         reader,
@@ -123,7 +130,7 @@ pub(crate) async fn write(
         stats: Vec::new(),
     };
     let mut pending = None;
-    let written = match options.mode {
+    let written = match mode {
         WriteMode::Append => writer.append(rows, &mut pending).await,
         _ => writer.merge(rows, &mut pending).await,
     };
@@ -135,6 +142,7 @@ pub(crate) async fn write(
                     table,
                     written.map(|()| writer.stats),
                     &writer.reader.schema.avro,
+                    checkpoint,
                     &context.uncancellable(),
                 )
                 .await

@@ -133,6 +133,10 @@ impl Pointer for FolderPointer {
         Ok(Head { location: self.folder.join(&name), pointer: None, inline: None })
     }
 
+    fn folder(&self) -> Option<&Location> {
+        Some(&self.folder)
+    }
+
     fn check_writable(&self, state: &State) -> Result<()> {
         let file = &state.head.location;
         match &*lock(&self.position) {

@@ -67,6 +67,11 @@ impl From<Error> for Swap {
 pub(crate) trait Pointer: Send + Sync {
     async fn current(&self, context: &Context) -> Result<Head>;
 
+    /// The folder whose files say which one is current, if no catalog does.
+    fn folder(&self) -> Option<&Location> {
+        None
+    }
+
     /// Makes `next` current, if `base` still is.
     async fn swap(&self, base: &State, next: &NextMetadata, context: &Context) -> Swap;
 

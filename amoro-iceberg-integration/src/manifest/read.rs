@@ -36,6 +36,11 @@ impl ManifestCache {
         manifest.filter(|manifest| manifest.described.first_row_id == listed.first_row_id)
     }
 
+    pub fn clear(&self) {
+        *lock(&self.manifests) = HashMap::new();
+        *lock(&self.headers) = HashMap::new();
+    }
+
     /// Keeps these and forgets the rest.
     pub fn keep(&self, manifests: &[Arc<Manifest>]) {
         *lock(&self.manifests) = manifests

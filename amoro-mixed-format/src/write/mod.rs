@@ -4,17 +4,15 @@ mod lookup;
 mod offsets;
 pub(crate) mod records;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use amoro_api::{
-    Checkpoint, Commit, Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions,
-};
+use amoro_api::{Commit, Context, Format, Report, Result, Rows, Work, WriteMode, WriteOptions};
 use amoro_iceberg_integration::store::{Addition, Revision, StoreState, Verdict};
-use amoro_optimizer::{Output, ingest, rehearse};
+use amoro_optimizer::{Checkpoints, Output, ingest, rehearse};
 
 pub(crate) use offsets::Deletes;
 
+use crate::Mixed;
 use crate::log::Session;
 use crate::names::{self, Name};
 use crate::node::Node;
@@ -23,23 +21,10 @@ use crate::settings::{self, BASE_FORMAT, CHANGE_BUCKETS, CHANGE_FORMAT, UPSERT};
 use crate::state::{State, since};
 use crate::table::MixedTable;
 
-/// With a writer's name after it, the property that holds its last checkpoint.
-const CHECKPOINT: &str = "amoro.checkpoint.";
-const MAX_WRITER_NAME: usize = 200;
 const WATERMARK: &str = "watermark.table";
 
-pub(crate) fn checkpoints(store: &StoreState) -> BTreeMap<String, u64> {
-    let parse = |(key, id): (&String, &String)| {
-        Some((key.strip_prefix(CHECKPOINT)?.to_owned(), id.parse().ok()?))
-    };
-    store.properties().iter().filter_map(parse).collect()
-}
-
-/// Why a write is not needed, if the store has had it.
-fn repetition(store: &StoreState, checkpoint: Option<&Checkpoint>) -> Option<String> {
-    let Checkpoint { writer, id, .. } = checkpoint?;
-    let last = checkpoints(store).remove(writer).filter(|last| last >= id)?;
-    Some(format!("`{writer}` has committed checkpoint {last}, so {id} is a repetition"))
+pub(crate) fn checkpoints(store: &StoreState) -> Checkpoints {
+    Checkpoints::read(Checkpoints::PREFIX, store.properties())
 }
 
 pub(crate) async fn write(
@@ -48,10 +33,7 @@ pub(crate) async fn write(
     options: &WriteOptions,
     context: &Context,
 ) -> Result<Report> {
-    let writer = options.checkpoint.as_ref().map(|checkpoint| &checkpoint.writer);
-    if writer.is_some_and(|name| name.is_empty() || name.len() > MAX_WRITER_NAME) {
-        return Err(Error::invalid(format!("a writer's name has 1 to {MAX_WRITER_NAME} bytes")));
-    }
+    options.check(&Mixed::ICEBERG.capabilities())?;
     let (state, hives_columns) = prepare(table, options.dry_run, context).await?;
     let mut rows = records::fit(&state, rows, options.mode, context)?;
     if state.is_hive {
@@ -60,8 +42,8 @@ pub(crate) async fn write(
             crate::hive::check_values(&batch, &hives_columns, &sources).map(|()| batch)
         });
     }
-    let mut report = Report::default();
-    report.notes.extend(repetition(state.written(), options.checkpoint.as_ref()));
+    let repetition = checkpoints(state.written()).repetition(options.checkpoint.as_ref());
+    let mut report = repetition.unwrap_or_default();
     if options.dry_run {
         return if report.notes.is_empty() { rehearse(rows).await } else { Ok(report) };
     }
@@ -198,7 +180,7 @@ impl Write<'_> {
     ) -> Result<Verdict> {
         let checkpoint = self.options.checkpoint.as_ref();
         crate::hive::check_is_open(&latest)?;
-        if repetition(&latest, checkpoint).is_some() {
+        if checkpoints(&latest).repetition(checkpoint).is_some() {
             return Ok(Verdict::End(Commit::Unneeded));
         }
         let is_overtaken = |seen| {
@@ -215,9 +197,7 @@ impl Write<'_> {
         revision.not_before_ms = self.state.next_time_ms();
         revision.began_at = Some(self.state.written().head().map(|head| head.id.clone()));
         revision.summary.extend(deletes.map(Deletes::to_summary));
-        if let Some(Checkpoint { writer, id, .. }) = checkpoint {
-            revision.properties.insert(format!("{CHECKPOINT}{writer}"), id.to_string());
-        }
+        revision.properties = Checkpoints::from(checkpoint).to_properties(Checkpoints::PREFIX);
         if !self.state.base.properties().contains_key("table.event-time-field") {
             revision.properties.insert(WATERMARK.into(), crate::now_ms().to_string());
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use amoro_api::{Change, Commit, Context, Error, ErrorKind, Moment, Result};
+use amoro_api::{Change, Checkpoint, Commit, Context, Error, ErrorKind, Moment, Result};
 
 use super::table::snapshot_id;
 use super::{ListedFile, Version, VersionedTable};
@@ -29,6 +29,7 @@ impl VersionedTable {
         operation: &str,
         removed: &[ListedFile],
         added: &[ListedFile],
+        checkpoint: Option<&Checkpoint>,
         context: &Context,
     ) -> Result<Commit> {
         self.is_atomic
@@ -37,6 +38,10 @@ impl VersionedTable {
         let going: HashSet<_> = removed.iter().map(|file| &file.name).collect();
         for attempt in 0..ATTEMPTS {
             let (base, mut next) = self.latest(context).await?;
+            if next.checkpoints.repetition(checkpoint).is_some() {
+                return Ok(Commit::Unneeded);
+            }
+            next.checkpoints.record(checkpoint);
             let (id, number, before) = (
                 uuid::Uuid::new_v4().simple().to_string(),
                 base.saturating_add(1),

@@ -11,8 +11,10 @@ mod table;
 
 use std::fmt::Debug;
 
-use amoro_api::{Context, Result, async_trait};
+use amoro_api::{Context, Location, Result, async_trait};
 use serde::{Deserialize, Serialize};
+
+use crate::Checkpoints;
 
 pub use definition::Definition;
 pub use table::VersionedTable;
@@ -33,6 +35,12 @@ pub trait VersionLog: Debug + Send + Sync {
 
     /// Removes a version. One that is gone already is no error.
     async fn remove(&self, number: u64, context: &Context) -> Result<()>;
+
+    /// The folder whose files are the versions and the definition, if there is one. A service then
+    /// learns of changes without reading any of them.
+    fn folder(&self) -> Option<&Location> {
+        None
+    }
 }
 
 /// One state of a table. A log keeps all of its fields.
@@ -48,6 +56,9 @@ pub struct Version {
     pub files: Vec<ListedFile>,
     /// The ids of the latest commits, by which a writer learns that its own has landed.
     pub commits: Vec<String>,
+    /// Those of this version and of all before it.
+    #[serde(default, skip_serializing_if = "Checkpoints::is_empty")]
+    pub checkpoints: Checkpoints,
 }
 
 /// A Parquet file of a version.

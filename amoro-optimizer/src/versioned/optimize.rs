@@ -110,7 +110,7 @@ impl VersionedTable {
         if sweep::measure(locations.collect::<Result<_>>()?, context).await?.len() < added.len() {
             return Err(Error::not_found("a file that the compaction wrote is gone; run again"));
         }
-        let commit = self.swap("replace", &removed, &added, context).await?;
+        let commit = self.swap("replace", &removed, &added, None, context).await?;
         if let (Commit::Conflict(_), Some(sample)) = (&commit, added.first()) {
             // The other compaction may be this one, committed before.
             let find = |first: &mut Change, number: u64, version: Version| {

@@ -16,8 +16,9 @@ use super::definition::known_properties;
 use super::{Definition, ListedFile, Version, VersionLog};
 use crate::sweep::start_over;
 use crate::{
-    DataFile, Filter, Inputs, Output, POLICY_PROPERTIES, ParquetOptions, Placement, Policy,
-    Projection, Scalar, TARGET_SIZE, WrittenFile, fields, fit_rows, ingest, rehearse,
+    DataFile, Filter, Fingerprint, Inputs, Output, POLICY_PROPERTIES, ParquetOptions, Placement,
+    Policy, Projection, Scalar, TARGET_SIZE, Watch, WrittenFile, fields, fit_rows, ingest,
+    rehearse,
 };
 
 /// An unpartitioned table that takes appends. Its data files lie in its folder `data`.
@@ -31,6 +32,7 @@ pub struct VersionedTable {
     pub(super) settings: Settings,
     pub(super) policy: Policy,
     pub(super) is_atomic: OnceCell<()>,
+    watch: Watch,
     format: String,
     properties: Properties,
 }
@@ -40,6 +42,7 @@ impl VersionedTable {
     pub fn capabilities() -> Capabilities {
         let mut capabilities = Capabilities::default();
         (capabilities.create, capabilities.scan, capabilities.time_travel) = (true, true, true);
+        (capabilities.checkpoints, capabilities.table_defaults) = (true, true);
         capabilities.writes = vec![WriteMode::Append];
         capabilities.actions =
             ["optimize", "expire-snapshots", "remove-orphans"].map(Into::into).into();
@@ -63,7 +66,7 @@ impl VersionedTable {
         let settings = Settings::new(
             options.settings.clone(),
             definition.properties.clone(),
-            Properties::new(),
+            options.table_defaults.clone(),
         );
         Ok(Self {
             log: Box::new(log),
@@ -73,6 +76,7 @@ impl VersionedTable {
             policy: Policy::new(&settings, &TARGET_SIZE)?,
             settings,
             is_atomic: OnceCell::new(),
+            watch: Watch::default(),
             properties: without_secrets(&definition.properties),
             format: definition.format,
         })
@@ -132,7 +136,7 @@ impl VersionedTable {
         .await
     }
 
-    async fn version(&self, id: Option<&str>, context: &Context) -> Result<Version> {
+    async fn find(&self, id: Option<&str>, context: &Context) -> Result<Version> {
         let Some(id) = id else { return Ok(self.latest(context).await?.1) };
         let missing = || Error::not_found(format!("the table has no snapshot `{id}`"));
         let read = self.log.read(id.trim().parse().map_err(|_| missing())?, context).await;
@@ -196,6 +200,7 @@ impl Table for VersionedTable {
         info.settings = shown.map(|property| self.settings.get(property)).collect();
         info.health =
             self.policy.health([("", &super::optimize::survey(&version.files), 0)].into_iter());
+        info.profile.checkpoints = version.checkpoints.into();
         Ok(info)
     }
 
@@ -219,7 +224,22 @@ impl Table for VersionedTable {
                 file.records,
             ))
         };
-        self.version(snapshot, context).await?.files.iter().map(info).collect()
+        self.find(snapshot, context).await?.files.iter().map(info).collect()
+    }
+
+    async fn version(&self, context: &Context) -> Result<String> {
+        let (folder, mut all) = (self.log.folder(), Fingerprint::default());
+        let read = async {
+            let Some(folder) = folder else {
+                all.add((self.numbers(context).await?, self.latest(context).await?.1.commits));
+                return Ok(all);
+            };
+            match all.add_files(folder, |name| !name.starts_with('.'), context).await? {
+                0 => Err(Error::not_found(format!("the table at {} is gone", self.location))),
+                _ => Ok(all),
+            }
+        };
+        self.watch.version(folder.cloned().as_slice(), read, || {}).await
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
@@ -243,38 +263,46 @@ impl Table for VersionedTable {
         let select = |names: &[String]| fields::select(&self.schema, names);
         let schema = options.columns.as_deref().map_or(Ok(self.schema.clone()), select)?;
         let filter = options.filter.as_deref().map(|text| Filter::parse(text, &self.schema));
-        let version = self.version(options.snapshot.as_deref(), context).await?;
+        let version = self.find(options.snapshot.as_deref(), context).await?;
         let inputs = self.inputs(&version.files, schema.clone())?;
         Ok(crate::scan(schema, vec![inputs], filter.transpose()?, context))
     }
 
     async fn write(&self, rows: Rows, options: &WriteOptions, context: &Context) -> Result<Report> {
-        options.check_is_batch()?;
         if options.mode != WriteMode::Append {
             return Err(Error::unsupported(format!("{} tables take only appends", self.format)));
         }
-        let rows = fit_rows(rows, &self.schema, Default::default(), context)?;
+        options.check(&Self::capabilities())?;
+        let (rows, checkpoint) = (
+            fit_rows(rows, &self.schema, Default::default(), context)?,
+            options.checkpoint.as_ref(),
+        );
+        if checkpoint.is_some()
+            && let Some(report) = self.latest(context).await?.1.checkpoints.repetition(checkpoint)
+        {
+            return Ok(report);
+        }
         if options.dry_run {
             return rehearse(rows).await;
         }
         let output = self.output(uuid::Uuid::new_v4().to_string(), self.policy.target_bytes);
         let (written, mut report) =
-            (ingest(rows, &[output], None, context).await?, Report::default());
-        let Some(written) = written.first().filter(|all| !all.files.is_empty()) else {
+            (ingest(rows, &[output], None, context).await?.pop(), Report::default());
+        let (files, work) = written.map(|all| (all.files, all.work)).unwrap_or_default();
+        if files.is_empty() && checkpoint.is_none() {
             return Ok(report);
-        };
-        let added: Vec<_> = written.files.iter().map(ListedFile::from).collect();
+        }
+        let added: Vec<_> = files.iter().map(ListedFile::from).collect();
         let commit = async {
             context.check_cancelled()?;
-            self.swap("append", &[], &added, &context.uncancellable()).await
+            self.swap("append", &[], &added, checkpoint, &context.uncancellable()).await
         };
         let commit = commit.await;
-        if matches!(commit, Err(_) | Ok(Commit::Conflict(_))) {
-            let locations: Vec<_> =
-                written.files.iter().map(|file| file.location.clone()).collect();
+        if matches!(commit, Err(_) | Ok(Commit::Conflict(_) | Commit::Unneeded)) {
+            let locations: Vec<_> = files.iter().map(|file| file.location.clone()).collect();
             context.storage().discard(&locations).await;
         }
-        report.record_commit(commit?, written.work);
+        report.record_commit(commit?, work);
         Ok(report)
     }
 

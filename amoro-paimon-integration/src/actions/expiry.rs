@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::needed::{Except, Needed};
 use crate::catalog::Authority;
+use crate::checkpoints;
 use crate::settings::{CONSUMER_LIFE, KEEP_COUNT, RETAINED_MAX, RETAINED_TIME, WRITER_RETENTION};
 use crate::snapshot::Snapshot;
 use crate::support::refusal;
@@ -65,6 +66,14 @@ fn first_retained(
     if let Some(id) = last_of_jobs.into_values().min().filter(|id| *id < end) {
         notes.push(format!("the snapshots from {id} on stay, so that a streaming job can find its last checkpoint; see {}", WRITER_RETENTION.key()));
         end = id;
+    }
+    for snapshot in snapshots.iter().rev() {
+        let Some(held) = checkpoints::held_by(snapshot)? else { continue };
+        if !held.is_empty() && snapshot.id < end {
+            end = snapshot.id;
+            notes.push(format!("the snapshots from {end} on stay, since that one has our writers' checkpoints; our next write or compaction takes them over"));
+        }
+        break;
     }
     end = end.max(first.id);
     let known = |id: &String| id.trim().parse().ok().filter(|id| (first.id..=last.id).contains(id));

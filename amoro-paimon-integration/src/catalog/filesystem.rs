@@ -43,6 +43,14 @@ impl Backend for Warehouse {
             .await
     }
 
+    async fn create_database(&self, database: &str, context: &Context) -> Result<()> {
+        context.storage().create_folder(&folder_of(&self.0, database, ""))
+    }
+
+    async fn drop_database(&self, database: &str, context: &Context) -> Result<()> {
+        context.storage().remove_folder(&folder_of(&self.0, database, "")).await
+    }
+
     async fn find(
         &self,
         database: &str,

@@ -43,6 +43,11 @@ impl Backend for Hive {
         Ok(tables.iter().filter(|table| is_paimon(table)).map(Table::name).collect())
     }
 
+    async fn create_database(&self, database: &str, _: &Context) -> Result<()> {
+        let warehouse = self.config.option("warehouse").map(Location::parse).transpose()?;
+        Metastore::connect(&self.uri).await?.folder_of(database, warehouse.as_ref()).await.map(drop)
+    }
+
     async fn find(
         &self,
         database: &str,

@@ -24,6 +24,7 @@ const CREATE_TABLES: [&str; 2] = [
      database_name VARCHAR(255) NOT NULL, property_key VARCHAR(255), property_value VARCHAR(1000), \
      PRIMARY KEY (catalog_key, database_name, property_key))",
 ];
+const KEEP_DATABASE: &str = "INSERT INTO paimon_database_properties VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING";
 const CREATE_LOCKS: &str = "CREATE TABLE IF NOT EXISTS paimon_distributed_locks (lock_id VARCHAR(255) NOT NULL, \
      acquired_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP NOT NULL, expire_time_seconds BIGINT DEFAULT 0 NOT NULL, PRIMARY KEY (lock_id))";
 
@@ -48,6 +49,14 @@ impl Jdbc {
         more.iter().fold(sqlx::query(sql).bind(self.key.clone()), |query, text| {
             query.bind(text.to_string())
         })
+    }
+
+    async fn prepare(&self) -> Result<()> {
+        drop(self.client.connect(true).await?);
+        if !self.client.has_table(TABLES).await? {
+            self.client.execute(CREATE_TABLES.map(sqlx::query).into()).await?;
+        }
+        Ok(())
     }
 
     async fn names(&self, sql: &str, more: &[&str]) -> Result<Vec<String>> {
@@ -75,6 +84,17 @@ impl Backend for Jdbc {
             &[database],
         )
         .await
+    }
+
+    async fn create_database(&self, database: &str, _: &Context) -> Result<()> {
+        self.prepare().await?;
+        self.client.execute(vec![self.query(KEEP_DATABASE, &[database])]).await
+    }
+
+    async fn drop_database(&self, database: &str, _: &Context) -> Result<()> {
+        let sql =
+            "DELETE FROM paimon_database_properties WHERE catalog_key = $1 AND database_name = $2";
+        self.client.execute(vec![self.query(sql, &[database])]).await
     }
 
     async fn find(
@@ -105,16 +125,12 @@ impl Backend for Jdbc {
         new: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        drop(self.client.connect(true).await?);
-        if !self.client.has_table(TABLES).await? {
-            self.client.execute(CREATE_TABLES.map(sqlx::query).into()).await?;
-        }
+        self.prepare().await?;
         create_in_empty(&folder_of(&self.warehouse, database, table), new, context).await?;
-        let keep_database = "INSERT INTO paimon_database_properties VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING";
         let add = "INSERT INTO paimon_tables (catalog_key, database_name, table_name) VALUES ($1, $2, $3)";
         self.client
             .execute(vec![
-                self.query(keep_database, &[database]),
+                self.query(KEEP_DATABASE, &[database]),
                 self.query(add, &[database, table]),
             ])
             .await

@@ -11,8 +11,9 @@ mod rest;
 use std::sync::Arc;
 
 use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, Location, NewTable, OpenOptions, Properties, Result,
-    StorageAccess, Table, TableName, async_trait, did_you_mean,
+    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
+    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    async_trait, did_you_mean, unless_missing,
 };
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -96,6 +97,13 @@ impl Home {
 #[async_trait]
 trait Backend: Send + Sync {
     async fn databases(&self, context: &Context) -> Result<Vec<String>>;
+
+    async fn create_database(&self, database: &str, context: &Context) -> Result<()>;
+
+    /// One that has none of this format's tables.
+    async fn drop_database(&self, _database: &str, _context: &Context) -> Result<()> {
+        Err(Error::unsupported("drop this catalog's databases with its own tools"))
+    }
 
     /// Paimon's only.
     async fn tables(&self, database: &str, context: &Context) -> Result<Vec<String>>;
@@ -196,6 +204,42 @@ impl Catalog for PaimonCatalog {
             .collect())
     }
 
+    async fn alter(
+        &self,
+        alteration: &CatalogAlteration,
+        dry_run: bool,
+        context: &Context,
+    ) -> Result<Report> {
+        let (levels, is_new) = match alteration {
+            CatalogAlteration::CreateNamespace(levels, properties) if properties.is_empty() => {
+                (levels, true)
+            }
+            CatalogAlteration::DropNamespace(levels) => (levels, false),
+            _ => {
+                return Err(Error::unsupported(
+                    "in a Paimon catalog, only databases with no properties are created and dropped here; use its own engines for the rest",
+                ));
+            }
+        };
+        TableName::check_namespace(levels)?;
+        let ([database], context) = (&levels[..], &context.with_access(&self.access)) else {
+            return Err(Error::unsupported("a Paimon database has a name of one level"));
+        };
+        let known = unless_missing(self.backend.databases(context).await)?.unwrap_or_default();
+        let refused = |kind, why| Err(Error::new(kind, format!("the database `{database}` {why}")));
+        match (is_new, known.contains(database)) {
+            (true, true) => return refused(ErrorKind::AlreadyExists, "exists"),
+            (false, false) => return refused(ErrorKind::NotFound, "does not exist"),
+            (false, true) if !self.backend.tables(database, context).await?.is_empty() => {
+                return refused(ErrorKind::Unsupported, "is not empty; drop what it holds first");
+            }
+            _ if dry_run => {}
+            (true, false) => self.backend.create_database(database, context).await?,
+            (false, true) => self.backend.drop_database(database, context).await?,
+        }
+        Ok(Report::of_change(Change::default(), dry_run))
+    }
+
     async fn open_table(
         &self,
         name: &TableName,
@@ -229,7 +273,7 @@ impl Catalog for PaimonCatalog {
         crate::create::first_schema(table)?;
         if self.backend.find(database, name.name(), &self.access, context).await?.is_some() {
             return Err(Error::new(
-                amoro_api::ErrorKind::AlreadyExists,
+                ErrorKind::AlreadyExists,
                 format!("the catalog `{}` has a table `{name}` already", self.name),
             ));
         }
@@ -250,7 +294,7 @@ async fn create_in_empty(location: &Location, new: &NewTable, context: &Context)
     let (files, folders) = context.storage().list(location).await?;
     if files.len() + folders.len() > 0 {
         return Err(Error::new(
-            amoro_api::ErrorKind::AlreadyExists,
+            ErrorKind::AlreadyExists,
             format!("{location} is not empty; remove what is there first"),
         ));
     }

@@ -105,6 +105,11 @@ impl Rest {
         self.client.json(&self.send(request).await?)
     }
 
+    fn new_database(&self, database: &str) -> Request {
+        let body = json!({"name": database, "options": {}});
+        Request::new("POST", format!("{}/databases", self.root)).with_json(&body)
+    }
+
     fn tables_path(&self, database: &str) -> String {
         format!("{}/databases/{}/tables", self.root, escape(database))
     }
@@ -146,6 +151,11 @@ impl Backend for Rest {
         Ok(ours)
     }
 
+    async fn create_database(&self, database: &str, _: &Context) -> Result<()> {
+        let made = self.send(self.new_database(database)).await?;
+        if matches!(made.status, 200..300) { Ok(()) } else { Err(self.client.error(&made)) }
+    }
+
     async fn find(
         &self,
         database: &str,
@@ -178,10 +188,7 @@ impl Backend for Rest {
 
     async fn create(&self, database: &str, table: &str, new: &NewTable, _: &Context) -> Result<()> {
         let schema = crate::create::first_schema(new)?.json;
-        let body = json!({"name": database, "options": {}});
-        let made = self
-            .send(Request::new("POST", format!("{}/databases", self.root)).with_json(&body))
-            .await?;
+        let made = self.send(self.new_database(database)).await?;
         // Whoever may not create databases can still have one.
         if !matches!(made.status, 200..300 | 403 | 409) {
             return Err(self.client.error(&made));

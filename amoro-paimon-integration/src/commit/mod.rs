@@ -8,7 +8,7 @@ mod vectors;
 
 use std::time::Duration;
 
-use amoro_api::{Change, Commit, Context, ErrorKind, Result, async_trait};
+use amoro_api::{Change, Checkpoint, Commit, Context, ErrorKind, Result, async_trait};
 
 pub(crate) use safety::{check_safe, hazard};
 pub(crate) use scope::Start;
@@ -54,6 +54,7 @@ pub(crate) struct Delta {
     pub merges_manifests: bool,
     /// Of a write or a compaction.
     pub start: Option<Start>,
+    pub checkpoint: Option<Checkpoint>,
 }
 
 impl Delta {

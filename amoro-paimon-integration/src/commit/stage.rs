@@ -7,6 +7,7 @@ use amoro_optimizer::Scalar;
 use serde_json::Value;
 
 use super::Delta;
+use crate::checkpoints;
 use crate::contents::Contents;
 use crate::folder::child;
 use crate::manifest::{self, Entry, ManifestMeta, Record, Stats};
@@ -145,6 +146,15 @@ impl<'a> Stage<'a> {
             time_millis: crate::now_ms().max(parent.time_millis),
             ..Snapshot::default()
         };
+        let (table, state, context) = (self.table, self.state, self.context);
+        let earlier = match delta.checkpoint {
+            Some(_) => Some(checkpoints::find(table, state, context).await?),
+            None => checkpoints::find_if_readable(table, state, context).await?,
+        };
+        if let Some(mut all) = earlier {
+            all.record(delta.checkpoint.as_ref());
+            checkpoints::store(&all, &mut next);
+        }
         let mut base = contents.manifests.clone();
         if delta.merges_manifests {
             base = self.manifests(&Vec::from_iter(contents.entries().map(AsRef::as_ref))).await?;

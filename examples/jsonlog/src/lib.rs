@@ -38,6 +38,10 @@ impl VersionLog for Log {
     async fn remove(&self, number: u64, context: &Context) -> Result<()> {
         context.storage().delete(&self.file(number)).await
     }
+
+    fn folder(&self) -> Option<&Location> {
+        Some(&self.0)
+    }
 }
 
 fn unreadable(file: &Location) -> impl FnOnce(serde_json::Error) -> Error {

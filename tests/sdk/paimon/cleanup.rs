@@ -119,6 +119,26 @@ async fn each_streaming_job_keeps_its_last_commit() {
 }
 
 #[tokio::test]
+async fn checkpoints_are_found_and_kept_behind_another_engines_snapshots() {
+    use amoro::Outcome::{Committed, NothingToDo};
+    let table = keyed(&[]).await;
+    assert_eq!([table.checkpoint(1).await, table.checkpoint(2).await], [Committed; 2]);
+    for id in [3, 4] {
+        table.upsert([id], 0, "").await;
+        edit_json(&table.path.join(format!("snapshot/snapshot-{id}")), |snapshot| {
+            snapshot["properties"] = serde_json::Value::Null;
+        });
+    }
+    assert!(table.run(expire_all()).await.notes.concat().contains("checkpoints"));
+    assert_eq!(table.snapshot_ids().await, ["2", "3", "4"]);
+    assert_eq!(crate::support::checkpoint(&table.with(&[]).await, 2).await, NothingToDo);
+    table.compact(amoro::OptimizeMode::Full).await;
+    let _ = table.run(expire_all()).await;
+    assert_eq!(table.snapshot_ids().await, ["5"]);
+    assert_eq!(crate::support::checkpoint(&table.with(&[]).await, 2).await, NothingToDo);
+}
+
+#[tokio::test]
 async fn a_tag_outlives_its_time_where_the_table_says_so() {
     for (expires, left) in [("false", 1), ("true", 0)] {
         let table = keyed(&[("tag.time-expire-enabled", expires)]).await;

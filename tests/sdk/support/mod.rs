@@ -77,6 +77,11 @@ impl Fixture {
         assert_eq!(self.table.write(batch, mode).await.unwrap().outcome, Outcome::Committed);
     }
 
+    /// Appends the row `id` as that checkpoint.
+    pub async fn checkpoint(&self, id: u64) -> Outcome {
+        checkpoint(&self.table, id).await
+    }
+
     pub async fn upsert(&self, ids: impl IntoIterator<Item = i64>, part: i64, value: &str) {
         self.write(rows(ids, part, value), WriteMode::Upsert).await;
     }
@@ -188,6 +193,11 @@ impl Fixture {
     pub fn on_disk(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         contents(&self.path)
     }
+}
+
+pub async fn checkpoint(table: &TableHandle, id: u64) -> Outcome {
+    let options = amoro::WriteOptions::default().with_checkpoint(amoro::Checkpoint::new("w", id));
+    table.write(rows([id as i64], 0, ""), options).await.unwrap().outcome
 }
 
 pub fn expire_all() -> ExpireSnapshots {

@@ -103,6 +103,9 @@ async fn of_catalog(
             let namespace: Vec<String> = request.get("namespace")?;
             reply.with("properties", &catalog.namespace_properties(&namespace, context).await?)
         }
+        F::CatalogServe => {
+            reply.with("reply", &catalog.serve(&request.get("request")?, context).await?)
+        }
         F::CatalogAlter => {
             let (alteration, dry_run) = (request.options("alteration")?, request.get("dry_run")?);
             reply.with("report", &catalog.alter(&alteration, dry_run, context).await?)
@@ -135,6 +138,7 @@ async fn of_table(
             let reply = reply.with("position", &changes.position).with("notes", &changes.notes);
             reply.with_rows(stream::export(changes.rows, runtime()?.handle().clone()))
         }
+        F::Version => reply.with("version", &table.version(context).await?),
         F::Refs => reply.with("refs", &table.refs(context).await?),
         F::History => reply.with("events", &table.history(context).await?),
         F::SnapshotAsOf => {

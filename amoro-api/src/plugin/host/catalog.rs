@@ -8,8 +8,8 @@ use crate::catalog::namespaces_of;
 use crate::plugin::abi::PluginFunction as F;
 use crate::plugin::message::Message;
 use crate::{
-    Catalog, CatalogAlteration, Context, NewTable, OpenOptions, Properties, Report, Result, Table,
-    TableName,
+    Catalog, CatalogAlteration, CatalogReply, CatalogRequest, Context, NewTable, OpenOptions,
+    Properties, Report, Result, Table, TableName,
 };
 
 /// Where the plugin lacks a function, this does what the trait's default would.
@@ -71,5 +71,11 @@ impl Catalog for LoadedCatalog {
         self.0.need(F::CatalogAlter, "changing catalogs")?;
         let request = Message::new().with("alteration", alteration).with("dry_run", &dry_run);
         self.0.change(F::CatalogAlter, request, dry_run, context).await
+    }
+
+    async fn serve(&self, request: &CatalogRequest, context: &Context) -> Result<CatalogReply> {
+        self.0.need(F::CatalogServe, "serving a catalog over HTTP")?;
+        let request = Message::new().with("request", request);
+        self.0.call(F::CatalogServe, request, context, |reply| reply.get("reply")).await
     }
 }

@@ -29,6 +29,13 @@ impl Table for LoadedTable {
         self.0.call(F::Files, request, context, |reply| reply.get("files")).await
     }
 
+    async fn version(&self, context: &Context) -> Result<String> {
+        if self.0.lacks(F::Version) {
+            return crate::table::version_by_reading(self, context).await;
+        }
+        self.0.call(F::Version, Message::new(), context, |reply| reply.get("version")).await
+    }
+
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         if self.0.lacks(F::Refs) {
             return Ok(Vec::new());

@@ -36,6 +36,14 @@ async fn it_reads_lines_in_batches() {
 }
 
 #[tokio::test]
+async fn with_no_function_for_it_the_version_comes_from_the_metadata() {
+    let plugin = example();
+    let table = plugin.table(b"one\n").await.unwrap();
+    let version = async || table.table().version(table.context()).await.unwrap();
+    assert_eq!(version().await, version().await);
+}
+
+#[tokio::test]
 async fn text_that_is_not_utf8_never_becomes_a_string() {
     let plugin = example();
     let rows = plugin.table(b"\xff\xfe").await.unwrap().scan(ScanOptions::new()).await.unwrap();
