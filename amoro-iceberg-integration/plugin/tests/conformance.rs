@@ -25,6 +25,7 @@ mod loaded {
     use super::*;
 
     conformance_tests!(
-        Suite::load(built_plugin("amoro_iceberg"), "iceberg")?.with_tables(varied).with_seed(1)
+        Suite::load(built_plugin("amoro_iceberg"), "iceberg")?.with_tables(varied).with_seed(1);
+        slow: #[ignore = "slow; .ci/full runs it"]
     );
 }

@@ -34,7 +34,10 @@ fn both_formats_load_and_compact() -> Result<(), Box<dyn std::error::Error>> {
 mod iceberg_linked {
     use super::*;
 
-    conformance_tests!(Suite::new(Mixed::ICEBERG).with_tables(varied));
+    conformance_tests!(
+        Suite::new(Mixed::ICEBERG).with_tables(varied);
+        slow: #[ignore = "slow; .ci/full runs it"]
+    );
 }
 
 mod iceberg_loaded {
@@ -46,7 +49,10 @@ mod iceberg_loaded {
 mod hive_linked {
     use super::*;
 
-    conformance_tests!(Suite::new(Mixed::HIVE).with_tables(varied).with_seed(2));
+    conformance_tests!(
+        Suite::new(Mixed::HIVE).with_tables(varied).with_seed(2);
+        slow: #[ignore = "slow; .ci/full runs it"]
+    );
 }
 
 mod hive_loaded {

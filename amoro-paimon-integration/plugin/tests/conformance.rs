@@ -22,7 +22,10 @@ fn varied(mut table: NewTable, variant: u64) -> NewTable {
 mod linked {
     use super::*;
 
-    conformance_tests!(Suite::new(amoro_paimon_integration::Paimon::default()).with_tables(varied));
+    conformance_tests!(
+        Suite::new(amoro_paimon_integration::Paimon::default()).with_tables(varied);
+        slow: #[ignore = "slow; .ci/full runs it"]
+    );
 }
 
 mod loaded {
