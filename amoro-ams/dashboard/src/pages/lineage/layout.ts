@@ -1,0 +1,71 @@
+/** Places sources and tables in columns, so that rows flow from left to right. */
+
+import type { Schema } from '@/api/types'
+
+export const BOX = { width: 230, height: 52 }
+const GAP = { x: 80, y: 16 }
+
+export interface Box {
+  name: string
+  /** Of what is outside the lake: its source's name and type. */
+  source?: string
+  inputs: Box[]
+  x: number
+  y: number
+}
+
+/** Each box goes right of all its inputs. An input that closes a cycle does not count. */
+function intoColumns(boxes: Box[]): Box[][] {
+  const depths = new Map<Box, number>()
+  const columns: Box[][] = []
+  function place(box: Box): number {
+    const known = depths.get(box)
+    if (known !== undefined) return known
+    depths.set(box, -1)
+    const depth = Math.max(-1, ...box.inputs.map(place)) + 1
+    depths.set(box, depth)
+    columns[depth] ??= []
+    columns[depth].push(box)
+    return depth
+  }
+  boxes.forEach(place)
+  return columns
+}
+
+function curve(from: Box, to: Box): string {
+  const [x1, y1] = [from.x + BOX.width, from.y + BOX.height / 2]
+  const [x2, y2] = [to.x - 2, to.y + BOX.height / 2]
+  return `M${x1} ${y1}C${x1 + GAP.x / 2} ${y1} ${x2 - GAP.x / 2} ${y2} ${x2} ${y2}`
+}
+
+export function layOut(links: Schema['Lineage'][]) {
+  const byId = new Map<string, Box>()
+  function boxOf(name: string, source?: string): Box {
+    const id = JSON.stringify([name, source])
+    const box = byId.get(id) ?? { name, source, inputs: [], x: 0, y: 0 }
+    byId.set(id, box)
+    return box
+  }
+  for (const { from, source, source_type, table } of links) {
+    const outside = source_type === 'table' ? undefined : `${source} · ${source_type}`
+    boxOf(table).inputs.push(boxOf(from, outside))
+  }
+
+  const boxes = [...byId.values()]
+  // Level with its first input where there is room, which keeps chains straight.
+  const wanted = (box: Box) => box.inputs[0]?.y ?? 0
+  intoColumns(boxes).forEach((column, depth) => {
+    let free = 0
+    for (const box of column.sort((a, b) => wanted(a) - wanted(b))) {
+      box.x = depth * (BOX.width + GAP.x)
+      box.y = Math.max(free, wanted(box))
+      free = box.y + BOX.height + GAP.y
+    }
+  })
+  return {
+    boxes,
+    curves: boxes.flatMap((box) => box.inputs.map((input) => curve(input, box))),
+    width: Math.max(...boxes.map(({ x }) => x)) + BOX.width,
+    height: Math.max(...boxes.map(({ y }) => y)) + BOX.height,
+  }
+}
