@@ -11,6 +11,7 @@ use amoro::{Amoro, Config, Context, Error, ErrorKind, Result};
 use arguments::{Arguments, Command, Global};
 use clap::Parser;
 use show::Printer;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
@@ -77,7 +78,14 @@ async fn run(global: &Global, command: Command, printer: &Printer) -> Result<boo
     config.plugins.extend(global.plugin.iter().cloned());
     let service = std::mem::take(&mut config.service);
     amoro = amoro.with_config(config)?;
-    cancel_on_signal(amoro.context().clone())?;
+    // Once it is listened for, a limit on file sizes fails a write instead of ending the process.
+    drop(listen(SignalKind::from_raw(SIGXFSZ))?);
+    match &command {
+        // There, Ctrl-C stops one statement.
+        #[cfg(feature = "sql")]
+        Command::Sql(sql) if sql.is_shell() => {}
+        _ => cancel_on_signal(amoro.context().clone())?,
+    }
     commands::run(&amoro, global, command, service, printer).await
 }
 
@@ -121,17 +129,15 @@ fn config(global: &Global) -> Result<Config> {
     }
 }
 
+fn listen(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(|e| Error::internal("cannot listen for signals").with_source(e))
+}
+
 /// The first Ctrl-C or termination request stops the work and removes its output. A second ends
 /// the process at once, which is as safe for the table but leaves unused files.
 fn cancel_on_signal(context: Context) -> Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let listen = |kind| {
-        signal(kind).map_err(|e| Error::internal("cannot listen for signals").with_source(e))
-    };
     let (mut interrupt, mut terminate) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    // Once it is listened for, a limit on file sizes fails a write instead of ending the process.
-    drop(listen(SignalKind::from_raw(SIGXFSZ))?);
     tokio::spawn(async move {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }

@@ -50,9 +50,13 @@ impl Printer {
         note(&format!("error: {}", printable(&error.to_string())));
         if self.json {
             // The message is on standard error already, should this fail too.
-            let _ = self.result(&serde_json::json!({"outcome": "failed", "kind": error.kind(), "error": error.to_string()}), String::new);
+            let _ = self.result(&error_json(error), String::new);
         }
     }
+}
+
+pub fn error_json(error: &Error) -> serde_json::Value {
+    serde_json::json!({"outcome": "failed", "kind": error.kind(), "error": error.to_string()})
 }
 
 /// `value`, with the first failure of its report as `error`.

@@ -314,3 +314,28 @@ fn plugins_load_only_when_they_are_named() {
     std::fs::write(here.join("amoro.toml"), "plugins = ['etc/lines.so']").unwrap();
     assert!(refusal("formats").contains("if you trust it, give --config"));
 }
+
+#[cfg(feature = "sql")]
+#[test]
+fn sql_scripts_print_one_list_that_stays_json_when_a_statement_fails() {
+    let folder = Folder(tempfile::tempdir().unwrap());
+    let run = |script: &[u8], flags: &str| {
+        std::fs::write(folder.0.path().join("in.sql"), script).unwrap();
+        let input = std::fs::File::open(folder.0.path().join("in.sql")).unwrap();
+        let output = folder.command(&format!("sql --json {flags}")).stdin(input).output().unwrap();
+        (output.status.code().unwrap(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
+    };
+    let create = "\u{feff}-- Windows\r\nCREATE TABLE './t' USING iceberg AS SELECT 1 AS a;\r\n";
+    assert_eq!(run(create.as_bytes(), "--dry-run").1[0]["outcome"], "planned");
+    assert_eq!(run(create.as_bytes(), "--file in.sql").1[0]["outcome"], "committed");
+    assert_eq!(run(b"FROM './t'; SELECT NULL AS b", ""), (0, json!([{"a": 1}, {"b": null}])));
+    assert_eq!(run(b"SELECT a FROM './t' WHERE a = 2", ""), (0, json!([])));
+
+    let (code, rows) = run(b"FROM './t'; SELECT 1 / 0; INSERT INTO './t' VALUES (2)", "");
+    assert_eq!((code, &rows[0], &rows[1]["outcome"]), (1, &json!({"a": 1}), &json!("failed")));
+    assert!(rows[1]["error"].as_str().unwrap().starts_with("statement 2 of 3"));
+    assert_eq!(folder.json("scan t"), json!([{"a": 1}]));
+    assert!(
+        run(b"\xff\xfeU\0S\0E\0", "").1["error"].as_str().unwrap().contains("save it as UTF-8")
+    );
+}

@@ -183,6 +183,9 @@ pub enum Command {
     /// List, show, create, alter or drop namespaces
     #[command(subcommand)]
     Namespace(NamespaceCommand),
+    /// Run a SQL statement or a script, or open a shell
+    #[cfg(feature = "sql")]
+    Sql(Sql),
     /// Test that the formats of a --plugin keep the contract
     #[cfg(feature = "plugins")]
     Conformance(Conformance),
@@ -197,6 +200,19 @@ pub struct Run {
     /// An option of the action
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     pub option: Vec<(String, String)>,
+}
+
+#[cfg(feature = "sql")]
+#[derive(Args)]
+pub struct Sql {
+    /// One statement or several [default: standard input, or on a terminal a shell]
+    pub statement: Option<String>,
+    /// Run the statements of this file, up to the first that fails
+    #[arg(long, short, value_name = "FILE", conflicts_with = "statement")]
+    pub file: Option<PathBuf>,
+    /// Check and plan each change, and make none
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[cfg(feature = "plugins")]

@@ -12,6 +12,8 @@ mod optimize;
 mod scan;
 #[cfg(feature = "service")]
 mod serve;
+#[cfg(feature = "sql")]
+mod sql;
 mod write;
 
 use amoro::{
@@ -97,6 +99,8 @@ pub async fn run(
         Command::Run(run) => clean_up(run.split()?).await,
         #[cfg(feature = "plugins")]
         Command::Conformance(arguments) => conformance::run(amoro, arguments, printer).await,
+        #[cfg(feature = "sql")]
+        Command::Sql(arguments) => sql::sql(amoro, arguments, options.clone(), printer).await,
         Command::Maintain(maintain) => {
             cleanup::maintain(amoro, maintain, options.clone(), printer).await
         }

@@ -1,0 +1,36 @@
+//! Stopping a statement whose caller has cancelled it, or left.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use amoro_api::{Context, Error, Result};
+use tokio::task::JoinError;
+
+const CHECK_EVERY: Duration = Duration::from_millis(25);
+
+pub(crate) struct CancelOnDrop(pub Context);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+/// Drops `work` once the context is cancelled, so it must be work that changes nothing.
+pub(crate) async fn unless_cancelled<T>(
+    context: &Context,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let mut work = pin!(work);
+    loop {
+        context.check_cancelled()?;
+        if let Ok(result) = tokio::time::timeout(CHECK_EVERY, &mut work).await {
+            return result;
+        }
+    }
+}
+
+/// The result of a task, in which a panic is an error.
+pub(crate) fn joined<T>(ended: Result<Result<T>, JoinError>) -> Result<T> {
+    ended.map_err(|e| Error::internal("the statement stopped on a bug").with_source(e))?
+}

@@ -1,0 +1,210 @@
+//! Column types, read and written.
+
+use amoro_api::{Error, Result, did_you_mean};
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::cursor::Cursor;
+use super::quoted_name;
+use super::tokens::MAX_NESTING;
+
+pub(crate) const EXTENSION_NAME: &str = "ARROW:extension:name";
+const UUID: &str = "arrow.uuid";
+const KNOWN: &str = "BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL, STRING, VARCHAR, \
+    BINARY, FIXED, UUID, DATE, TIME, TIMESTAMP, TIMESTAMPTZ, ARRAY, MAP, STRUCT";
+
+pub(crate) fn is_uuid(field: &Field) -> bool {
+    field.metadata().get(EXTENSION_NAME).is_some_and(|name| name == UUID)
+}
+
+impl Cursor {
+    /// A type and its `NOT NULL`, as the field `name`.
+    pub fn typed(&mut self, name: &str) -> Result<Field> {
+        TypeReader { cursor: self, is_half_closed: false }.field(name, 0)
+    }
+}
+
+struct TypeReader<'a> {
+    cursor: &'a mut Cursor,
+    /// The next token is `>>`, of which one `>` was read.
+    is_half_closed: bool,
+}
+
+impl TypeReader<'_> {
+    fn field(&mut self, name: &str, depth: usize) -> Result<Field> {
+        let mut field = self.nullable(name, depth)?;
+        for depth in depth.. {
+            if !self.cursor.eat_token(&Token::LBracket) {
+                break;
+            }
+            check_depth(depth)?;
+            self.cursor.expect_token(&Token::RBracket)?;
+            field = Field::new_list(name, field.with_name("element"), true);
+        }
+        if depth == 0 && self.is_half_closed {
+            return Err(self.cursor.expected("`>`"));
+        }
+        let is_required = self.cursor.eat("NOT NULL");
+        if !is_required {
+            self.cursor.meets("NULL");
+        }
+        Ok(field.with_nullable(!is_required))
+    }
+
+    fn nullable(&mut self, name: &str, depth: usize) -> Result<Field> {
+        check_depth(depth)?;
+        let word = self.cursor.word(0).ok_or_else(|| self.cursor.expected("a type"))?;
+        self.cursor.skip(1);
+        let field = match word.as_str() {
+            "ARRAY" | "LIST" => self.within(|reader| {
+                Ok(Field::new_list(name, reader.field("element", depth + 1)?, true))
+            })?,
+            "MAP" => self.within(|reader| {
+                let key = reader.field("key", depth + 1)?.with_nullable(false);
+                reader.cursor.expect_token(&Token::Comma)?;
+                let value = reader.field("value", depth + 1)?;
+                Ok(Field::new_map(name, "key_value", key, value, false, true))
+            })?,
+            "STRUCT" | "ROW" => self.within(|reader| {
+                let mut members = Vec::new();
+                while members.is_empty() || reader.cursor.eat_token(&Token::Comma) {
+                    let member = reader.cursor.identifier()?;
+                    reader.cursor.eat_token(&Token::Colon);
+                    members.push(reader.field(&member, depth + 1)?);
+                }
+                Ok(Field::new_struct(name, members, true))
+            })?,
+            "UUID" => Field::new(name, DataType::FixedSizeBinary(16), true)
+                .with_metadata([(EXTENSION_NAME.into(), UUID.into())].into()),
+            _ => Field::new(name, self.plain(&word)?, true),
+        };
+        Ok(field)
+    }
+
+    /// In angle brackets or round ones.
+    fn within(&mut self, inner: impl FnOnce(&mut Self) -> Result<Field>) -> Result<Field> {
+        let is_round = self.cursor.eat_token(&Token::LParen);
+        if !is_round {
+            self.cursor.expect_token(&Token::Lt)?;
+        }
+        let field = inner(self)?;
+        if !is_round && *self.cursor.peek(0) == Token::ShiftRight {
+            self.cursor.skip(usize::from(self.is_half_closed));
+            self.is_half_closed = !self.is_half_closed;
+        } else {
+            self.cursor.expect_token(if is_round { &Token::RParen } else { &Token::Gt })?;
+        }
+        Ok(field)
+    }
+
+    fn plain(&mut self, word: &str) -> Result<DataType> {
+        use DataType::*;
+        let cursor = &mut *self.cursor;
+        if word == "DOUBLE" {
+            cursor.meets("PRECISION");
+        }
+        let has_sizes = *cursor.peek(0) == Token::LParen;
+        let sizes: Vec<i32> = if has_sizes { cursor.list(Cursor::number)? } else { Vec::new() };
+        let mut zone = |is_zoned: bool| {
+            let says_so = cursor.meets("WITH TIME ZONE") || cursor.meets("WITH LOCAL TIME ZONE");
+            cursor.meets("WITHOUT TIME ZONE");
+            (is_zoned || says_so).then(|| "UTC".into())
+        };
+        Ok(match (word, &sizes[..]) {
+            ("BOOLEAN" | "BOOL", []) => Boolean,
+            ("TINYINT", []) => Int8,
+            ("SMALLINT", []) => Int16,
+            ("INT" | "INTEGER", []) => Int32,
+            ("BIGINT" | "LONG", []) => Int64,
+            ("FLOAT" | "REAL", []) => Float32,
+            ("DOUBLE", []) => Float64,
+            ("DECIMAL" | "NUMERIC", [precision @ 1..=38]) => Decimal128(*precision as u8, 0),
+            ("DECIMAL" | "NUMERIC", [precision @ 1..=38, scale]) if scale <= precision => {
+                Decimal128(*precision as u8, *scale as i8)
+            }
+            ("DECIMAL" | "NUMERIC", _) => {
+                return Err(Error::invalid(
+                    "write DECIMAL(precision, scale), with a precision from 1 to 38 and a scale that is no greater",
+                ));
+            }
+            ("STRING" | "TEXT" | "VARCHAR" | "CHAR", [] | [_]) => Utf8,
+            ("BINARY" | "VARBINARY" | "BYTES" | "BYTEA", []) => Binary,
+            ("FIXED" | "BINARY", [length @ 1..=65_536]) => FixedSizeBinary(*length),
+            ("DATE", []) => Date32,
+            ("TIME", [0..=3]) => Time32(TimeUnit::Millisecond),
+            ("TIME", [] | [4..=6]) => Time64(TimeUnit::Microsecond),
+            ("TIMESTAMP" | "TIMESTAMP_NTZ" | "TIMESTAMPTZ" | "TIMESTAMP_LTZ", [] | [0..=9]) => {
+                let unit = match sizes[..] {
+                    [0..=3] => TimeUnit::Millisecond,
+                    [7..=9] => TimeUnit::Nanosecond,
+                    _ => TimeUnit::Microsecond,
+                };
+                Timestamp(unit, zone(matches!(word, "TIMESTAMPTZ" | "TIMESTAMP_LTZ")))
+            }
+            ("UNKNOWN", []) => Null,
+            _ if has_sizes && KNOWN.split(", ").any(|known| known == word) => {
+                return Err(Error::invalid(format!("{word} does not take the size {sizes:?}")));
+            }
+            _ => {
+                let hint = did_you_mean(word, KNOWN.split(", "));
+                return Err(Error::invalid(format!(
+                    "`{word}` is not a type (known: {KNOWN}){hint}"
+                )));
+            }
+        })
+    }
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    match depth < MAX_NESTING {
+        true => Ok(()),
+        false => Err(Error::invalid(format!("a type is over the limit of {MAX_NESTING} levels"))),
+    }
+}
+
+/// As `CREATE TABLE` takes it, without the field's own `NOT NULL`.
+pub(crate) fn type_name(field: &Field) -> String {
+    use DataType::*;
+    let inner =
+        |field: &Field| type_name(field) + if field.is_nullable() { "" } else { " NOT NULL" };
+    let digits = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => "(0)",
+        TimeUnit::Millisecond => "(3)",
+        TimeUnit::Microsecond => "",
+        TimeUnit::Nanosecond => "(9)",
+    };
+    match field.data_type() {
+        _ if is_uuid(field) => "UUID".into(),
+        Null => "UNKNOWN".into(),
+        Boolean => "BOOLEAN".into(),
+        Int8 => "TINYINT".into(),
+        Int16 => "SMALLINT".into(),
+        Int32 => "INT".into(),
+        Int64 => "BIGINT".into(),
+        Float32 => "FLOAT".into(),
+        Float64 => "DOUBLE".into(),
+        Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
+        Utf8 | LargeUtf8 | Utf8View => "STRING".into(),
+        Binary | LargeBinary | BinaryView => "BINARY".into(),
+        FixedSizeBinary(length) => format!("FIXED({length})"),
+        Date32 => "DATE".into(),
+        Time32(unit) | Time64(unit) => format!("TIME{}", digits(unit)),
+        Timestamp(unit, None) => format!("TIMESTAMP{}", digits(unit)),
+        Timestamp(unit, Some(_)) => format!("TIMESTAMPTZ{}", digits(unit)),
+        List(element) | LargeList(element) => format!("ARRAY<{}>", inner(element)),
+        Map(entries, _) => match entries.data_type() {
+            Struct(pair) if pair.len() == 2 => {
+                format!("MAP<{}, {}>", type_name(&pair[0]), inner(&pair[1]))
+            }
+            other => other.to_string(),
+        },
+        Struct(members) => {
+            let member = |field| format!("{}: {}", quoted_name(Field::name(field)), inner(field));
+            format!(
+                "STRUCT<{}>",
+                members.iter().map(AsRef::as_ref).map(member).collect::<Vec<_>>().join(", ")
+            )
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,106 @@
+use std::time::Duration;
+
+use amoro::{Context, ErrorKind};
+
+use tokio::time::{sleep, timeout};
+
+use crate::{Lake, files};
+
+const ENDLESS: &str = "SELECT max(value % 7) FROM range(9000000000000000000)";
+const SOON: Duration = Duration::from_secs(20);
+
+fn chain(count: usize) -> String {
+    format!("SELECT 0{}", "+1".repeat(count))
+}
+
+fn nested(count: usize) -> String {
+    format!("{}SELECT 1{}", "SELECT * FROM (".repeat(count), ")".repeat(count))
+}
+
+fn union(count: usize) -> String {
+    format!("SELECT 1, 2{}", " UNION ALL SELECT 1, 2".repeat(count))
+}
+
+#[tokio::test]
+#[ignore = "unoptimized, planning these takes a minute"]
+async fn statements_at_the_limits_fit_the_stack() {
+    let mut lake = Lake::new();
+    assert_eq!(lake.rows(&chain(1_999)).await, ["1999"]);
+    assert_eq!(lake.rows(&nested(32)).await, ["1"]);
+    assert_eq!(lake.rows(&union(256)).await.len(), 257);
+}
+
+#[tokio::test]
+async fn statements_over_the_limits_are_refused() {
+    let mut lake = Lake::new();
+    for statement in [
+        chain(2_000),
+        nested(33),
+        union(257),
+        format!("SELECT {}1", "- ".repeat(1_000)),
+        format!("SELECT 1 FROM range(1){}", ", range(1)".repeat(256)),
+        format!("CREATE TABLE db.t (a {}INT)", "ARRAY<".repeat(1_000)),
+        format!("SELECT '{}'", "x".repeat(4 << 20)),
+    ] {
+        let error = lake.session.execute(&statement).await.unwrap_err();
+        assert!(error.to_string().contains("over the limit"), "{}: {error}", &statement[..40]);
+    }
+}
+
+#[tokio::test]
+async fn a_sort_beyond_the_budget_spills_and_a_join_says_so() {
+    let context = Context::builder().threads(2).memory(16 << 20);
+    let mut lake = Lake::empty(context.build().unwrap());
+    let wide = "(SELECT value, repeat('x', 100) || value AS text FROM range(100000))";
+    let sort = format!("EXPLAIN ANALYZE SELECT * FROM {wide} ORDER BY value % 1000");
+    let plan = lake.rows(&sort).await.remove(0);
+    let sort = plan.lines().find(|line| line.contains("SortExec")).unwrap();
+    assert!(sort.contains("spill_count=") && !sort.contains("spill_count=0"), "{plan}");
+    let join = format!("SELECT max(a.text), max(b.text) FROM {wide} a JOIN {wide} b USING (value)");
+    lake.refuses(ErrorKind::OutOfBudget, &[(&join, "raise the budget")]).await;
+}
+
+#[tokio::test]
+async fn a_query_stops_when_it_is_dropped_or_cancelled() {
+    // The engine's folder there is removed once all of the query has ended.
+    let spill = tempfile::tempdir().unwrap();
+    let context = Context::builder().threads(2).spill_dir(spill.path()).build().unwrap();
+    let is_running = || std::fs::read_dir(spill.path()).unwrap().next().is_some();
+    let has_ended = async || {
+        while is_running() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let mut lake = Lake::empty(context.clone());
+    let rows = lake.output(ENDLESS).await.rows;
+    assert!(is_running());
+    assert!(timeout(Duration::from_millis(50), rows.into_batches()).await.is_err());
+    timeout(SOON, has_ended()).await.unwrap();
+
+    let rows = lake.output(ENDLESS).await.rows;
+    context.cancel();
+    assert_eq!(rows.into_batches().await.unwrap_err().kind(), ErrorKind::Cancelled);
+    timeout(SOON, has_ended()).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_insert_that_is_cancelled_leaves_nothing_and_the_session_goes_on() {
+    let context = Context::builder().threads(2).build().unwrap();
+    let mut lake = Lake::empty(context.clone()).with_sqlite();
+    let own = context.child();
+    lake.session = lake.session.with_context(own.clone());
+    lake.rows("CREATE TABLE db.t (a BIGINT); USE db").await;
+    let before = files(&lake.path("lake"));
+    let cancel = async {
+        sleep(Duration::from_millis(300)).await;
+        own.cancel();
+    };
+    let insert = lake.error("INSERT INTO t SELECT * FROM range(9000000000000000000)");
+    assert_eq!(
+        timeout(SOON, async { tokio::join!(insert, cancel).0 }).await.unwrap().kind(),
+        ErrorKind::Cancelled
+    );
+    assert_eq!(files(&lake.path("lake")), before);
+    lake.session = lake.session.with_context(context);
+    assert_eq!(lake.rows("SELECT count(*) FROM t").await, ["0"]);
+}
