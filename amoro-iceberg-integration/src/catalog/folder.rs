@@ -12,7 +12,7 @@ use super::discover::{
     EXTENSIONS, HINT, discover, filesystem_version, is_metadata_file, is_table, version,
 };
 
-use super::{Head, IcebergCatalog, Neighbours, Pointer, Swap};
+use super::{Head, IcebergCatalog, MetadataFile, Neighbours, Pointer, Swap};
 
 use crate::commit::NextMetadata;
 use crate::create::first_metadata;
@@ -244,14 +244,19 @@ pub(crate) async fn create_in_folder(
             format!("there is already a table at {location}"),
         ));
     }
-    if !table.dry_run {
-        let folder = location.join("metadata");
-        context.storage().check_atomic_create(&folder).await?;
-        context
-            .storage()
-            .create(&folder.join(&format!("v1{}", metadata.extension)), metadata.bytes)
-            .await?;
-        write_hint(&folder, 1, context).await;
-    }
+    if table.dry_run { Ok(()) } else { write_first_version(location, &metadata, context).await }
+}
+
+/// Of several writers that do this at once, one succeeds.
+pub(super) async fn write_first_version(
+    location: &Location,
+    metadata: &MetadataFile,
+    context: &Context,
+) -> Result<()> {
+    let (storage, folder) = (context.storage(), location.join("metadata"));
+    storage.check_atomic_create(&folder).await?;
+    let file = folder.join(&format!("v1{}", metadata.extension));
+    storage.create(&file, metadata.bytes.clone()).await?;
+    write_hint(&folder, 1, context).await;
     Ok(())
 }

@@ -4,6 +4,8 @@
 mod aws;
 mod backend;
 mod discover;
+#[cfg(feature = "endpoint")]
+mod endpoint;
 mod filesystem;
 mod folder;
 #[cfg(feature = "glue")]
@@ -85,5 +87,7 @@ async fn connect(config: &CatalogConfig, is_of_stores: bool) -> Result<IcebergCa
         config: Arc::new(config),
         backend,
         neighbours: Arc::default(),
+        #[cfg(feature = "endpoint")]
+        naming: Arc::default(),
     })
 }

@@ -29,6 +29,9 @@ pub(crate) struct IcebergCatalog {
     pub(super) backend: Arc<dyn Backend>,
     pub access: StorageAccess,
     pub(super) neighbours: Arc<Remembered>,
+    /// Held while a request takes or frees a name or a folder, so that two cannot take the same.
+    #[cfg(feature = "endpoint")]
+    pub(super) naming: Arc<tokio::sync::Mutex<()>>,
     /// Its tables are opened as parts of another format's.
     pub is_of_stores: bool,
 }
@@ -358,5 +361,14 @@ impl Catalog for IcebergCatalog {
             report.record_commit(Commit::Committed(change), Default::default());
         }
         Ok(report)
+    }
+
+    #[cfg(feature = "endpoint")]
+    async fn serve(
+        &self,
+        request: &amoro_api::CatalogRequest,
+        context: &Context,
+    ) -> Result<amoro_api::CatalogReply> {
+        Ok(super::endpoint::serve(self, request, context).await)
     }
 }

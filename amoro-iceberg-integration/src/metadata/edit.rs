@@ -65,6 +65,17 @@ impl Edit {
         }
     }
 
+    /// For metadata that was changed elsewhere. `effect` tells whether later metadata shows it.
+    #[cfg(feature = "endpoint")]
+    pub fn replace(
+        &mut self,
+        raw: RawObject,
+        effect: impl Fn(&Metadata) -> bool + Send + Sync + 'static,
+    ) {
+        self.raw = raw;
+        self.effects.push(Box::new(effect));
+    }
+
     fn note(&mut self, update: Value, effect: impl Fn(&Metadata) -> bool + Send + Sync + 'static) {
         self.updates.push(update);
         self.effects.push(Box::new(effect));
@@ -184,7 +195,7 @@ impl Edit {
     }
 
     /// Early v1 tables lack the lists that later changes add to.
-    fn add_missing_lists(&mut self) -> Result<()> {
+    pub fn add_missing_lists(&mut self) -> Result<()> {
         let (base, mut schema) = (&self.base, self.base.schema.json.clone());
         schema["schema-id"] = base.schema.id.into();
         let specs: Vec<_> = base.specs.values().map(|bound| &bound.spec).collect();

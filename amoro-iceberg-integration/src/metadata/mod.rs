@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub(crate) use edit::Edit;
 pub(crate) use raw::{RawObject, parse_raw};
-use records::LenientProperties;
+pub(crate) use records::LenientProperties;
 pub(crate) use records::{LoggedMetadata, RefRecord, SnapshotId, SnapshotRecord};
 
 use crate::order::SortOrder;

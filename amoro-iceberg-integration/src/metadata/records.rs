@@ -66,7 +66,7 @@ pub(crate) struct LoggedMetadata {
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct LenientProperties(
+pub(crate) struct LenientProperties(
     #[serde(deserialize_with = "lenient_properties")] pub Properties,
 );
 
