@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from threading import Barrier
 
 import pytest
@@ -14,6 +15,7 @@ from pyiceberg.exceptions import (
     NoSuchTableError,
     RESTError,
     TableAlreadyExistsError,
+    UnauthorizedError,
 )
 from pyiceberg.transforms import BucketTransform, IdentityTransform
 from pyiceberg.types import StringType
@@ -185,6 +187,22 @@ def test_duckdb_reads_and_writes(served):
     assert sql("FROM lake.ducks.empty").fetchall() == [(1,)]
     sql("DROP TABLE lake.ducks.t")
     assert catalog.list_tables("ducks") == [("ducks", "empty")]
+
+
+def test_tokens_say_who_may_write(lake):
+    admin, reader = "a" * 16, "r" * 16
+    with serve(lake, {"admin-token": admin, "read-token": reader}) as service:
+        uri = f"{service.url}/catalogs/lake"
+        connect = partial(load_catalog, "lake", type="rest", uri=uri)
+        connect(token=admin).create_table("db.t", SCHEMA).append(rows([1]))
+        with pytest.raises(UnauthorizedError):
+            connect()
+        table = connect(token=reader).load_table("db.t")
+        with pytest.raises(ForbiddenError):
+            table.append(rows([2]))
+        sql = duck("httpfs").execute
+        sql(f"ATTACH '' AS lake (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{reader}')")
+        assert sql("SELECT id FROM lake.db.t").fetchall() == [(1,)]
 
 
 def test_glue_is_served(tmp_path, cloud):

@@ -157,9 +157,14 @@ impl<'a> Fence<'a> {
             self.check_vacant(folder, Expected::Nothing, &HashSet::new()).await
         };
         match checked.await {
-            Err(error) if error.kind() == ErrorKind::Denied => Ok(false),
+            Err(e) if matches!(e.kind(), ErrorKind::Denied | ErrorKind::AlreadyExists) => Ok(false),
             checked => checked.map(|()| true),
         }
+    }
+
+    /// Whether it is the folder that the table's name gives.
+    fn is_named_folder(&self, folder: &Location) -> bool {
+        self.usual_parent.as_ref().is_some_and(|parent| parent.join(self.name.name()) == *folder)
     }
 
     fn new_folders(&self, next: &Metadata) -> Result<Vec<Location>> {
@@ -170,8 +175,7 @@ impl<'a> Fence<'a> {
             parse_folder(&next.location)?;
             taken.extend((own.first() != Some(&home)).then(|| home.clone()));
         }
-        let is_named_home = self.usual_parent.as_ref().map(|parent| parent.join(self.name.name()));
-        if endpoint.is_filesystem() && !taken.is_empty() && is_named_home.as_ref() != Some(&home) {
+        if endpoint.is_filesystem() && !taken.is_empty() && !self.is_named_folder(&home) {
             return Err(Error::invalid(
                 "in a filesystem catalog a table's name gives its folder, so it can have no other location",
             ));
@@ -253,6 +257,11 @@ impl<'a> Fence<'a> {
     ) -> Result<()> {
         let context = &self.endpoint.context;
         if expected != Expected::Table && is_table(folder, context).await? {
+            // Another process may be creating this very table.
+            if self.is_named_folder(folder) {
+                let message = format!("a table already exists at {folder}");
+                return Err(Error::new(ErrorKind::AlreadyExists, message));
+            }
             return Err(denied(format!("{folder} is the folder of another table")));
         }
         let (store, path) = context.storage().resolve(folder)?;
