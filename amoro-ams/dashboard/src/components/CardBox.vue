@@ -5,7 +5,7 @@ defineProps<{ title: string; about?: string }>()
 <template>
   <section class="surface" :aria-label="title">
     <header class="row spread">
-      <div>
+      <div class="title">
         <h2>{{ title }}</h2>
         <small v-if="about" class="muted">{{ about }}</small>
       </div>
@@ -20,5 +20,11 @@ header {
   min-height: 44px;
   padding: 8px 16px;
   border-bottom: 1px solid var(--line);
+}
+.title {
+  display: flex;
+  flex-wrap: wrap;
+  gap: 0 10px;
+  align-items: baseline;
 }
 </style>

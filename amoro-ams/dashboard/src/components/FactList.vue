@@ -24,6 +24,7 @@ dl {
   display: grid;
   grid-template-columns: fit-content(55%) minmax(0, 1fr);
   gap: 6px 24px;
+  align-items: baseline;
 }
 dl :deep(dt) {
   color: var(--muted);

@@ -58,12 +58,12 @@ const remove = (name: string) => api.delete('/groups/{name}', { name })
       >
         <td>
           <strong>{{ row.group.name }}</strong>
-          <span class="muted">· {{ row.group.kind }}</span>
+          <span class="aside muted">{{ row.group.kind }}</span>
         </td>
         <td><StateBadge :state="stateOf(row)" /></td>
         <td>
           <MeterBar class="accent" :value="row.busy_threads" :max="row.group.threads" />
-          {{ row.busy_threads }} of {{ row.group.threads }}
+          <span class="aside">{{ row.busy_threads }} of {{ row.group.threads }}</span>
         </td>
         <td>{{ row.group.scheduling_policy }}</td>
         <td class="number">{{ count(row.running_jobs) }}</td>

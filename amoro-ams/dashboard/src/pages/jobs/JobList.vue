@@ -6,10 +6,10 @@ import PagedTable from '@/components/PagedTable.vue'
 import StateBadge from '@/components/StateBadge.vue'
 import TableLink from '@/components/TableLink.vue'
 import TimeAgo from '@/components/TimeAgo.vue'
-import { bytes, count } from '@/format'
+import { bytes } from '@/format'
 import { now } from '@/use/now'
 import { usePaged } from '@/use/paged'
-import { describe, stateOf, timeTaken } from './describe'
+import { describe, filesChanged, stateOf, timeTaken } from './describe'
 
 const { table, state, kind, limit } = defineProps<{
   table?: string
@@ -49,7 +49,7 @@ const headings = [
     <td class="long">{{ describe(row.spec) }}</td>
     <td class="muted">{{ row.origin }}</td>
     <td class="number" title="Removed and added">
-      −{{ count(row.metrics.files_removed) }} +{{ count(row.metrics.files_added) }}
+      {{ filesChanged(row.metrics) }}
     </td>
     <td class="number">{{ bytes(row.metrics.bytes_written) }}</td>
     <td class="number">{{ timeTaken(row, now) }}</td>

@@ -1,5 +1,5 @@
 import type { Schema } from '@/api/types'
-import { duration, NONE } from '@/format'
+import { count, duration, NONE } from '@/format'
 
 type Job = Schema['Job']
 
@@ -29,3 +29,11 @@ export const timeTaken = (job: Job, now: number) =>
   job.started_ms && job.state !== 'pending'
     ? duration(Math.max((job.ended_ms ?? now) - job.started_ms, 0))
     : NONE
+
+export function filesChanged({ files_removed, files_added }: Job['metrics']): string {
+  const parts = [
+    files_removed && `−${count(files_removed)}`,
+    files_added && `+${count(files_added)}`,
+  ]
+  return parts.filter(Boolean).join(' ') || NONE
+}

@@ -25,7 +25,7 @@ const lineage = useResource(() => api.get('/lineage'))
     >
       <td>
         {{ row.source }}
-        <span class="muted">· {{ row.source_type }}</span>
+        <span class="aside muted">{{ row.source_type }}</span>
       </td>
       <td class="long">{{ row.from }}</td>
       <td class="long"><TableLink :table="row.table" /></td>

@@ -35,7 +35,15 @@ function intoColumns(boxes: Box[]): Box[][] {
 function curve(from: Box, to: Box): string {
   const [x1, y1] = [from.x + BOX.width, from.y + BOX.height / 2]
   const [x2, y2] = [to.x - 2, to.y + BOX.height / 2]
-  return `M${x1} ${y1}C${x1 + GAP.x / 2} ${y1} ${x2 - GAP.x / 2} ${y2} ${x2} ${y2}`
+  const bend = (x: number, y: number, endY: number, width: number) =>
+    `C${x + width / 2} ${y} ${x + width / 2} ${endY} ${x + width} ${endY}`
+  if (to.x - x1 === GAP.x) return `M${x1} ${y1}${bend(x1, y1, y2, x2 - x1)}`
+  // Past other columns, it runs between two rows of boxes.
+  const lane = y2 > y1 ? to.y - GAP.y / 2 : to.y + BOX.height + GAP.y / 2
+  const turn = GAP.x / 2
+  if (to.x > x1)
+    return `M${x1} ${y1}${bend(x1, y1, lane, GAP.x)}H${x2 - turn}${bend(x2 - turn, lane, y2, turn)}`
+  return `M${x1} ${y1}h${GAP.y}V${lane}H${x2 - GAP.y}V${y2}H${x2}`
 }
 
 export function layOut(links: Schema['Lineage'][]) {

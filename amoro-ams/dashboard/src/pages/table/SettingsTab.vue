@@ -22,7 +22,7 @@ const asSize = ({ key, value }: Schema['Setting']) =>
       </td>
       <td class="long">
         <code>{{ row.value }}</code>
-        <span v-if="asSize(row)" class="muted">({{ asSize(row) }})</span>
+        <span v-if="asSize(row)" class="aside muted">{{ asSize(row) }}</span>
       </td>
       <td><StateBadge :state="row.origin" /></td>
     </DataTable>

@@ -27,7 +27,7 @@ function label(at: number) {
           <small :class="{ muted: !size.files }">{{ count(size.files) }}</small>
           <span v-if="size.files" class="bar" :style="{ height: `${(size.files / most) * 85}%` }" />
         </span>
-        <small class="muted">{{ label(at) }}</small>
+        <small class="label muted">{{ label(at) }}</small>
       </li>
     </ol>
   </CardBox>
@@ -48,6 +48,10 @@ ol {
   height: 170px;
   margin-bottom: 4px;
   border-bottom: 1px solid var(--edge);
+}
+.label {
+  display: block;
+  padding-inline: 4px;
 }
 .bar {
   width: 62%;

@@ -30,12 +30,11 @@ const list = usePaged((query) => api.get('/tables/{table}/snapshots', { table: n
         <RouterLink :to="toTable(name, 'files', { snapshot: row.id })">
           <code>{{ row.id }}</code>
         </RouterLink>
-        {{ ' ' }}
-        <StateBadge v-if="row.id === table.current_snapshot" state="current" />
+        <StateBadge v-if="row.id === table.current_snapshot" class="aside" state="current" />
       </td>
       <td><TimeAgo :ms="row.timestamp_ms" /></td>
       <td>{{ row.operation }}</td>
-      <td class="long wide"><MoreFacts label="Summary" :facts="row.summary ?? {}" /></td>
+      <td class="long wide"><MoreFacts label="Show" :facts="row.summary ?? {}" /></td>
     </PagedTable>
   </CardBox>
 </template>

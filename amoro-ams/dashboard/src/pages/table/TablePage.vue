@@ -63,7 +63,7 @@ const view = () => TABS.find(({ path }) => path === tab)?.view ?? OverviewTab
 <style scoped>
 nav {
   display: flex;
-  overflow-x: auto;
+  flex-wrap: wrap;
   box-shadow: inset 0 -1px var(--line);
 }
 a {

@@ -19,7 +19,7 @@ const list = usePaged(
 <template>
   <PagedTable v-slot="{ row }" :list :headings="['When', 'Change']" empty="The table records none">
     <td :title="row.id"><TimeAgo :ms="row.timestamp_ms" /></td>
-    <td class="long wide">
+    <td class="long widest">
       <StateBadge v-if="row.is_pending" state="pending" />
       <p v-for="change in row.changes" :key="change">{{ change }}</p>
       <MoreFacts label="Metrics" :facts="metrics(row.metrics ?? {})" />
