@@ -91,10 +91,11 @@ watch(typed, (text, _, onCleanup) => {
 </template>
 
 <style scoped>
-.error {
+td > small.error {
+  display: -webkit-box;
   contain: inline-size;
   overflow: hidden;
-  text-overflow: ellipsis;
-  white-space: nowrap;
+  -webkit-box-orient: vertical;
+  -webkit-line-clamp: 2;
 }
 </style>
