@@ -19,7 +19,7 @@ import { session } from './session'
   grid-template-columns: 188px minmax(0, 1fr);
   min-height: 100vh;
 }
-main {
+.shell > main {
   display: flex;
   flex-direction: column;
   gap: 16px;
@@ -30,7 +30,7 @@ main {
   .shell {
     display: block;
   }
-  main {
+  .shell > main {
     padding: 16px 12px 32px;
   }
 }

@@ -1,16 +1,18 @@
 <script setup lang="ts">
-import { ref } from 'vue'
+import { onMounted, ref, useTemplateRef } from 'vue'
 import BrandMark from '@/components/BrandMark.vue'
 import NoticeBox from '@/components/NoticeBox.vue'
 import TextField from '@/components/TextField.vue'
 import { session, signIn } from '@/session'
 
 const token = ref('')
+const form = useTemplateRef('form')
+onMounted(() => form.value?.querySelector('input')?.focus())
 </script>
 
 <template>
   <main>
-    <form class="surface stack" @submit.prevent="signIn(token.trim())">
+    <form ref="form" class="surface stack" @submit.prevent="signIn(token.trim())">
       <BrandMark />
       <h1>Sign in</h1>
       <TextField
@@ -20,7 +22,6 @@ const token = ref('')
         type="password"
         pattern="\s*[!-~]+\s*"
         required
-        autofocus
       />
       <NoticeBox :message="session.token && 'The service refused that token.'" />
       <button class="primary">Sign in</button>

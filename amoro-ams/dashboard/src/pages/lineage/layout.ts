@@ -2,8 +2,8 @@
 
 import type { Schema } from '@/api/types'
 
-export const BOX = { width: 230, height: 52 }
-const GAP = { x: 80, y: 16 }
+export const BOX = { width: 200, height: 52 }
+const GAP = { x: 60, y: 16 }
 
 export interface Box {
   name: string
@@ -17,18 +17,23 @@ export interface Box {
 /** Each box goes right of all its inputs. An input that closes a cycle does not count. */
 function intoColumns(boxes: Box[]): Box[][] {
   const depths = new Map<Box, number>()
-  const columns: Box[][] = []
   function place(box: Box): number {
     const known = depths.get(box)
     if (known !== undefined) return known
     depths.set(box, -1)
     const depth = Math.max(-1, ...box.inputs.map(place)) + 1
     depths.set(box, depth)
-    columns[depth] ??= []
-    columns[depth].push(box)
     return depth
   }
   boxes.forEach(place)
+  const columns: Box[][] = []
+  for (const box of boxes) {
+    // What has no inputs goes right before its first reader, for short lines.
+    const readers = box.inputs.length ? [] : boxes.filter(({ inputs }) => inputs.includes(box))
+    const depth = readers.length ? Math.min(...readers.map(place)) - 1 : place(box)
+    columns[depth] ??= []
+    columns[depth].push(box)
+  }
   return columns
 }
 
@@ -64,7 +69,10 @@ export function layOut(links: Schema['Lineage'][]) {
   const wanted = (box: Box) => box.inputs[0]?.y ?? 0
   intoColumns(boxes).forEach((column, depth) => {
     let free = 0
-    for (const box of column.sort((a, b) => wanted(a) - wanted(b))) {
+    column.sort(
+      (a, b) => Number(!a.inputs.length) - Number(!b.inputs.length) || wanted(a) - wanted(b),
+    )
+    for (const box of column) {
       box.x = depth * (BOX.width + GAP.x)
       box.y = Math.max(free, wanted(box))
       free = box.y + BOX.height + GAP.y
