@@ -13,8 +13,6 @@ use crate::Access;
 use crate::cancel::unless_cancelled;
 use crate::syntax::{Name, Part};
 
-const BRANCH: &str = "$branch_";
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Place {
     Named(String, TableName),
@@ -38,12 +36,8 @@ pub(crate) struct Opened {
 impl Lake {
     /// Opens a table, or with `t$branch_NAME` one of its branches.
     pub async fn open(&self, name: &Name) -> Result<Opened> {
-        let mut own = name.clone();
-        let branch = own.0.last_mut().and_then(|last| {
-            let branch = last.text.split_off(last.text.rfind(BRANCH)?);
-            Some(branch[BRANCH.len()..].to_owned())
-        });
-        self.open_on(&own, branch.as_deref()).await
+        let (own, branch) = name.split_branch();
+        self.open_on(&own, branch).await
     }
 
     pub async fn open_on(&self, name: &Name, branch: Option<&str>) -> Result<Opened> {

@@ -9,10 +9,11 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 
+use super::bounded::bound_functions;
 use super::failure::from_engine;
 use crate::cancel::{joined, unless_cancelled};
 
@@ -85,7 +86,7 @@ where
                 None => joined(running.await).map(|()| None),
             }
         });
-    Ok(Rows::new(schema, futures::StreamExt::fuse(batches)))
+    Ok(Rows::new(schema, batches.fuse()))
 }
 
 fn engine(
@@ -111,5 +112,6 @@ fn engine(
         .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(spill))
         .build_arc()?;
     let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
-    Ok(SessionContext::new_with_state(state.with_default_features().build()))
+    let engine = SessionContext::new_with_state(state.with_default_features().build());
+    bound_functions(&engine, memory.bytes).map(|()| engine)
 }

@@ -1,5 +1,6 @@
 //! Queries, which DataFusion runs.
 
+mod bounded;
 mod engine;
 mod failure;
 mod fit;

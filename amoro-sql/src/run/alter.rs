@@ -2,6 +2,7 @@ use amoro_api::{Alteration, RefKind, Result};
 use datafusion::arrow::datatypes::Fields;
 
 use super::columns::{spelled, terms};
+use super::names::check_whole_table;
 use super::outcome::{defined, nothing_to_do};
 use crate::lake::Opened;
 use crate::query::snapshot_of;
@@ -13,6 +14,7 @@ pub(super) async fn alter_table(
     name: &Name,
     edits: Vec<Edit>,
 ) -> Result<Output> {
+    check_whole_table(name.split_branch().1.or(session.lake.options.branch.as_deref()))?;
     let (Opened { place, table }, context) =
         (session.lake.open(name).await?, &session.lake.context);
     // A table that a bad property keeps from being described must still take a better one.

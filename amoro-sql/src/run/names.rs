@@ -16,6 +16,15 @@ pub(super) fn exists_already(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("`{what}` exists already"))
 }
 
+/// Whoever names a branch does not expect to change the others.
+pub(super) fn check_whole_table(branch: Option<&str>) -> Result<()> {
+    branch.map_or(Ok(()), |branch| {
+        Err(Error::invalid(format!(
+            "this is about the whole table, so leave out the branch `{branch}`"
+        )))
+    })
+}
+
 fn in_catalog(place: &Place) -> Result<(&str, TableName)> {
     match place {
         Place::Named(catalog, name) => Ok((catalog, name.clone())),
@@ -37,14 +46,7 @@ pub(super) async fn create_database(
         (true, false) => return Err(exists_already(&namespace)),
         (false, _) => {
             let create = CatalogAlteration::CreateNamespace(namespace.levels.clone(), properties);
-            apply(session, &namespace.catalog, create).await.map_err(|error| {
-                match error.kind() {
-                    ErrorKind::Unsupported => {
-                        error.context("leave it to CREATE TABLE, which makes a missing database")
-                    }
-                    _ => error,
-                }
-            })?
+            apply(session, &namespace.catalog, create).await?
         }
     };
     defined("database", namespace, &[], report)
@@ -82,6 +84,7 @@ pub(super) async fn drop_table(
     if_exists: bool,
     purge: bool,
 ) -> Result<Output> {
+    check_whole_table(session.lake.options.branch.as_deref())?;
     let place = match session.lake.locate(name).await {
         Err(error) if if_exists && error.kind() == ErrorKind::NotFound => {
             return defined("table", name, &[], nothing_to_do(error.to_string()));
@@ -105,6 +108,7 @@ pub(super) async fn drop_table(
 }
 
 pub(super) async fn rename_table(session: &Session, from: &Name, mut to: Name) -> Result<Output> {
+    check_whole_table(session.lake.options.branch.as_deref())?;
     let old = session.lake.locate(from).await?;
     let (catalog, old_name) = in_catalog(&old)?;
     // What the new name leaves out stays as it is.

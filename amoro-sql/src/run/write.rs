@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::columns::{check_distinct, column, spelled, terms};
-use super::names::exists_already;
+use super::names::{check_whole_table, exists_already};
 use super::outcome::{defined, nothing_to_do, written};
 use crate::lake::{Lake, Opened, Place};
 use crate::query::{self, Purpose, fit_rows, without_ids};
@@ -135,11 +135,7 @@ async fn create(
     wanted: &CreateTable,
 ) -> Result<Report> {
     let lake = &session.lake;
-    if lake.options.branch.is_some() {
-        return Err(Error::invalid(
-            "a new table has no branch, so create it in a session without one",
-        ));
-    }
+    check_whole_table(lake.options.branch.as_deref())?;
     check_distinct(&columns)?;
     let mut table = NewTable::new(format, Arc::new(Schema::new(columns.clone())))
         .with_key(wanted.key.iter().map(|name| spelled(&columns, name)))

@@ -39,6 +39,17 @@ impl Name {
         cursor.name().and_then(|name| cursor.expect_end().map(|()| name))
     }
 
+    /// The table's own name, and the branch that `$branch_NAME` at its end names.
+    pub fn split_branch(&self) -> (Self, Option<&str>) {
+        let Some((last, namespace)) = self.0.split_last() else { return (self.clone(), None) };
+        let Some((table, branch)) = last.text.rsplit_once("$branch_") else {
+            return (self.clone(), None);
+        };
+        // The quotes are there for the dollar sign, not for the case.
+        let table = Part { text: table.into(), is_quoted: false };
+        (Self([namespace, &[table]].concat()), Some(branch))
+    }
+
     /// The path or URL that it is, if it is one.
     pub fn path(&self) -> Option<&str> {
         match &self.0[..] {

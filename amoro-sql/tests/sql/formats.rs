@@ -14,8 +14,8 @@ async fn every_format_is_created_upserted_travelled_and_compacted() {
     let mut lake = all_formats();
     for catalog in CATALOGS {
         lake.rows(&format!(
-            "CREATE TABLE {catalog}.db.t (id BIGINT, region STRING, n INT, PRIMARY KEY (id, region)) PARTITIONED BY (region);
-             USE {catalog}.db;
+            "CREATE DATABASE {catalog}.db; USE {catalog}.db;
+             CREATE TABLE t (id BIGINT, region STRING, n INT, PRIMARY KEY (id, region)) PARTITIONED BY (region);
              INSERT INTO t VALUES (1, 'eu', 1), (2, 'us', 2);
              INSERT INTO t VALUES (1, 'eu', 9), (3, 'eu', 3), (1, 'eu', 10)"
         ))

@@ -104,3 +104,22 @@ async fn an_insert_that_is_cancelled_leaves_nothing_and_the_session_goes_on() {
     lake.session = lake.session.with_context(context);
     assert_eq!(lake.rows("SELECT count(*) FROM t").await, ["0"]);
 }
+
+#[tokio::test]
+async fn a_value_beyond_the_budget_is_never_allocated() {
+    let mut lake = Lake::empty(Context::builder().threads(1).memory(16 << 20).build().unwrap());
+    let small = "SELECT repeat('ab', 2), list_repeat(1, 2), lpad('a', 2, '-'), array_resize([1], 2, 0), range(2),
+        generate_series(3, 1, -2), range(DATE '2024-01-01', DATE '2024-01-02', INTERVAL '1 day'), range(NULL)";
+    assert_eq!(lake.rows(small).await, ["abab|[1, 1]|-a|[1, 0]|[0, 1]|[3, 1]|[2024-01-01]|NULL"]);
+    let large = [
+        "SELECT repeat('ab', 5000000)",
+        "SELECT repeat('ab', value) FROM range(8000)",
+        "SELECT list_repeat(1, 2000000)",
+        "SELECT rpad('a', 9000000)",
+        "SELECT array_resize([1], 2000000)",
+        "SELECT range(2000000)",
+        "SELECT generate_series(2000000, 0, -1)",
+        "SELECT range(TIMESTAMP '2024-01-01', TIMESTAMP '2024-02-01', INTERVAL '1 second')",
+    ];
+    lake.refuses(ErrorKind::OutOfBudget, &large.map(|query| (query, "too large"))).await;
+}

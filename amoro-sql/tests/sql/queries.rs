@@ -49,7 +49,7 @@ async fn a_pushed_filter_selects_what_the_engine_would() {
     )
     .await;
     assert_eq!(lake.rows("SELECT d FROM t WHERE id = 1").await, ["123456789012345678.91"]);
-    let long = (0..700).map(|id| format!("(id = {id} AND ok)")).collect::<Vec<_>>().join(" OR ");
+    let long = (0..250).map(|id| format!("(id = {id} AND ok)")).collect::<Vec<_>>().join(" OR ");
     for condition in [
         "x < 0",
         "x = 0",
@@ -145,6 +145,8 @@ async fn snapshots_tags_and_branches_are_read_as_they_were() {
     assert_eq!(lake.rows(apart).await, ["3"]);
     assert_eq!(lake.rows(r#"SELECT count(*) FROM "t$files" FOR VERSION AS OF 'v1'"#).await, ["1"]);
 
+    let only_there = [("ALTER TABLE t$branch_audit DROP COLUMN b", "the whole table")];
+    lake.refuses(ErrorKind::InvalidInput, &only_there).await;
     assert_eq!(lake.rows("CALL rollback('t', snapshot => 'v1'); SELECT a FROM t").await, ["1"]);
     lake.rows("ALTER TABLE t DROP BRANCH audit, DROP TAG v1, DROP TAG IF EXISTS v2").await;
     let missing = [

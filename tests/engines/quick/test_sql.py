@@ -47,7 +47,7 @@ def lives_in_sql(client, load):
     [done] = sql("CALL optimize('shop.orders', verify => true)")
     assert (done["outcome"], done["files_removed"], done["files_added"]) == ("committed", 4, 2)
     assert sorted(row["path"] for row in sql('FROM shop."orders$files"')) == sorted(
-        task.file.file_path for task in load().scan().plan_files()
+        task.file.file_path.removeprefix("file://") for task in load().scan().plan_files()
     )
     refs = load().refs()
     assert agreed() == [1, 2, 3, 4]
