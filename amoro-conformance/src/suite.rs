@@ -20,6 +20,7 @@ pub struct Suite {
     pub(crate) format: Arc<dyn Format>,
     pub(crate) sample: Option<PathBuf>,
     pub(crate) seed: u64,
+    pub(crate) max_tables: usize,
     pub(crate) customize: Arc<dyn Fn(NewTable, u64) -> NewTable + Send + Sync>,
 }
 
@@ -38,7 +39,13 @@ pub enum Verdict {
 
 impl From<Arc<dyn Format>> for Suite {
     fn from(format: Arc<dyn Format>) -> Self {
-        Self { format, sample: None, seed: 0, customize: Arc::new(|table, _| table) }
+        Self {
+            format,
+            sample: None,
+            seed: 0,
+            max_tables: usize::MAX,
+            customize: Arc::new(|table, _| table),
+        }
     }
 }
 
@@ -63,6 +70,12 @@ impl Suite {
     /// Chooses other rows and steps than the default, 0, does.
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Limits the checks `model` and `changes`, which try each shape of table in turn, to the first
+    /// few. At least one is tried.
+    pub fn with_max_tables(self, count: usize) -> Self {
+        Self { max_tables: count.max(1), ..self }
     }
 
     /// Changes each table before it is created, such as by adding properties. The columns are `id`,
@@ -100,7 +113,7 @@ impl Suite {
         let test = module.split("::").skip(1).chain([name]).collect::<Vec<_>>().join("::");
         match runtime.block_on(self.run(check)) {
             Verdict::Failed(what) => panic!(
-                "\nThe rule: {}\nIt broke: {what}\nRepeat it: {SEED_VARIABLE}={} cargo test {test}\n",
+                "\nThe rule: {}\nIt broke: {what}\nRepeat it: {SEED_VARIABLE}={} cargo test {test} -- --include-ignored\n",
                 check.rule(),
                 self.seed
             ),

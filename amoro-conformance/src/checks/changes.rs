@@ -58,7 +58,7 @@ impl Replica {
 
 pub(super) async fn changes(suite: &Suite) -> Checked {
     Lab::needs(Lab::new(suite)?.claims.changes, "change reads")?;
-    for (shape, table) in SHAPES.into_iter().zip(0..) {
+    for (shape, table) in SHAPES.into_iter().zip(0..).take(suite.max_tables) {
         let variant = suite.seed.wrapping_mul(SHAPES.len() as u64).wrapping_add(table);
         if let Some(subject) = Subject::with_shape(&Lab::new(suite)?, "t", shape, variant).await? {
             let about =

@@ -15,7 +15,7 @@ const MODES: [OptimizeMode; 3] = [OptimizeMode::Minor, OptimizeMode::Major, Opti
 
 pub(super) async fn model(suite: &Suite) -> Checked {
     Subject::new(&Lab::new(suite)?, "t").await?;
-    for table in 0..TABLES {
+    for table in (0..TABLES).take(suite.max_tables) {
         let (shape, variant) = (
             SHAPES[table as usize % SHAPES.len()],
             suite.seed.wrapping_mul(TABLES).wrapping_add(table),

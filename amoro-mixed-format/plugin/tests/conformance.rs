@@ -31,6 +31,14 @@ fn both_formats_load_and_compact() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
+#[test]
+fn slow_checks_on_one_table() -> amoro_api::Result<()> {
+    let suite = Suite::new(Mixed::ICEBERG).with_tables(varied).with_max_tables(1);
+    ["model", "changes"]
+        .iter()
+        .try_for_each(|check| suite.clone().test("conformance::iceberg_linked", check))
+}
+
 mod iceberg_linked {
     use super::*;
 

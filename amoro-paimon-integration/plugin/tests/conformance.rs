@@ -19,6 +19,16 @@ fn varied(mut table: NewTable, variant: u64) -> NewTable {
     table
 }
 
+#[test]
+fn slow_checks_on_one_table() -> amoro_api::Result<()> {
+    let suite = Suite::new(amoro_paimon_integration::Paimon::default())
+        .with_tables(varied)
+        .with_max_tables(1);
+    ["model", "changes"]
+        .iter()
+        .try_for_each(|check| suite.clone().test("conformance::linked", check))
+}
+
 mod linked {
     use super::*;
 
