@@ -37,6 +37,7 @@ def test_a_group_is_added_edited_stopped_and_removed(page, visit, service):
 def test_a_catalog_is_refreshed_and_the_events_tell_of_it(page, visit, lake, service):
     visit("/catalogs")
     expect(fact(card(page, "lake"), "Endpoint")).to_contain_text(f"{service.url}/catalogs/lake")
+    expect(card(page, "fleet")).not_to_contain_text("Endpoint")
     expect(row(card(page, "Sources"), "landing")).to_contain_text(str(lake.landing))
     lake.add("stream.shop.stock", "--key", "id", writes=0)
     with page.expect_response("**/catalogs/stream/refresh"):

@@ -11,7 +11,7 @@ const name = useId()
   <fieldset :aria-describedby="name">
     <legend>{{ label }}</legend>
     <div class="row">
-      <label v-for="(_, value) in choices" :key="value" class="check">
+      <label v-for="value in Object.keys(choices) as T[]" :key="value" class="check">
         <input v-model="chosen" type="radio" :name :value />
         {{ choices[value][0] }}
       </label>

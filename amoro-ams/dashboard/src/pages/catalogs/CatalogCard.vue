@@ -31,8 +31,10 @@ const refresh = () =>
     <div class="stack padded">
       <NoticeBox :message="action.error ?? catalog.error" />
       <FactList :facts="catalog.options">
-        <dt>Endpoint</dt>
-        <dd><CopyText :text="endpoint" /></dd>
+        <template v-if="catalog.has_endpoint">
+          <dt>Endpoint</dt>
+          <dd><CopyText :text="endpoint" /></dd>
+        </template>
         <dt>Last listed</dt>
         <dd><TimeAgo :ms="catalog.listed_ms" /></dd>
       </FactList>

@@ -55,6 +55,15 @@ const shown = (cell: string): string => (cell.startsWith('"') ? JSON.parse(cell)
 </template>
 
 <style scoped>
+/* The spare width goes after the last column, so that values stay together. */
+tr::after {
+  content: '';
+  display: table-cell;
+  width: 100%;
+}
+tbody tr::after {
+  border-top: 1px solid var(--line);
+}
 th strong {
   color: var(--text);
 }
