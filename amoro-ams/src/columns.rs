@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Column {
     name: String,
-    /// Such as `bigint` or `array<string>`.
+    /// Such as `BIGINT` or `ARRAY<STRING>`.
     r#type: String,
     nullable: bool,
 }
@@ -15,7 +15,7 @@ pub(crate) struct Column {
 pub(crate) fn describe(schema: &Schema) -> Vec<Column> {
     let column = |field: &Field| Column {
         name: field.name().clone(),
-        r#type: field.data_type().to_string(),
+        r#type: amoro_sql::type_name(field),
         nullable: field.is_nullable(),
     };
     schema.fields().iter().map(|field| column(field)).collect()

@@ -10,7 +10,9 @@ use crate::state::State;
 
 pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
     let (mut events, mut before) = (Vec::new(), Default::default());
-    for schema in &metadata.schemas {
+    let mut schemas = Vec::from_iter(&metadata.schemas);
+    schemas.sort_by_key(|schema| schema.id);
+    for schema in schemas {
         // A schema has no time of its own, so it is placed at the first snapshot that has it.
         let users =
             metadata.snapshots.iter().filter(|snapshot| snapshot.schema_id == Some(schema.id));

@@ -26,4 +26,4 @@ mod syntax;
 
 pub use access::Access;
 pub use session::{Output, Session};
-pub use syntax::split_script;
+pub use syntax::{split_script, type_name};

@@ -53,6 +53,8 @@ struct CatalogInfo {
     tables: usize,
     /// When it was last listed.
     listed_ms: Option<i64>,
+    /// Whether engines can use `/catalogs/NAME` as their catalog.
+    has_endpoint: bool,
     /// Why the last listing failed.
     error: Option<String>,
 }
@@ -85,6 +87,7 @@ fn describe(leader: &Leader, config: &CatalogConfig) -> CatalogInfo {
         table_defaults: without_secrets(&config.table_defaults),
         tables: listing.tables,
         listed_ms: listing.listed_ms,
+        has_endpoint: listing.has_endpoint,
         error: listing.error,
     }
 }

@@ -7,7 +7,7 @@ mod groups;
 mod guard;
 mod jobs;
 mod reply;
-//SQL mod sql;
+mod sql;
 mod status;
 mod tables;
 mod templates;
@@ -79,7 +79,8 @@ fn router(shared: Shared) -> Router {
         groups::routes,
         jobs::routes,
         templates::routes,
-        events::routes, /*SQL*/
+        events::routes,
+        sql::routes,
     ];
     let of_the_leader =
         of_the_leader.into_iter().fold(Routes::new(), |all, routes| all.merge(routes()));

@@ -61,7 +61,13 @@ async fn run_sql(
     Extension(role): Extension<Role>,
     Json(request): Json<SqlRequest>,
 ) -> Reply<SqlReply> {
-    let busy = |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, ErrorKind::Conflict, "8 queries are running; try again soon");
+    let busy = |_| {
+        Problem::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            ErrorKind::Conflict,
+            "8 queries are running; try again soon",
+        )
+    };
     let _place = shared.queries.try_acquire().map_err(busy)?;
     let statements = split_script(&request.sql)?;
     if !(1..=MAX_STATEMENTS).contains(&statements.len()) {
@@ -79,8 +85,16 @@ async fn run_sql(
             // Cancelled rather than dropped, so that a write removes its files and tells how it ended.
             context.cancel();
             let (results, error) = script.await;
-            let late = format!("it ran for over {limit:.0?}, the service's `query-timeout`; use a job or `amoro sql`");
-            let late = |e: Error| if e.kind() == ErrorKind::Cancelled { Error::new(ErrorKind::OutOfBudget, late) } else { e };
+            let late = format!(
+                "it ran for over {limit:.0?}, the service's `query-timeout`; use a job or `amoro sql`"
+            );
+            let late = |e: Error| {
+                if e.kind() == ErrorKind::Cancelled {
+                    Error::new(ErrorKind::OutOfBudget, late)
+                } else {
+                    e
+                }
+            };
             (results, error.map(late))
         }
     };
@@ -90,7 +104,11 @@ async fn run_sql(
     }
 }
 
-async fn run_script(leader: &Leader, mut session: Session, statements: &[String]) -> (Vec<SqlResult>, Option<Error>) {
+async fn run_script(
+    leader: &Leader,
+    mut session: Session,
+    statements: &[String],
+) -> (Vec<SqlResult>, Option<Error>) {
     let (mut results, mut bytes_left) = (Vec::new(), MAX_RESULT_BYTES);
     for statement in statements {
         let start = Instant::now();
@@ -101,7 +119,9 @@ async fn run_script(leader: &Leader, mut session: Session, statements: &[String]
             collect(output.rows, leader.config.max_rows, &mut bytes_left).await
         };
         match result.await {
-            Ok(result) => results.push(SqlResult { elapsed_ms: start.elapsed().as_millis() as u64, ..result }),
+            Ok(result) => {
+                results.push(SqlResult { elapsed_ms: start.elapsed().as_millis() as u64, ..result })
+            }
             Err(error) => return (results, Some(error)),
         }
     }
@@ -113,13 +133,16 @@ async fn collect(mut rows: Rows, max_rows: usize, bytes_left: &mut usize) -> Res
     let mut result = SqlResult { columns, rows: Vec::new(), truncated: false, elapsed_ms: 0 };
     while let Some(batch) = rows.try_next().await? {
         for first in (0..batch.num_rows()).step_by(ROWS_PER_SLICE) {
-            let lines = json_rows::lines(&batch.slice(first, ROWS_PER_SLICE.min(batch.num_rows() - first)))?;
+            let lines = json_rows::lines(
+                &batch.slice(first, ROWS_PER_SLICE.min(batch.num_rows() - first)),
+            )?;
             for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
                 if result.rows.len() == max_rows || line.len() > *bytes_left {
                     return Ok(SqlResult { truncated: true, ..result });
                 }
                 *bytes_left -= line.len();
-                let row = serde_json::from_slice(line).map_err(|e| Error::internal("a row is not JSON").with_source(e));
+                let row = serde_json::from_slice(line)
+                    .map_err(|e| Error::internal("a row is not JSON").with_source(e));
                 result.rows.push(row?);
             }
         }

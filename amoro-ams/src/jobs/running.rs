@@ -83,7 +83,13 @@ pub(super) async fn finish(
     result: Result<Report>,
 ) -> Result<Job> {
     let mut stored = queue.active.remove(&id).ok_or_else(has_ended)?.stored;
-    let report = result.unwrap_or_else(|error| Report::from(&error));
+    let mut report = result.unwrap_or_else(|error| Report::from(&error));
+    // Beside a busy writer that is usual, and the rest is another job's work.
+    if report.outcome == Outcome::Partial
+        && report.failures.iter().all(|failure| failure.outcome == Outcome::Conflict)
+    {
+        report.notes.extend(report.failures.drain(..).map(|conflict| conflict.message));
+    }
     let mut batch =
         report.notes.iter().fold(Batch::new(), |batch, note| stored.log(batch, note.clone()));
     let (job, metrics) = (&mut stored.job, metrics_of(&report));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use amoro_api::Result;
+use amoro_api::{CatalogRequest, Result};
 
 use super::index::Listing;
 use super::{Record, catalog_of, whole_name};
@@ -43,7 +43,8 @@ pub(crate) async fn discover_once(leader: &Leader, catalog: &str) -> Result<()> 
         }
     };
     names.retain(|name| leader.config.selection.takes(name));
-    let listing = Listing { tables: names.len(), listed_ms: Some(time::now()), error: None };
+    let (listed_ms, has_endpoint) = (Some(time::now()), has_endpoint(leader, catalog).await);
+    let listing = Listing { tables: names.len(), listed_ms, has_endpoint, error: None };
     let mut unlisted = Vec::new();
     index.for_each(|table| {
         if catalog_of(&table.name) == catalog && !names.remove(&table.name) {
@@ -55,4 +56,10 @@ pub(crate) async fn discover_once(leader: &Leader, catalog: &str) -> Result<()> 
     names.into_iter().for_each(|name| index.add(Record::new(name)));
     index.set_listing(catalog, listing);
     Ok(())
+}
+
+/// A catalog that has a protocol answers even a request for nothing, with a refusal in that protocol.
+async fn has_endpoint(leader: &Leader, catalog: &str) -> bool {
+    let Ok(catalog) = leader.lake.catalog(catalog).await else { return false };
+    catalog.serve(&CatalogRequest::new("GET", "/"), &leader.context).await.is_ok()
 }

@@ -69,6 +69,7 @@ struct Entry {
 pub(crate) struct Listing {
     pub tables: usize,
     pub listed_ms: Option<i64>,
+    pub has_endpoint: bool,
     pub error: Option<String>,
 }
 

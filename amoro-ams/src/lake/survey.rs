@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use amoro_api::scheduling::{
-    FULL_INTERVAL, GROUP, MIN_PLAN_INTERVAL, MINOR_INTERVAL, PRIORITY, QUOTA,
+    FULL_INTERVAL, GROUP, MIN_PLAN_INTERVAL, MINOR_INTERVAL, OPTIMIZING_ENABLED, PRIORITY, QUOTA,
 };
 use amoro_api::{Action, CatalogConfig, Error, Result, Settings, Table, TableInfo};
 
@@ -23,6 +23,7 @@ pub(crate) struct Scheduling {
     pub group: String,
     pub priority: i64,
     pub quota: f64,
+    is_enabled: bool,
     min_plan_interval: Duration,
     /// The shortest time trigger that could fire with no further commit.
     time_trigger: Option<Duration>,
@@ -50,6 +51,7 @@ impl Scheduling {
         Ok(Self {
             group: settings.get(&GROUP).value.trim().into(),
             priority: settings.get(&PRIORITY).parse(whole)?,
+            is_enabled: settings.flag(&OPTIMIZING_ENABLED)?,
             quota: settings.number(&QUOTA)?,
             min_plan_interval: settings.interval(&MIN_PLAN_INTERVAL)?.unwrap_or_default(),
             time_trigger: minor.into_iter().chain(settings.interval(&FULL_INTERVAL)?).min(),
@@ -85,6 +87,9 @@ pub(super) async fn survey(
         again_ms: after(now, LONGEST_REST),
         ..Survey::default()
     };
+    if !scheduling.is_enabled {
+        survey.skipped.push(format!("optimize: {} is false", OPTIMIZING_ENABLED.key()));
+    }
     let sweep = config.cleanup * CLEANUPS_PER_SWEEP;
     let trigger = scheduling.time_trigger.map(|interval| (interval / 4).min(LONGEST_DELAY));
     for action in &schedule.actions {

@@ -83,9 +83,9 @@ async fn jobs_reach_only_what_is_configured() {
     let lake = Lake::new();
     lake.land("a.csv", "id,v\n1,1\n");
     std::fs::write(lake.path("private.csv"), "id,v\n7,7\n").unwrap();
-    std::os::unix::fs::symlink(lake.path("private.csv"), lake.path("landing/link.csv")).unwrap();
+    std::os::unix::fs::symlink(lake.path(""), lake.path("landing/link")).unwrap();
     let (api, private) = (lake.serve(&[]).await, lake.path("private.csv").display().to_string());
-    let usual = json!({"kind": "ingestion", "table": "iceberg.db.t", "source": "landing", "from": "link.csv"});
+    let usual = json!({"kind": "ingestion", "table": "iceberg.db.t", "source": "landing", "from": "link/private.csv"});
     for (key, value) in [
         ("from", json!("../private.csv")),
         ("from", json!(private)),
@@ -100,7 +100,7 @@ async fn jobs_reach_only_what_is_configured() {
         assert!(!api.refusal(Method::POST, "/jobs", spec).await.contains("hunter2"));
     }
     let job = api.ended(&api.post("/jobs", usual).await, "failed").await;
-    assert!(job["error"].as_str().unwrap().contains("leads out"), "{job}");
+    assert!(job["error"].as_str().unwrap().contains("link"), "{job}");
     assert!(!lake.path("outside").exists() && !lake.path("iceberg/db").exists());
 }
 
@@ -152,4 +152,31 @@ async fn two_services_cannot_share_a_state_folder() {
     let lake = Lake::new();
     let _first = lake.serve(&[]).await;
     assert!(lake.service(&[]).0.start().await.unwrap_err().to_string().contains("another service"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sql_has_limits_and_reaches_only_the_catalogs() {
+    let lake = Lake::new();
+    lake.fragmented("iceberg.db.t", 3, &[]).await;
+    let api = lake.serve(&[("max-rows", "2"), ("query-timeout", "3s")]).await;
+    let sql = |text: &str| json!({ "sql": text });
+    let reply =
+        api.post("/sql", sql("SELECT id FROM iceberg.db.t ORDER BY id; SELECT nothing")).await;
+    assert_eq!(reply["results"][0]["rows"], json!([{"id": 0}, {"id": 1}]));
+    assert!(reply["results"][0]["truncated"] == true && reply["error"]["kind"] == "invalid-input");
+    let endless =
+        "WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
+    assert!(api.refusal(Method::POST, "/sql", sql(endless)).await.contains("query-timeout"));
+    let by_path = format!("SELECT * FROM '{}'", lake.path("iceberg/db/t").display());
+    assert!(api.refusal(Method::POST, "/sql", sql(&by_path)).await.starts_with("403"));
+    api.stop().await;
+
+    let api = lake.serve(&TOKENS).await;
+    for (token, status) in [(TOKENS[1].1, 403), (TOKENS[0].1, 200)] {
+        let insert = api
+            .request(Method::POST, "/api/v1/sql")
+            .json(&sql("INSERT INTO iceberg.db.t VALUES (9, 9)"));
+        assert_eq!(insert.bearer_auth(token).send().await.unwrap().status(), status);
+    }
+    assert_eq!(lake.contents("iceberg.db.t").await.len(), 4);
 }

@@ -93,7 +93,12 @@ async fn a_continuous_job_outlasts_a_restart_and_a_wipe_needs_the_name() {
     for format in FORMATS {
         let (lake, table) = (Lake::new(), format!("{format}.db.t"));
         let loaded = async |api: &Api, rows: u64| {
-            eventually(async || (records(&api.get("/jobs/1").await)[0] == rows).then_some(())).await
+            let has_all = async || {
+                let job = api.get("/jobs/1").await;
+                assert!(job["error"].is_null(), "{job}");
+                (records(&job)[0] == rows).then_some(())
+            };
+            eventually(has_all).await
         };
         let (api, spec) =
             (lake.serve(&[]).await, load(&table, json!({"continuous": true, "interval": "50ms"})));

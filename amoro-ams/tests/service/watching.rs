@@ -27,7 +27,8 @@ async fn every_format_is_found_and_compacted_unasked() {
         let contents = lake.contents(&name).await;
         assert_eq!((contents.len(), contents[0]), (15, (1, 13)), "{format}");
     }
-    assert_eq!(api.jobs("state=failed").await, Vec::<serde_json::Value>::new());
+    let failed = api.jobs("state=failed").await;
+    assert!(failed.iter().all(|job| job["outcome"] == "conflict"), "{failed:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

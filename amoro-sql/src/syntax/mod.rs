@@ -19,7 +19,8 @@ pub(crate) use names::{Name, Part, Term, quoted_name, quoted_text};
 pub(crate) use query::{Heading, Query, Source, Version};
 pub(crate) use statement::parse;
 pub use tokens::split_script;
-pub(crate) use types::{EXTENSION_NAME, is_uuid, type_name};
+pub use types::type_name;
+pub(crate) use types::{EXTENSION_NAME, is_uuid};
 pub(crate) use walk::visit_tables;
 
 pub(crate) enum Statement {

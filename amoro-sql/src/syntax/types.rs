@@ -162,8 +162,8 @@ fn check_depth(depth: usize) -> Result<()> {
     }
 }
 
-/// As `CREATE TABLE` takes it, without the field's own `NOT NULL`.
-pub(crate) fn type_name(field: &Field) -> String {
+/// A column's type as `CREATE TABLE` takes it, such as `BIGINT` or `ARRAY<STRING>`.
+pub fn type_name(field: &Field) -> String {
     use DataType::*;
     let inner =
         |field: &Field| type_name(field) + if field.is_nullable() { "" } else { " NOT NULL" };

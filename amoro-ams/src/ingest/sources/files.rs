@@ -22,6 +22,8 @@ pub(super) struct Files {
     /// The part of the glob before its first wildcard, which is all that needs listing.
     folder: Location,
     format: Option<FileFormat>,
+    /// Whether files may yet come, so that finding none is no mistake.
+    waits: bool,
     /// The rest of the last listing, oldest first.
     backlog: Vec<StoredFile>,
 }
@@ -61,7 +63,15 @@ impl Files {
         let plain = from.split(['*', '?', '[']).next().unwrap_or_default();
         let folder = root.join(plain.rsplit_once('/').map_or("", |(folder, _)| folder));
         let access = access(section, "location")?;
-        Ok(Self { root, access, glob, folder, format: spec.file_format, backlog: Vec::new() })
+        Ok(Self {
+            root,
+            access,
+            glob,
+            folder,
+            format: spec.file_format,
+            waits: spec.continuous,
+            backlog: Vec::new(),
+        })
     }
 
     /// A glob that matches a folder takes all below it.
@@ -108,6 +118,12 @@ impl Source for Files {
                 let name = name(&file.location);
                 file.bytes > 0 && self.takes(&name) && !done.files.contains(&name)
             });
+            if files.is_empty() && done.files.is_empty() && !self.waits {
+                return Err(Error::not_found(format!(
+                    "no file under {} matches `{}`; links, empty files and names that start with . or _ do not count",
+                    self.root, self.glob
+                )));
+            }
             oldest_first(&mut files);
             self.backlog = files;
         }
