@@ -20,6 +20,7 @@ pub(crate) use sources::check_source;
 use sources::{Done, Source, Step};
 pub(crate) use spec::{Amendment, IngestionSpec, Lineage, check, record_lineage};
 use target::Target;
+pub(crate) use target::check_wipe;
 
 /// A job that is not continuous gives up after this many failures in a row that might have passed.
 const RETRIES: u32 = 5;

@@ -12,6 +12,8 @@ use amoro_api::{
 use super::IngestionSpec;
 use super::net::{self, Netted, Rules};
 use crate::jobs::{JobMetrics, Running};
+use crate::lake::Lake;
+use crate::leader::Leader;
 
 pub(super) struct Target {
     table: Arc<dyn Table>,
@@ -66,7 +68,7 @@ impl Target {
     pub async fn wipe(job: &Running, spec: &IngestionSpec) -> Result<()> {
         let (lake, context) = (&job.leader.lake, &job.context.uncancellable());
         let Some(table) = unless_missing(lake.open(&spec.table).await)? else { return Ok(()) };
-        let (info, (catalog, name)) = (table.describe(context).await?, lake.split(&spec.table)?);
+        let info = table.describe(context).await?;
         let mut new = NewTable::new(&info.format, info.schema.clone())
             .with_key(&info.key)
             .with_partitioning(&info.partitioning)
@@ -75,13 +77,7 @@ impl Target {
         let own = info.settings.iter().filter(|setting| setting.origin == Origin::Table);
         new.properties = own.map(|setting| (setting.key.clone(), setting.value.clone())).collect();
         new.properties.extend(spec.properties.clone());
-        let purge = CatalogAlteration::PurgeTable(name);
-        let _purged = lake
-            .catalog(&catalog.name)
-            .await?
-            .alter(&purge, false, context)
-            .await?
-            .into_result()?;
+        purge(lake, &spec.table, false).await?;
         create(job, spec, &new).await
     }
 
@@ -121,6 +117,21 @@ impl Target {
         }
         Ok(metrics)
     }
+}
+
+/// Before the job forgets what it has loaded.
+pub(crate) async fn check_wipe(leader: &Leader, table: &str) -> Result<()> {
+    unless_missing(purge(&leader.lake, table, true).await).map(drop)
+}
+
+async fn purge(lake: &Lake, table: &str, dry_run: bool) -> Result<()> {
+    let ((catalog, name), context) = (lake.split(table)?, lake.context.uncancellable());
+    let catalog = lake.catalog(&catalog.name).await?;
+    catalog
+        .alter(&CatalogAlteration::PurgeTable(name), dry_run, &context)
+        .await?
+        .into_result()
+        .map(drop)
 }
 
 async fn create(job: &Running, spec: &IngestionSpec, new: &NewTable) -> Result<()> {

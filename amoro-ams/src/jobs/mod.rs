@@ -232,6 +232,9 @@ pub(crate) async fn restart(
         _ => {}
     }
     let scheduling = check(leader, &spec).await?;
+    if let Some(table) = wipe {
+        ingest::check_wipe(leader, table).await?;
+    }
     let mut queue = leader.jobs.queue.lock().await;
     if queue.active.contains_key(&id) {
         return Err(Error::conflict(format!("job {id} has not ended; kill it first")));

@@ -86,6 +86,8 @@ async fn see(leader: &Leader, name: &str, old: Sight) -> Result<Option<Sight>> {
     // Asked first, so that a commit during the look is seen by the next.
     let version = table.version(context).await?;
     let survey_ms = read(leader, name, table.as_ref()).await?;
+    // A handle that finds its table unchanged lets go of the metadata that it has read.
+    table.version(context).await?;
     let pause = if version == old.version { old.pause } else { refresh };
     Ok(Some(Sight { handle: Some(table), version, pause, survey_ms }))
 }

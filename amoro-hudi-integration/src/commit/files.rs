@@ -82,6 +82,13 @@ pub(crate) async fn mark(
         .storage()
         .write(&config.markers(time).join(&format!("{path}.marker.{kind}")), Bytes::new())
         .await
+        // Its folder went during the write.
+        .map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::conflict(format!(
+                "another writer has rolled the instant {time} back; run again"
+            )),
+            _ => error,
+        })
 }
 
 /// Hudi goes by the file's time alone, so its contents are free to name the job.
