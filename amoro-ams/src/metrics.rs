@@ -249,8 +249,12 @@ pub(crate) fn exposition(metrics: &[Metric]) -> String {
         .for_each(|metric| families.entry((&metric.name, metric.help)).or_default().push(metric));
     let mut text = String::new();
     for ((name, help), family) in families {
-        // A counter's name would have to end in `_total`, and Amoro's dashboards expect these.
-        let kind = if name.ends_with("_count") { "untyped" } else { "gauge" };
+        // Prometheus keeps these two words for other types, and dashboards expect Amoro's names.
+        let kind = if name.ends_with("_count") || name.contains("_summary_") {
+            "untyped"
+        } else {
+            "gauge"
+        };
         let _infallible = write!(text, "# HELP amoro_{name} {help}\n# TYPE amoro_{name} {kind}\n");
         for Metric { labels, value, .. } in family {
             let escaped =

@@ -25,7 +25,7 @@ from harness.proxy import Answer, proxy
 from harness.service import eventually, serve
 
 FORMATS = ["iceberg", "paimon", "hudi", "mixed-iceberg", "jsonlog"]
-JSONLOG = os.environ.get("AMORO_JSONLOG", ROOT / "target" / "debug" / "deps" / "libjsonlog.so")
+JSONLOG = os.environ.get("AMORO_JSONLOG", ROOT / "target" / "debug" / "deps" / "libamoro_jsonlog.so")
 EAGER = {"self-optimizing.minor.trigger.file-count": "3", "self-optimizing.min-plan-interval": "0"}
 SCHEMA = pa.schema({"id": pa.int64()})
 
@@ -121,7 +121,7 @@ def test_killed_at_random_it_loses_no_job_and_no_row_and_compacts_every_format(l
     expected = list(range(written))
     assert ids_in(lake, "t") == expected
     assert sorted(store(folder / "iceberg/db/t").scan().to_arrow()["id"].to_pylist()) == expected
-    assert [row[0] for row in rust.read(folder / "hudi/db/t", ["id"])] == expected
+    assert [row[0] for row in rust.read(folder / "hudi/db.db/t", ["id"])] == expected
     with pypaimon(folder) as peer:
         table = PeerTable(peer, {"warehouse": str(folder / "paimon")}, "t")
         assert sorted(row[0] for row in table.rows()) == expected
