@@ -12,6 +12,7 @@ mod pushdown;
 mod scan;
 mod sources;
 mod spelling;
+mod stars;
 
 use amoro_api::{Result, Rows};
 use datafusion::arrow::datatypes::Fields;

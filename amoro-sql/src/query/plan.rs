@@ -22,6 +22,7 @@ use super::headings::with_headings;
 use super::literals::{fit_values, widen_times};
 use super::sources::{Contents, OpenSource};
 use super::spelling::Spelling;
+use super::stars::qualify_stars;
 use crate::Access;
 use crate::lake::Place;
 use crate::syntax::{Query, Source, visit_tables};
@@ -34,6 +35,7 @@ pub(super) async fn plan(
     access: Access,
 ) -> Result<SendableRecordBatchStream> {
     let mut tree = bind(&engine, &mut query, sources, access)?;
+    qualify_stars(&mut tree);
     widen_times(&mut tree);
     if let Purpose::Insert(columns) = &purpose {
         fit_values(&engine, &mut tree, columns)?;

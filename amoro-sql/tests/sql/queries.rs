@@ -102,6 +102,8 @@ async fn names_are_the_same_in_any_case() {
         headings(&mut lake, both).await,
         ["Count", "Count_2", "ORDERID", "Count_3", "a.count + 1"]
     );
+    let stars = "SELECT ITEMS.*, sales.orders.* FROM sales.items, sales.orders WHERE count = 2";
+    assert_eq!(lake.rows(stars).await, ["1|2|1|{Zip: 5}"]);
     let shadowed = "USE sales; WITH Items AS (SELECT max(count) m FROM items) SELECT M FROM ITEMS";
     assert_eq!(lake.rows(shadowed).await, ["3"]);
     let recursive = "WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 4) SELECT sum(i) FROM n";
