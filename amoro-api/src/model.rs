@@ -226,7 +226,7 @@ pub struct FileInfo {
     pub bytes: u64,
     /// Its records, before any deletes.
     pub records: u64,
-    /// Such as `day=2024-05-01/region=eu`; empty if unpartitioned.
+    /// Such as `day=2024-05-01/region=eu`, with nothing escaped; empty if unpartitioned.
     #[serde(default)]
     pub partition: String,
     /// Its bucket, file group or tree node.

@@ -75,6 +75,12 @@ impl TableSchema {
             .join("/"))
     }
 
+    /// For people and other formats, with nothing escaped.
+    pub fn partition_label(&self, partition: &Blob) -> Result<String> {
+        let parts = self.partition_spec(&self.partition_values(partition)?)?.into_iter();
+        Ok(Vec::from_iter(parts.map(|(name, value)| format!("{name}={value}"))).join("/"))
+    }
+
     pub fn partition_name(&self, partition: &Blob) -> Result<String> {
         self.partition_path(&self.partition_values(partition)?)
     }

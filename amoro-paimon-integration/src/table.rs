@@ -253,7 +253,7 @@ impl Table for PaimonTable {
         let (contents, mut files) = (self.contents(snapshot.as_ref(), context).await?, Vec::new());
         for (place, bucket) in &contents.buckets {
             let (folder, partition) =
-                (self.folder.bucket(&schema, place)?, schema.partition_name(&place.0)?);
+                (self.folder.bucket(&schema, place)?, schema.partition_label(&place.0)?);
             let mut add = |mut info: FileInfo| {
                 (info.partition, info.group) = (partition.clone(), Some(folder.name().into()));
                 files.push(info);

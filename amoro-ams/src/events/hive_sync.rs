@@ -9,7 +9,6 @@ use amoro_api::{
     unless_missing,
 };
 use amoro_connectors::hive::{Database, Metastore, Table, columns_of};
-use percent_encoding::percent_decode_str;
 use tokio::sync::Mutex;
 
 use super::{Event, EventKind, Listener};
@@ -178,13 +177,9 @@ async fn store_partitions(
 /// Each partition's values, and the folder that holds all of its files. Files of an earlier
 /// partitioning with another number of values are in none.
 fn partitions(files: &[FileInfo], keys: usize) -> Result<BTreeMap<Vec<String>, Location>> {
-    let value = |part: &str| match part.split_once('=').map_or(part, |(_, value)| value) {
-        "" | "null" => NULL_VALUE.into(),
-        value => percent_decode_str(value).decode_utf8_lossy().into_owned(),
-    };
     let mut folders = BTreeMap::new();
     for file in files.iter().filter(|file| !file.partition.is_empty()) {
-        let values: Vec<String> = file.partition.split('/').map(value).collect();
+        let values = values_of(&file.partition);
         if values.len() == keys {
             let location = Location::parse(&file.path)?;
             let folder = folders.entry(values).or_insert_with(|| location.parent());
@@ -194,6 +189,21 @@ fn partitions(files: &[FileInfo], keys: usize) -> Result<BTreeMap<Vec<String>, L
         }
     }
     Ok(folders)
+}
+
+/// A slash parts two values only before the next `name=`, since a value can hold one too.
+fn values_of(label: &str) -> Vec<String> {
+    let mut values = Vec::<String>::new();
+    for part in label.split('/') {
+        match (part.split_once('='), values.last_mut()) {
+            (None, Some(last)) if label.contains('=') => *last = format!("{last}/{part}"),
+            (named, _) => values.push(named.map_or(part, |(_, value)| value).into()),
+        }
+    }
+    let is_null =
+        |value: &&mut String| matches!(value.as_str(), "" | "null" | "__DEFAULT_PARTITION__");
+    values.iter_mut().filter(is_null).for_each(|value| *value = NULL_VALUE.into());
+    values
 }
 
 /// `ts_day` for `day(ts)`, and `id_bucket` for `bucket(16, id)`.

@@ -74,10 +74,8 @@ async fn run_sql(
         return Err(Error::invalid(format!("give from 1 to {MAX_STATEMENTS} statements")).into());
     }
     let (context, limit) = (leader.context.child(), leader.config.query_timeout);
-    let session = Session::new(leader.lake.registry.clone(), context.clone())
-        .with_open_options(leader.lake.options.clone())
-        .with_access(if role == Role::Admin { Access::Catalogs } else { Access::ReadOnly });
-    let session = leader.lake.configs().cloned().fold(session, Session::with_catalog);
+    let access = if role == Role::Admin { Access::Catalogs } else { Access::ReadOnly };
+    let session = leader.lake.session.clone().with_context(context.clone()).with_access(access);
     let mut script = std::pin::pin!(run_script(&leader, session, &statements));
     let (results, error) = match tokio::time::timeout(limit, &mut script).await {
         Ok(ended) => ended,
@@ -115,7 +113,6 @@ async fn run_script(
         let result = async {
             let output = session.execute(statement).await?;
             output.changed.iter().for_each(|table| lake::notice(leader, table));
-            output.report.map(amoro_api::Report::into_result).transpose()?;
             collect(output.rows, leader.config.max_rows, &mut bytes_left).await
         };
         match result.await {

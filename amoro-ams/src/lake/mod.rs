@@ -13,6 +13,7 @@ use amoro_api::{
     Catalog, CatalogConfig, Context, Error, OpenOptions, Registry, Result, Table, TableName,
     did_you_mean,
 };
+use amoro_sql::Session;
 use tokio::sync::OnceCell;
 
 pub(crate) use discover::{discover, discover_once};
@@ -25,6 +26,8 @@ pub(crate) struct Lake {
     pub registry: Registry,
     pub context: Context,
     pub options: OpenOptions,
+    /// Its clones share the memory for queries.
+    pub session: Session,
     catalogs: BTreeMap<String, (CatalogConfig, OnceCell<Arc<dyn Catalog>>)>,
 }
 
@@ -35,8 +38,17 @@ impl Lake {
         options: OpenOptions,
         catalogs: Vec<CatalogConfig>,
     ) -> Self {
+        let session =
+            Session::new(registry.clone(), context.clone()).with_open_options(options.clone());
+        let session = catalogs.iter().cloned().fold(session, Session::with_catalog);
         let entry = |config: CatalogConfig| (config.name.clone(), (config, OnceCell::new()));
-        Self { registry, context, options, catalogs: catalogs.into_iter().map(entry).collect() }
+        Self {
+            registry,
+            context,
+            options,
+            session,
+            catalogs: catalogs.into_iter().map(entry).collect(),
+        }
     }
 
     pub fn configs(&self) -> impl Iterator<Item = &CatalogConfig> {

@@ -139,7 +139,7 @@ impl Planner {
                 continue;
             }
             for (mode, work) in self.work(bucket)? {
-                let (read, name) = (work.rewritten(), schema.partition_name(&place.0)?);
+                let (read, name) = (work.rewritten(), schema.partition_label(&place.0)?);
                 if let Some(other) =
                     read.iter().find(|entry| !entry.file.is_parquet() && !self.options.to_parquet)
                 {
@@ -210,7 +210,7 @@ pub(crate) fn health(state: &State, contents: &Arc<Contents>) -> Result<Health> 
     let (schema, mut partitions) =
         (&state.schema, BTreeMap::<String, (PartitionFiles, u64)>::new());
     for (place, bucket) in &contents.buckets {
-        let (files, vectors) = partitions.entry(schema.partition_name(&place.0)?).or_default();
+        let (files, vectors) = partitions.entry(schema.partition_label(&place.0)?).or_default();
         files.files.extend(survey(bucket, &bucket.files).files);
         *vectors += bucket.vectors.len() as u64;
     }
@@ -228,7 +228,7 @@ pub(crate) fn health(state: &State, contents: &Arc<Contents>) -> Result<Health> 
         planner.iter().flat_map(|planner| std::iter::repeat(planner).zip(&contents.buckets))
     {
         if let Some(mode) = planner.work(bucket)?.iter().map(|(mode, _)| *mode).max() {
-            needy.insert(schema.partition_name(&place.0)?, mode.min(OptimizeMode::Major));
+            needy.insert(schema.partition_label(&place.0)?, mode.min(OptimizeMode::Major));
         }
     }
     health.advice = needy.values().max().copied();
