@@ -62,6 +62,8 @@ pub struct Capabilities {
     pub time_travel: bool,
     /// It reads every [`View`](crate::View).
     pub views: bool,
+    /// It reads a [`Split`](crate::Split) of a scan.
+    pub splits: bool,
     /// It reads a table's changes.
     pub changes: bool,
     /// It takes writes with a [`Checkpoint`](crate::Checkpoint).

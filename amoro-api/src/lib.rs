@@ -30,6 +30,7 @@ mod run;
 pub mod scheduling;
 mod selection;
 mod settings;
+mod split;
 mod storage;
 mod table;
 mod turns;
@@ -63,6 +64,7 @@ pub use settings::{
     Origin, Properties, Property, PropertyKind, Setting, Settings, refuse_locations,
     without_secrets,
 };
+pub use split::Split;
 #[cfg(feature = "s3")]
 pub use storage::aws;
 pub use storage::{CredentialVendor, LocalStore, Location, Storage, StorageAccess, StoredFile};

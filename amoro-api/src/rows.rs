@@ -73,6 +73,9 @@ pub struct ScanOptions {
     /// Which of the snapshot's rows.
     #[serde(skip_serializing_if = "View::is_snapshot")]
     pub view: View,
+    /// Only this part of them. It needs [`Capabilities::splits`](crate::Capabilities::splits).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<crate::Split>,
 }
 
 /// A way to read a snapshot. All but the first need [`Capabilities::views`](crate::Capabilities::views).
@@ -118,6 +121,12 @@ impl ScanOptions {
     /// Sets [`columns`](Self::columns).
     pub fn with_columns<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Sets [`split`](Self::split).
+    pub fn with_split(mut self, split: crate::Split) -> Self {
+        self.split = Some(split);
         self
     }
 

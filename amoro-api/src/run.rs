@@ -26,6 +26,8 @@ pub struct RunOptions {
     pub commit_every: Option<u64>,
     /// Leaves the tasks that would read more than this many bytes of data files for a later run.
     pub max_bytes: Option<u64>,
+    /// For tasks that run elsewhere. By default, a few more than the context has threads.
+    pub tasks_at_once: Option<usize>,
 }
 
 impl RunOptions {
@@ -43,6 +45,12 @@ impl RunOptions {
     /// Sets [`commit_every`](Self::commit_every).
     pub fn with_commit_every(mut self, bytes: u64) -> Self {
         self.commit_every = Some(bytes);
+        self
+    }
+
+    /// Sets [`tasks_at_once`](Self::tasks_at_once).
+    pub fn with_tasks_at_once(mut self, tasks: usize) -> Self {
+        self.tasks_at_once = Some(tasks);
         self
     }
 
@@ -155,9 +163,10 @@ impl Pass<'_> {
         let (mut finished, mut finished_bytes, mut unused) = (Vec::new(), 0, Vec::new());
         let mut renewal =
             tokio::time::interval_at(tokio::time::Instant::now() + RENEW_EVERY, RENEW_EVERY);
+        // Two more tasks than threads, so that cores stay busy while some wait for storage.
+        let at_once = self.options.tasks_at_once.unwrap_or(self.context.threads() + 2).max(1);
         loop {
-            // Two more tasks than threads, so that cores stay busy while some wait for storage.
-            while running.len() < self.context.threads() + 2
+            while running.len() < at_once
                 && let Some(task) = waiting.next()
             {
                 let work = execute(

@@ -63,6 +63,7 @@ impl Format for Hudi {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
         (capabilities.scan, capabilities.time_travel, capabilities.views) = (true, true, true);
+        capabilities.splits = true;
         (capabilities.create, capabilities.refs, capabilities.alter) = (true, true, true);
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
         (capabilities.changes, capabilities.checkpoints) = (true, true);

@@ -34,7 +34,13 @@ pub(crate) async fn scan(
     let wanted = view.live().filter(|((partition, _), _)| {
         filter.as_ref().is_none_or(|filter| may_match(filter, partition, &state.config, schema))
     });
-    let mut slices: Vec<_> = wanted.map(|(_, group)| group.current()).collect();
+    let mut groups = Vec::from_iter(wanted.map(|(place, group)| (place, group.current())));
+    if let Some(split) = options.split {
+        let bytes = |slice: &Slice| slice.files().map(|file| file.bytes).sum();
+        let chosen = split.choose(groups.iter().map(|(place, slice)| (*place, bytes(slice))));
+        groups.retain(|(place, _)| chosen.contains(place));
+    }
+    let mut slices = Vec::from_iter(groups.into_iter().map(|(_, slice)| slice));
     match &options.view {
         Wanted::Snapshot => {}
         Wanted::ReadOptimized => slices.iter_mut().for_each(|slice| slice.logs.clear()),

@@ -58,6 +58,7 @@ impl Format for Iceberg {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
         (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
+        capabilities.splits = true;
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
         (capabilities.refs, capabilities.alter) = (true, true);
         (capabilities.changes, capabilities.checkpoints) = (true, true);

@@ -44,13 +44,24 @@ pub(crate) async fn scan(state: State, options: &ScanOptions, context: &Context)
     let projection = ReadRules::new(metadata)?.projection(schema.clone());
     let index = state.files(snapshot, context).await?;
 
+    let split = options.split;
     let group = move || {
-        let mut groups: Vec<Inputs> = Vec::new();
-        for partition in &index.partitions {
+        let mut wanted = Vec::from_iter(index.partitions.iter().map(|partition| {
             let files = partition.data.iter().filter(|file| {
                 filter.as_ref().is_none_or(|filter| index.may_match(partition, &file.entry, filter))
             });
-            let set = FileSet::new(&index, partition, &files.collect::<Vec<_>>(), &state.metadata)?;
+            (partition, Vec::from_iter(files))
+        }));
+        if let Some(split) = split {
+            let all = wanted.iter().flat_map(|(_, files)| files.iter().copied());
+            let chosen = split.choose(all.map(|file| (&file.entry.path, file.entry.bytes)));
+            wanted
+                .iter_mut()
+                .for_each(|(_, files)| files.retain(|file| chosen.contains(&file.entry.path)));
+        }
+        let mut groups: Vec<Inputs> = Vec::new();
+        for (partition, files) in wanted.into_iter().filter(|(_, files)| !files.is_empty()) {
+            let set = FileSet::new(&index, partition, &files, &state.metadata)?;
             let inputs = set.to_inputs(projection.clone(), &state.paths)?;
             // Partitions with the same deletes, or none, are read as one: those load only once.
             match groups.last_mut() {

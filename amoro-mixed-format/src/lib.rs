@@ -69,7 +69,7 @@ impl Format for Mixed {
         use WriteMode::{Append, Changes, Delete, Upsert};
         let mut can = Capabilities::default();
         (can.scan, can.time_travel, can.create, can.alter) = (true, true, true, true);
-        (can.changes, can.checkpoints) = (true, true);
+        (can.changes, can.checkpoints, can.splits) = (true, true, true);
         can.writes = vec![Append, Upsert, Delete, Changes];
         can.actions = actions::NAMES.map(String::from).into();
         let kinds = CATALOGS

@@ -95,5 +95,13 @@ pub(crate) async fn scan(
     let filter = options.filter.as_deref().map(|text| Filter::parse(text, all)).transpose()?;
     let columns =
         options.columns.as_deref().map_or(Ok(Arc::clone(all)), |names| select(all, names));
-    Ok(reader(&state, &mut contents.files(), columns?, filter, context)?())
+    let with_rows = contents.files().filter(|file| file.has_rows());
+    let chosen = options
+        .split
+        .map(|split| split.choose(with_rows.map(|file| (&file.stored.path, file.stored.bytes))));
+    // Every part needs the deletes.
+    let is_wanted = |file: &&File| {
+        !file.has_rows() || chosen.as_ref().is_none_or(|chosen| chosen.contains(&file.stored.path))
+    };
+    Ok(reader(&state, &mut contents.files().filter(is_wanted), columns?, filter, context)?())
 }

@@ -1,4 +1,6 @@
-use amoro_api::{Context, Result, Rows, ScanOptions};
+use std::collections::BTreeMap;
+
+use amoro_api::{Context, Result, Rows, ScanOptions, Split};
 use amoro_optimizer::{Filter, Inputs, fields};
 use arrow_schema::SchemaRef;
 use futures::{StreamExt, stream};
@@ -34,7 +36,34 @@ pub(crate) async fn scan(
         .map_or(Ok(schema.columns.clone()), |names| fields::select(&all, names))?;
     let contents = table.contents(snapshot.as_ref(), context).await?;
     let reader = Reader::new(table, schema, contents.entries(), context).await?;
-    rows(&reader, contents.buckets.iter(), columns, filter, context)
+    let Some(split) = options.split else {
+        return rows(&reader, contents.buckets.iter(), columns, filter, context);
+    };
+    let part = part_of(Vec::from_iter(&contents.buckets), split, reader.schema.is_keyed());
+    rows(&reader, part.iter().map(|(place, bucket)| (*place, bucket)), columns, filter, context)
+}
+
+/// The files of a keyed bucket merge with each other, so they stay together.
+fn part_of<'a>(
+    buckets: Vec<(&'a Place, &'a Bucket)>,
+    split: Split,
+    is_keyed: bool,
+) -> Vec<(&'a Place, Bucket)> {
+    let unit = |place: &'a Place, name: &'a str| (place, if is_keyed { "" } else { name });
+    let mut sizes = BTreeMap::<_, u64>::new();
+    for (place, bucket) in &buckets {
+        for entry in &bucket.files {
+            *sizes.entry(unit(place, &entry.file.name)).or_default() += entry.file.bytes;
+        }
+    }
+    let chosen = split.choose(sizes);
+    let part = buckets.into_iter().filter_map(|(place, bucket)| {
+        let files =
+            bucket.files.iter().filter(|entry| chosen.contains(&unit(place, &entry.file.name)));
+        let files = Some(Vec::from_iter(files.cloned())).filter(|files| !files.is_empty())?;
+        Some((place, Bucket { files, vectors: bucket.vectors.clone() }))
+    });
+    part.collect()
 }
 
 /// The merged rows of some buckets.

@@ -150,6 +150,8 @@ pub(crate) fn check_shareable(properties: &Properties) -> Result<()> {
 
 pub(super) async fn run(job: &Arc<Running>, spec: &MaintenanceSpec) -> Result<Report> {
     let table = job.context.unless_cancelled(job.leader.lake.open(&spec.table)).await??;
-    let table: Arc<dyn Table> = Arc::new(Metered::new(table, job.clone())?);
-    spec.run(&table, &RunOptions::new(), &job.context).await
+    let (group, threads) =
+        job.leader.groups.get(job.start.job.group.as_deref().unwrap_or_default())?;
+    let table: Arc<dyn Table> = Arc::new(Metered::new(table, job.clone(), threads));
+    spec.run(&table, &RunOptions::new().with_tasks_at_once(group.threads), &job.context).await
 }

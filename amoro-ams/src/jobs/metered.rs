@@ -18,10 +18,8 @@ pub(super) struct Metered {
 }
 
 impl Metered {
-    pub fn new(table: Arc<dyn Table>, job: Arc<Running>) -> Result<Self> {
-        let (_, threads) =
-            job.leader.groups.get(job.start.job.group.as_deref().unwrap_or_default())?;
-        Ok(Self { table, job, threads })
+    pub fn new(table: Arc<dyn Table>, job: Arc<Running>, threads: Arc<Threads>) -> Self {
+        Self { table, job, threads }
     }
 
     fn name(&self) -> &str {

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind::{PermissionDenied, TimedOut};
 
 use amoro_api::ErrorKind::{InvalidInput, NotFound, Unsupported};
-use amoro_api::{FileKind, Location, Moment, Result, ScanOptions};
+use amoro_api::{FileKind, Location, Moment, Result, ScanOptions, Split};
 
 use super::faults::strike;
 use super::refused;
@@ -131,6 +131,14 @@ pub(super) async fn reading(suite: &Suite) -> Checked {
             format!("with the conditions `{first} IS NULL` and `IS NOT NULL` together"),
             same_rows(&both, &all),
         )?;
+    }
+    let part = async |index| scan(ScanOptions::new().with_split(Split::new(index, 3)?)).await;
+    if lab.claims.splits {
+        let mut parts = [part(0).await?, part(1).await?, part(2).await?].concat();
+        parts.sort();
+        during("in three parts together", same_rows(&parts, &all))?;
+    } else {
+        refused(part(0).await, &[Unsupported], "scanning a part")?;
     }
     if lab.claims.time_travel {
         let now = table.snapshot_as_of(Moment::NOW, context).await?;

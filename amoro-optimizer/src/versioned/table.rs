@@ -42,6 +42,7 @@ impl VersionedTable {
     pub fn capabilities() -> Capabilities {
         let mut capabilities = Capabilities::default();
         (capabilities.create, capabilities.scan, capabilities.time_travel) = (true, true, true);
+        capabilities.splits = true;
         (capabilities.checkpoints, capabilities.table_defaults) = (true, true);
         capabilities.writes = vec![WriteMode::Append];
         capabilities.actions =
@@ -263,8 +264,12 @@ impl Table for VersionedTable {
         let select = |names: &[String]| fields::select(&self.schema, names);
         let schema = options.columns.as_deref().map_or(Ok(self.schema.clone()), select)?;
         let filter = options.filter.as_deref().map(|text| Filter::parse(text, &self.schema));
-        let version = self.find(options.snapshot.as_deref(), context).await?;
-        let inputs = self.inputs(&version.files, schema.clone())?;
+        let mut files = self.find(options.snapshot.as_deref(), context).await?.files;
+        if let Some(split) = options.split {
+            let chosen = split.choose(files.iter().map(|file| (file.name.clone(), file.bytes)));
+            files.retain(|file| chosen.contains(&file.name));
+        }
+        let inputs = self.inputs(&files, schema.clone())?;
         Ok(crate::scan(schema, vec![inputs], filter.transpose()?, context))
     }
 

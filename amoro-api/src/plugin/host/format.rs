@@ -49,8 +49,13 @@ pub(crate) fn load(path: &Path) -> Result<(PathBuf, Vec<Arc<dyn Format>>)> {
         if !names.insert(name.clone()) {
             return Err(Error::invalid(format!("it has two formats named `{name}`")));
         }
-        let callee =
-            Callee { plugin, format: name.into(), has_views: capabilities.views, object: None };
+        let callee = Callee {
+            plugin,
+            format: name.into(),
+            has_views: capabilities.views,
+            has_splits: capabilities.splits,
+            object: None,
+        };
         Ok(Arc::new(LoadedFormat { callee, capabilities }) as _)
     };
     Ok((path, declared.into_iter().map(format).collect::<Result<_>>()?))

@@ -27,6 +27,7 @@ struct Callee {
     plugin: Peer,
     format: Arc<str>,
     has_views: bool,
+    has_splits: bool,
     object: Option<Arc<Remote>>,
 }
 

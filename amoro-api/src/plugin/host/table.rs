@@ -78,6 +78,9 @@ impl Table for LoadedTable {
         if !self.0.has_views {
             options.view.check_is_snapshot()?;
         }
+        if options.split.is_some() && !self.0.has_splits {
+            return Err(crate::table::unsupported("scans in parts"));
+        }
         let request = Message::new().with("options", options);
         stream::import(self.0.call(F::Scan, request, context, Ok).await?, self.0.name()).await
     }
