@@ -23,6 +23,7 @@ mod plan;
 #[doc(hidden)]
 pub mod plugin;
 mod protocol;
+mod purge;
 mod registry;
 mod report;
 mod rows;
@@ -55,6 +56,7 @@ pub use model::{
 pub use moment::Moment;
 pub use plan::{Change, Cleanup, Commit, Plan, Sequel, Task, TaskOutput, TaskSummary, Work};
 pub use protocol::{CatalogReply, CatalogRequest};
+pub use purge::FolderPurge;
 pub use registry::Registry;
 pub use report::{Failure, Outcome, Report};
 pub use rows::{Checkpoint, Rows, ScanOptions, View, WriteMode, WriteOptions};

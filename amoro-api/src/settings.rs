@@ -79,6 +79,9 @@ impl Property {
         self
     }
 
+    /// Off for a table that does not own its files.
+    pub const GC_ENABLED: Self = Self::new("gc.enabled", PropertyKind::Flag, "true");
+
     /// The property's name.
     pub const fn key(&self) -> &'static str {
         self.key
@@ -224,6 +227,16 @@ impl Settings {
         let own = self.layers.iter().filter(|(origin, _)| *origin == Origin::Table);
         let set = own.filter_map(|(_, layer)| layer.get(property.key));
         Ok(set.map(|value| flag(value)).all(|on| on.unwrap_or(false)) && self.flag(property)?)
+    }
+
+    /// Fails if [`Property::GC_ENABLED`] is off.
+    pub fn check_may_delete(&self) -> Result<()> {
+        if self.flag_unless_vetoed(&Property::GC_ENABLED)? {
+            return Ok(());
+        }
+        Err(Error::unsupported(
+            "the table has gc.enabled=false, so its files may be another table's, and none is deleted",
+        ))
     }
 
     /// Whether any layer sets the property.

@@ -261,6 +261,20 @@ impl Catalog for UnifiedCatalog {
     ) -> Result<Report> {
         use CatalogAlteration::*;
         let catalogs = match alteration {
+            // What a purge left when it was cut short may open in no format.
+            DropTable(name) | PurgeTable(name) if self.owners(name, context).await?.is_empty() => {
+                for (_, catalog) in &self.0[1..] {
+                    match catalog.alter(alteration, dry_run, context).await {
+                        Err(e)
+                            if matches!(
+                                e.kind(),
+                                ErrorKind::NotFound | ErrorKind::InvalidInput
+                            ) => {}
+                        ended => return ended,
+                    }
+                }
+                vec![self.0[0].1.as_ref()]
+            }
             RenameTable(name, _) | DropTable(name) | PurgeTable(name) => {
                 vec![self.owner(name, context).await?.as_ref()]
             }

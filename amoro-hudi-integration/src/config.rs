@@ -7,7 +7,8 @@ use crate::commit::files::replace;
 use crate::properties;
 
 /// Java keeps the second while it replaces the first.
-const FILES: [&str; 2] = [".hoodie/hoodie.properties", ".hoodie/hoodie.properties.backup"];
+pub(crate) const FILES: [&str; 2] =
+    [".hoodie/hoodie.properties", ".hoodie/hoodie.properties.backup"];
 
 pub(crate) const VERSION: &str = "hoodie.table.version";
 pub(crate) const TYPE: &str = "hoodie.table.type";

@@ -174,13 +174,7 @@ pub(crate) async fn in_folder(
     table: &NewTable,
     context: &Context,
 ) -> Result<()> {
-    let (files, folders) = context.storage().list(location).await?;
-    if files.len() + folders.len() > 0 {
-        return Err(Error::new(
-            ErrorKind::AlreadyExists,
-            format!("{location} is not empty; remove what is there first"),
-        ));
-    }
+    context.storage().check_vacant(location).await?;
     let (config, _) = define(location, database, table, context).await?;
     if table.dry_run {
         return Ok(());

@@ -1,6 +1,7 @@
 """A stand-in for Paimon's REST catalog. As a real one does, it writes schemas and snapshots."""
 
 import json
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -118,6 +119,9 @@ class RestCatalog:
                 return page("tables", list(self.databases[database]), query)
             case "POST", [database, "tables"]:
                 return self.create(database, body["identifier"]["object"], body["schema"])
+            case "DELETE", [database, "tables", name] if name in self.databases[database]:
+                shutil.rmtree(self.databases[database].pop(name).folder)
+                return Answer.of({})
             case _, [database, "tables", name, *rest]:
                 table = self.databases[database].get(name)
                 return table.answer(call.method, rest, body) if table else error(404, "TABLE", name)

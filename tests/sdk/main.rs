@@ -9,6 +9,8 @@ mod commits;
 mod conflict_scope;
 mod corpus;
 mod deletes;
+#[cfg(all(unix, feature = "paimon", feature = "hudi"))]
+mod dropping;
 mod evolution;
 mod expiry;
 #[cfg(feature = "hudi")]

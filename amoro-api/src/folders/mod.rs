@@ -1,5 +1,6 @@
 //! A catalog for a format that has none: the folders `warehouse/NAMESPACE/TABLE`.
 
+mod purge;
 mod table;
 
 use std::sync::Arc;
@@ -82,7 +83,10 @@ impl FolderCatalog {
     async fn tables_in(&self, namespace: &[String], context: &Context) -> Result<Vec<TableName>> {
         let (folder, context) = (&self.folder(namespace)?, &context.with_access(&self.access));
         let probe = |name: String| async move {
-            let is_table = self.format.detect(&folder.join(&name), context).await?;
+            let place = folder.join(&name);
+            // A table keeps its name until its purge has ended.
+            let is_table = self.format.detect(&place, context).await?
+                || purge::is_begun(&place, context).await?;
             is_table.then(|| TableName::new(namespace.to_vec(), name)).transpose()
         };
         let probes = stream::iter(self.children(folder, context).await?).map(probe);
@@ -154,13 +158,11 @@ impl Catalog for FolderCatalog {
         }
         let location = self.folder(name.namespace())?.join(name.name());
         let context = &context.with_access(&self.access);
-        // Two tables in one folder, even of two formats, would sweep each other's files.
-        if !context.storage().list_all(&location).await?.is_empty() {
-            return Err(Error::new(
-                ErrorKind::AlreadyExists,
-                format!("{location} is not empty; remove what is there first"),
-            ));
+        if purge::is_begun(&location, context).await? {
+            let why = format!("a purge of `{name}` was cut short; purge it again first");
+            return Err(Error::new(ErrorKind::AlreadyExists, why));
         }
+        context.storage().check_vacant(&location).await?;
         self.format.create_table(&location, table, context).await
     }
 
@@ -208,9 +210,19 @@ impl Catalog for FolderCatalog {
                     context.storage().remove_folder(&folder).await?;
                 }
             }
+            CatalogAlteration::PurgeTable(name) => {
+                let change = self.purge(name, dry_run, &context.uncancellable()).await?;
+                return Ok(Report::of_change(change, dry_run));
+            }
+            CatalogAlteration::DropTable(name) => {
+                self.open_table(name, &OpenOptions::new(), context).await?;
+                return Err(Error::unsupported(
+                    "this catalog cannot drop a table and keep its files; to delete them for good, purge it (--purge)",
+                ));
+            }
             _ => {
                 return Err(Error::unsupported(format!(
-                    "a catalog of {} folders stores no properties, and cannot rename, register or drop tables; move or remove their folders in {}",
+                    "a catalog of {} folders stores no properties, and cannot rename or register tables; move their folders in {}",
                     self.format.name(),
                     self.warehouse
                 )));

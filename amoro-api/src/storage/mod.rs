@@ -4,6 +4,7 @@ mod failure;
 mod local;
 mod location;
 mod remote;
+mod vacancy;
 
 use std::collections::HashMap;
 use std::ops::Range;

@@ -8,7 +8,7 @@ mod types;
 use std::time::{Duration, Instant};
 
 use amoro_api::ErrorKind::{AlreadyExists, InvalidInput, NotFound, Storage};
-use amoro_api::{Error, Properties, Result, unless_missing};
+use amoro_api::{Error, FolderPurge, Location, Properties, Result, unless_missing};
 
 pub use connection::Metastore;
 pub use records::{Database, Partition, Table};
@@ -75,8 +75,8 @@ impl Metastore {
     pub async fn folder_of(
         &mut self,
         database: &str,
-        warehouse: Option<&amoro_api::Location>,
-    ) -> Result<amoro_api::Location> {
+        warehouse: Option<&Location>,
+    ) -> Result<Location> {
         if self.database(database).await?.is_none() {
             let place = warehouse
                 .map(|folder| ("location".into(), folder.join(&format!("{database}.db")).to_url()));
@@ -87,7 +87,7 @@ impl Metastore {
         }
         let folder =
             self.database(database).await?.and_then(|found| found.properties().remove("location"));
-        amoro_api::Location::parse(
+        Location::parse(
             &folder.ok_or_else(|| {
                 Error::invalid(format!("the database `{database}` has no location"))
             })?,
@@ -118,6 +118,35 @@ impl Metastore {
             tables.extend(reply.get(1, Value::items).iter().filter_map(Value::fields).map(Table));
         }
         Ok(tables)
+    }
+
+    /// Fails if `purge` would touch a database's folder, or that of any table but the `own` ones of
+    /// `database`. `place` tells where a table is.
+    pub async fn check_alone(
+        &mut self,
+        purge: &FolderPurge,
+        database: &str,
+        own: &[String],
+        place: fn(&Table) -> String,
+    ) -> Result<()> {
+        // A view has no location.
+        let parse = |text: String| Location::parse(&text).ok();
+        for name in self.database_names().await? {
+            let found = self.database(&name).await?;
+            if let Some(folder) =
+                found.and_then(|found| parse(found.properties().remove("location")?))
+            {
+                purge.check_spares(&format!("the database `{name}`"), &folder)?;
+            }
+            for table in self.tables(&name).await? {
+                let is_own = name.eq_ignore_ascii_case(database)
+                    && own.iter().any(|own| own.eq_ignore_ascii_case(&table.name()));
+                if let Some(folder) = parse(place(&table)).filter(|_| !is_own) {
+                    purge.check_apart(&format!("the table `{name}.{}`", table.name()), &folder)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub async fn table(&mut self, database: &str, name: &str) -> Result<Option<Table>> {

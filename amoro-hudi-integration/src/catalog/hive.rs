@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use amoro_api::{
-    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Properties, Result, async_trait,
+    CatalogConfig, Context, Error, ErrorKind, FolderPurge, Location, NewTable, Properties, Result,
+    async_trait,
 };
 use amoro_connectors::hive::{Metastore, Table, columns_of};
 
@@ -40,6 +41,25 @@ fn is_hudi(table: &Table) -> bool {
             .is_some_and(|provider| provider.eq_ignore_ascii_case("hudi"))
 }
 
+/// The names under which one table is registered: with and without `_ro` and `_rt`. The given one
+/// is last.
+async fn names_of(metastore: &mut Metastore, database: &str, table: &str) -> Result<Vec<String>> {
+    let place = |entry: Table| Location::parse(&entry.location()).ok();
+    let (table, mut names) = (table.to_lowercase(), Vec::new());
+    let Some(own) = metastore.table(database, &table).await?.and_then(place) else {
+        return Ok(names);
+    };
+    let base = table.strip_suffix("_ro").or(table.strip_suffix("_rt")).unwrap_or(&table);
+    for name in ["", "_ro", "_rt"].map(|suffix| format!("{base}{suffix}")) {
+        let found = metastore.table(database, &name).await?.filter(is_hudi).and_then(place);
+        if name != table && found.is_some_and(|found| found.is_same_as(&own)) {
+            names.push(name);
+        }
+    }
+    names.push(table);
+    Ok(names)
+}
+
 #[async_trait]
 impl Backend for Hive {
     async fn databases(&self, _: &Context) -> Result<Vec<String>> {
@@ -67,6 +87,27 @@ impl Backend for Hive {
     async fn find(&self, database: &str, table: &str, _: &Context) -> Result<Option<Location>> {
         let entry = Metastore::connect(&self.uri).await?.table(database, table).await?;
         entry.filter(is_hudi).map(|entry| Location::parse(&entry.location())).transpose()
+    }
+
+    fn has_entries(&self) -> bool {
+        true
+    }
+
+    async fn check_alone(&self, database: &str, table: &str, purge: &FolderPurge) -> Result<()> {
+        if let Some(warehouse) = &self.warehouse {
+            purge.check_spares("the warehouse", warehouse)?;
+        }
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        let own = names_of(&mut metastore, database, table).await?;
+        metastore.check_alone(purge, database, &own, Table::location).await
+    }
+
+    async fn forget(&self, database: &str, table: &str) -> Result<()> {
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        for name in names_of(&mut metastore, database, table).await? {
+            metastore.drop_table(database, &name).await?;
+        }
+        Ok(())
     }
 
     async fn create(

@@ -2,13 +2,14 @@
 
 #[cfg(feature = "hive")]
 mod hive;
+mod removal;
 mod warehouse;
 
 use std::sync::Arc;
 
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
-    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, FolderPurge,
+    Location, NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
     async_trait, did_you_mean, unless_missing,
 };
 
@@ -49,6 +50,19 @@ trait Backend: Send + Sync {
         new: &NewTable,
         context: &Context,
     ) -> Result<()>;
+
+    /// Whether it knows a table by more than its folder.
+    fn has_entries(&self) -> bool {
+        false
+    }
+
+    /// Fails if a purge of this table would touch a folder that the catalog knows as another's.
+    async fn check_alone(&self, database: &str, table: &str, purge: &FolderPurge) -> Result<()>;
+
+    /// Removes the table's entry, if the catalog keeps any.
+    async fn forget(&self, _database: &str, _table: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 struct HudiCatalog {
@@ -79,6 +93,18 @@ pub(crate) fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
     let (access, defaults) =
         (StorageAccess::new(&config.options), crate::settings::normalize(&config.table_defaults)?);
     Ok(Arc::new(HudiCatalog { name: config.name.clone(), backend, access, defaults }))
+}
+
+impl HudiCatalog {
+    async fn find(&self, name: &TableName, context: &Context) -> Result<Location> {
+        let database = name.database()?;
+        if let Some(found) = self.backend.find(database, name.name(), context).await? {
+            return Ok(found);
+        }
+        let others = self.backend.tables(database, context).await.unwrap_or_default();
+        let hint = did_you_mean(name.name(), others);
+        Err(Error::not_found(format!("the catalog `{}` has no table `{name}`{hint}", self.name)))
+    }
 }
 
 #[async_trait]
@@ -115,9 +141,14 @@ impl Catalog for HudiCatalog {
                 (levels, true)
             }
             CatalogAlteration::DropNamespace(levels) => (levels, false),
+            CatalogAlteration::DropTable(name) | CatalogAlteration::PurgeTable(name) => {
+                let purge = matches!(alteration, CatalogAlteration::PurgeTable(_));
+                let change = self.drop_table(name, purge, dry_run, context).await?;
+                return Ok(Report::of_change(change, dry_run));
+            }
             _ => {
                 return Err(Error::unsupported(
-                    "in a Hudi catalog, only databases with no properties are created and dropped here; use its own engines for the rest",
+                    "in a Hudi catalog, tables are not renamed or registered here, and databases have no properties; use its own engines for the rest",
                 ));
             }
         };
@@ -146,17 +177,8 @@ impl Catalog for HudiCatalog {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
-        let (database, context) = (name.database()?, &context.with_access(&self.access));
-        let Some(location) = self.backend.find(database, name.name(), context).await? else {
-            let hint = did_you_mean(
-                name.name(),
-                self.backend.tables(database, context).await.unwrap_or_default(),
-            );
-            return Err(Error::not_found(format!(
-                "the catalog `{}` has no table `{name}`{hint}",
-                self.name
-            )));
-        };
+        let context = &context.with_access(&self.access);
+        let location = self.find(name, context).await?;
         let home = Home { location, access: self.access.clone(), defaults: self.defaults.clone() };
         Ok(Arc::new(HudiTable::open(home, options, context).await?))
     }

@@ -1,6 +1,8 @@
 //! A warehouse of folders `DATABASE.db/TABLE`, as Spark makes them, or `DATABASE/TABLE`, as Flink does.
 
-use amoro_api::{CatalogConfig, Context, Error, Location, NewTable, Result, async_trait};
+use amoro_api::{
+    CatalogConfig, Context, Error, FolderPurge, Location, NewTable, Result, async_trait,
+};
 
 use super::Backend;
 use crate::config::Config;
@@ -74,6 +76,10 @@ impl Backend for Warehouse {
             }
         }
         Ok(None)
+    }
+
+    async fn check_alone(&self, _: &str, _: &str, purge: &FolderPurge) -> Result<()> {
+        purge.check_spares("the warehouse", &self.0)
     }
 
     async fn create(

@@ -7,7 +7,7 @@ mod orphans;
 mod reachable;
 
 use amoro_api::PropertyKind::{Flag, Integer, Minutes};
-use amoro_api::{Change, Context, Error, ErrorKind, Location, Property, Result, Settings};
+use amoro_api::{Change, Context, ErrorKind, Location, Property, Result, Settings};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ pub use reachable::{FileGraph, Links, Reachable};
 
 /// Off for a table that does not own its files. Read it with
 /// [`flag_unless_vetoed`](amoro_api::Settings::flag_unless_vetoed).
-pub const GC_ENABLED: Property = Property::new("gc.enabled", Flag, "true");
+pub const GC_ENABLED: Property = Property::GC_ENABLED;
 /// Whether unattended runs expire snapshots. If it is not set, a retention switches them on.
 pub const EXPIRY_ENABLED: Property = Property::new("table-expire.enabled", Flag, "false");
 /// How long snapshots stay. The default is the format's.
@@ -26,12 +26,7 @@ pub const KEEP_COUNT: Property = Property::new("snapshot.keep.min-count", Intege
 
 /// Fails if [`GC_ENABLED`] is off.
 pub fn check_may_delete(settings: &Settings) -> Result<()> {
-    if settings.flag_unless_vetoed(&GC_ENABLED)? {
-        return Ok(());
-    }
-    Err(Error::unsupported(
-        "the table has gc.enabled=false, so its files may be another table's, and none is deleted",
-    ))
+    settings.check_may_delete()
 }
 
 /// Reads again, a few times, when a file vanishes: another process may have expired it meanwhile.

@@ -1,11 +1,12 @@
 //! A warehouse of folders `DATABASE.db/TABLE`.
 
 use amoro_api::{
-    CatalogConfig, Context, Error, Location, NewTable, Result, StorageAccess, async_trait,
+    CatalogConfig, Context, Error, FolderPurge, Location, NewTable, Result, StorageAccess,
+    async_trait,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Backend, Home, create_in_empty, folder_of};
+use super::{Backend, Deleter, Home, create_in_empty, folder_of};
 use crate::folder::{Folder, REQUESTS};
 
 pub(super) struct Warehouse(Location);
@@ -63,6 +64,14 @@ impl Backend for Warehouse {
             .is_table(context)
             .await?
             .then(|| Home { access: access.clone(), ..Home::at(location) }))
+    }
+
+    async fn deleter(&self, _: &str, _: &str) -> Result<Deleter> {
+        Ok(Deleter::Folder)
+    }
+
+    async fn check_alone(&self, _: &str, _: &str, purge: &FolderPurge) -> Result<()> {
+        purge.check_spares("the warehouse", &self.0)
     }
 
     async fn create(

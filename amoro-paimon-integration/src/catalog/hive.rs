@@ -1,8 +1,8 @@
 //! The Hive Metastore, with the lock that Java takes.
 
 use amoro_api::{
-    CatalogConfig, Context, Error, Location, NewTable, Properties, Result, StorageAccess,
-    async_trait,
+    CatalogConfig, Context, Error, FolderPurge, Location, NewTable, Properties, Result,
+    StorageAccess, async_trait,
 };
 use amoro_connectors::hive::{Metastore, Table, columns_of};
 
@@ -30,6 +30,11 @@ impl Hive {
 
 fn is_paimon(table: &Table) -> bool {
     table.input_format() == CLASSES[0]
+}
+
+/// With `location-in-properties`, the metastore's own location is a stand-in.
+fn place(table: &Table) -> String {
+    table.parameters().remove("paimon_location").unwrap_or(table.location())
 }
 
 #[async_trait]
@@ -60,13 +65,22 @@ impl Backend for Hive {
         else {
             return Ok(None);
         };
-        // With `location-in-properties`, the metastore's own location is a stand-in.
-        let location = Location::parse(
-            &entry.parameters().remove("paimon_location").unwrap_or(entry.location()),
-        )?;
+        let location = Location::parse(&place(&entry))?;
         let lock =
             TableLock { uri: self.uri.clone(), database: database.into(), table: table.into() };
         Ok(Some(Home { access: access.clone(), ..Home::locked(location, &self.config, lock) }))
+    }
+
+    async fn check_alone(&self, database: &str, table: &str, purge: &FolderPurge) -> Result<()> {
+        if let Some(warehouse) = self.config.option("warehouse") {
+            purge.check_spares("the warehouse", &Location::parse(warehouse)?)?;
+        }
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        metastore.check_alone(purge, database, &[table.into()], place).await
+    }
+
+    async fn forget(&self, database: &str, table: &str) -> Result<()> {
+        Metastore::connect(&self.uri).await?.drop_table(database, table).await
     }
 
     async fn create(

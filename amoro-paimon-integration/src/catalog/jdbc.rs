@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use amoro_api::{
-    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Result, StorageAccess,
-    async_trait, unless_missing,
+    CatalogConfig, Context, Error, ErrorKind, FolderPurge, Location, NewTable, Result,
+    StorageAccess, async_trait, unless_missing,
 };
 use amoro_connectors::sql::{Client, Statement};
 use futures::future::BoxFuture;
@@ -116,6 +116,22 @@ impl Backend for Jdbc {
             access: access.clone(),
             ..Home::locked(folder_of(&self.warehouse, database, table), &self.config, lock)
         }))
+    }
+
+    async fn check_alone(&self, _: &str, _: &str, purge: &FolderPurge) -> Result<()> {
+        purge.check_spares("the warehouse", &self.warehouse)
+    }
+
+    async fn forget(&self, database: &str, table: &str) -> Result<()> {
+        let entry = "DELETE FROM paimon_tables WHERE catalog_key = $1 AND database_name = $2 AND table_name = $3";
+        let options = "DELETE FROM paimon_table_properties WHERE catalog_key = $1 AND database_name = $2 AND table_name = $3";
+        let mut steps =
+            vec![self.query(KEEP_DATABASE, &[database]), self.query(entry, &[database, table])];
+        // Java may keep a copy of the table's options there.
+        if self.client.has_table("paimon_table_properties").await? {
+            steps.push(self.query(options, &[database, table]));
+        }
+        self.client.execute(steps).await
     }
 
     async fn create(

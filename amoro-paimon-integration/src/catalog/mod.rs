@@ -5,14 +5,15 @@ mod filesystem;
 mod hive;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod jdbc;
+mod removal;
 #[cfg(feature = "rest")]
 mod rest;
 
 use std::sync::Arc;
 
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
-    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, FolderPurge,
+    Location, NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
     async_trait, did_you_mean, unless_missing,
 };
 use futures::future::BoxFuture;
@@ -20,6 +21,7 @@ use serde_json::Value;
 
 use crate::snapshot::Snapshot;
 use crate::table::PaimonTable;
+use removal::Deleter;
 
 pub(crate) const KINDS: &[&str] = &[
     "filesystem",
@@ -125,6 +127,18 @@ trait Backend: Send + Sync {
         new: &NewTable,
         context: &Context,
     ) -> Result<()>;
+
+    async fn deleter(&self, _database: &str, _table: &str) -> Result<Deleter> {
+        Ok(Deleter::Client)
+    }
+
+    /// Fails if a purge of this table would touch a folder that the catalog knows as another's.
+    async fn check_alone(&self, database: &str, table: &str, purge: &FolderPurge) -> Result<()>;
+
+    /// Removes the table's entry, if the catalog keeps any.
+    async fn forget(&self, _database: &str, _table: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 struct PaimonCatalog {
@@ -183,6 +197,19 @@ pub(crate) async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
     Ok(Arc::new(PaimonCatalog { name: config.name, backend, access, defaults }))
 }
 
+impl PaimonCatalog {
+    async fn find(&self, name: &TableName, context: &Context) -> Result<Home> {
+        let database = name.database()?;
+        if let Some(found) = self.backend.find(database, name.name(), &self.access, context).await?
+        {
+            return Ok(found);
+        }
+        let others = self.backend.tables(database, context).await.unwrap_or_default();
+        let hint = did_you_mean(name.name(), others);
+        Err(Error::not_found(format!("the catalog `{}` has no table `{name}`{hint}", self.name)))
+    }
+}
+
 #[async_trait]
 impl Catalog for PaimonCatalog {
     async fn tables(&self, context: &Context) -> Result<Vec<TableName>> {
@@ -215,9 +242,14 @@ impl Catalog for PaimonCatalog {
                 (levels, true)
             }
             CatalogAlteration::DropNamespace(levels) => (levels, false),
+            CatalogAlteration::DropTable(name) | CatalogAlteration::PurgeTable(name) => {
+                let purge = matches!(alteration, CatalogAlteration::PurgeTable(_));
+                let change = self.drop_table(name, purge, dry_run, context).await?;
+                return Ok(Report::of_change(change, dry_run));
+            }
             _ => {
                 return Err(Error::unsupported(
-                    "in a Paimon catalog, only databases with no properties are created and dropped here; use its own engines for the rest",
+                    "in a Paimon catalog, tables are not renamed or registered here, and databases have no properties; use its own engines for the rest",
                 ));
             }
         };
@@ -246,19 +278,8 @@ impl Catalog for PaimonCatalog {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
-        let (database, context) = (name.database()?, &context.with_access(&self.access));
-        let Some(mut home) =
-            self.backend.find(database, name.name(), &self.access, context).await?
-        else {
-            let hint = did_you_mean(
-                name.name(),
-                self.backend.tables(database, context).await.unwrap_or_default(),
-            );
-            return Err(Error::not_found(format!(
-                "the catalog `{}` has no table `{name}`{hint}",
-                self.name
-            )));
-        };
+        let context = &context.with_access(&self.access);
+        let mut home = self.find(name, context).await?;
         home.defaults = self.defaults.clone();
         Ok(Arc::new(PaimonTable::open(home, options, context).await?))
     }
@@ -285,18 +306,20 @@ impl Catalog for PaimonCatalog {
     }
 }
 
+fn texts(json: &Value) -> Properties {
+    json.as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())))
+        .collect()
+}
+
 fn folder_of(warehouse: &Location, database: &str, table: &str) -> Location {
     warehouse.join(&format!("{database}.db/{table}"))
 }
 
 /// Fails if another table may lie there, even of another format: each would sweep the other's files.
 async fn create_in_empty(location: &Location, new: &NewTable, context: &Context) -> Result<()> {
-    let (files, folders) = context.storage().list(location).await?;
-    if files.len() + folders.len() > 0 {
-        return Err(Error::new(
-            ErrorKind::AlreadyExists,
-            format!("{location} is not empty; remove what is there first"),
-        ));
-    }
+    context.storage().check_vacant(location).await?;
     crate::create::in_folder(location, new, context).await
 }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use amoro_api::{
-    CatalogConfig, Context, CredentialVendor, Error, ErrorKind, Location, NewTable, Properties,
-    Result, StorageAccess, async_trait,
+    CatalogConfig, Context, CredentialVendor, Error, ErrorKind, FolderPurge, Location, NewTable,
+    Properties, Result, StorageAccess, async_trait,
 };
 use amoro_connectors::http::{Client, Request, all_pages, escape};
 use serde_json::{Value, json};
 
-use super::{Authority, Backend, Home, Service, storage_options};
+use super::{Authority, Backend, Deleter, Home, Service, storage_options, texts};
 use crate::snapshot::Snapshot;
 use crate::{lock, now_ms};
 
@@ -19,14 +19,6 @@ pub(super) struct Rest {
     headers: Vec<(String, String)>,
     root: String,
     vends: bool,
-}
-
-fn texts(json: &Value) -> Properties {
-    json.as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())))
-        .collect()
 }
 
 impl Rest {
@@ -184,6 +176,30 @@ impl Backend for Rest {
             home.access = access.with_vendor(served);
         }
         Ok(Some(home))
+    }
+
+    async fn deleter(&self, database: &str, table: &str) -> Result<Deleter> {
+        if table.contains('$') {
+            return Err(Error::unsupported(format!(
+                "`{table}` names a branch or a system table; only a whole table is dropped"
+            )));
+        }
+        let path = format!("{}/{}", self.tables_path(database), escape(table));
+        let found = self.json(Request::new("GET", path)).await?;
+        Ok(match found["isExternal"] == true {
+            true => Deleter::Nobody,
+            false => Deleter::Service(texts(&found["schema"]["options"])),
+        })
+    }
+
+    async fn check_alone(&self, _: &str, _: &str, _: &FolderPurge) -> Result<()> {
+        Err(Error::unsupported("only the catalog itself deletes the files of its tables"))
+    }
+
+    async fn forget(&self, database: &str, table: &str) -> Result<()> {
+        let path = format!("{}/{}", self.tables_path(database), escape(table));
+        let answer = self.send(Request::new("DELETE", path)).await?;
+        if matches!(answer.status, 200..300) { Ok(()) } else { Err(self.client.error(&answer)) }
     }
 
     async fn create(&self, database: &str, table: &str, new: &NewTable, _: &Context) -> Result<()> {

@@ -67,13 +67,27 @@ async fn what_is_no_table_is_neither_listed_nor_built_on() {
 }
 
 #[tokio::test]
+async fn a_purge_removes_the_folder_unless_the_catalog_forbids_deleting() {
+    let (folder, config, context) = setting();
+    let (catalog, table) = (open(&config, &context).await.unwrap(), name("db.t"));
+    let purge = CatalogAlteration::PurgeTable(table.clone());
+    catalog.create_table(&table, &definition(), &context).await.unwrap();
+    let careful = open(&config.with_table_default("gc.enabled", "false"), &context).await.unwrap();
+    let refusal = careful.alter(&purge, false, &context).await.unwrap_err();
+    assert!(refusal.to_string().contains("gc.enabled=false"));
+    assert_eq!(catalog.alter(&purge, false, &context).await.unwrap().cleanup.files_deleted, 1);
+    assert!(!folder.path().join("db/t").exists());
+    catalog.create_table(&table, &definition(), &context).await.unwrap();
+}
+
+#[tokio::test]
 async fn it_refuses_what_folders_cannot_do() {
     use CatalogAlteration::*;
     let (_folder, config, context) = setting();
     let (catalog, db) = (open(&config, &context).await.unwrap(), || vec!["db".to_owned()]);
     catalog.create_table(&name("db.t"), &definition(), &context).await.unwrap();
     for alteration in [
-        PurgeTable(name("db.t")),
+        DropTable(name("db.t")),
         RenameTable(name("db.t"), name("db.u")),
         DropNamespace(db()),
         CreateNamespace(vec!["new".into()], [("owner".into(), "me".into())].into()),

@@ -150,5 +150,8 @@ def test_a_rest_catalog_takes_commits_from_both(python, tmp_path, creator):
         client.create("lake.db.u", rows([]))
         assert table("tables") == ["t", "u"]
         assert [name.rpartition(".")[2] for name in client.amoro("tables", "lake")] == ["t", "u"]
+        assert "--purge" in client.amoro("drop", "lake.db.u", succeeds=False)["error"]
+        client.amoro("drop", "lake.db.u", "--purge")
+        assert table("tables") == ["t"]
         stranger = PaimonClient(tmp_path, both | {"type": "rest", "token": "wrong"})
         stranger.amoro("tables", "lake", succeeds=False)
