@@ -1,6 +1,7 @@
 """The service beside many quiet tables: its memory, its idle work, and its list of tables."""
 
 import os
+import re
 import shutil
 import sqlite3
 import statistics
@@ -20,7 +21,7 @@ REQUESTS = 300
 
 
 def lake_of(folder: Path, tables: int) -> Lake:
-    """PyIceberg writes one table of three commits. The others are its metadata under new names."""
+    """PyIceberg writes one table with three commits. The others are its metadata under new names."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     lake, rows = Lake(folder, profile="release"), pa.table({f"c{n}": [n] for n in range(20)})
@@ -28,6 +29,8 @@ def lake_of(folder: Path, tables: int) -> Lake:
     model.append(rows)
     model.overwrite(rows)
     text = Path(model.metadata_location.removeprefix("file://")).read_text()
+    # A quiet table's last commit lies a while back.
+    text = re.sub(r'(-ms":)(\d{13})', lambda time: f"{time[1]}{int(time[2]) - 86_400_000}", text)
     entries = []
     for number in range(1, tables):
         file = folder / "warehouse" / "db" / f"t{number}" / "metadata" / "00000-0.metadata.json"

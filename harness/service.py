@@ -18,13 +18,13 @@ from harness.lake import Client
 T = TypeVar("T")
 
 
-def eventually(find: Callable[[], T | None], seconds: float = 120) -> T:
+def eventually(find: Callable[[], T | None], seconds: float = 120, pause: float = 0.1) -> T:
     """The first result of `find` that is not empty."""
     deadline = time.monotonic() + seconds
     while not (found := find()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} seconds")
-        time.sleep(0.1)
+        time.sleep(pause)
     return found
 
 
@@ -63,7 +63,7 @@ class Service:
         except requests.ConnectionError:
             return None
 
-    def call(self, method: str, path: str, body: object = None, status: int = 200) -> Any:
+    def call(self, method: str, path: str, body: Any = None, status: int = 200) -> Any:
         answer = self.http.request(method, f"{self.url}/api/v1{path}", json=body, timeout=120)
         if answer.status_code != status:
             raise AssertionError(f"{method} {path}: {answer.status_code} {answer.text}")

@@ -1,6 +1,6 @@
 # Installs the engines under target/tools and puts their Python on the PATH.
-# Source it from the repository's root. With `jvm`, it adds Spark, Trino, Java Paimon, Java Hudi,
-# the S3 servers and the brokers.
+# Source it from the repository's root. With `venv`, it installs Python packages alone. With `jvm`,
+# it adds Spark, Trino, Java Paimon, Java Hudi, the S3 servers, the brokers and Chromium.
 
 tools=${AMORO_TOOLS:-$PWD/target/tools}
 export AMORO_CORPUS=${AMORO_CORPUS:-$PWD/../shared/corpus}
@@ -18,6 +18,18 @@ conda_packages() {
     micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
 }
 
+# With the features of the test build, so that nothing else is compiled again.
+build_python_module() {
+    cargo build --locked --workspace --lib --test command
+    cp --remove-destination "${CARGO_TARGET_DIR:-target}/debug/libamoro_python.so" \
+        amoro-python/python/amoro/_native.abi3.so
+}
+
+[ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
+export PATH="$tools/venv/bin:$PATH"
+pip install --quiet -r harness/requirements.txt
+[ "${1:-}" != venv ] || return 0
+
 command -v pg_ctl >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl' >/dev/null ||
     debian_packages postgresql
 [ -x /usr/bin/time ] || debian_packages time
@@ -29,15 +41,16 @@ command -v valgrind >/dev/null || debian_packages valgrind
     dpkg-deb --extract prometheus_*.deb .
 )
 
-[ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
-export PATH="$tools/venv/bin:$PATH"
-pip install --quiet -r harness/requirements.txt
 [ -x "$tools/pypaimon/bin/pip" ] || python3 -m venv "$tools/pypaimon"
 "$tools/pypaimon/bin/pip" install --quiet -r harness/requirements-pypaimon.txt
 
 if [ "${1:-}" = jvm ]; then
     command -v javac >/dev/null || debian_packages openjdk-17-jdk-headless
     pip install --quiet -r harness/requirements-jvm.txt
+    command -v chromium >/dev/null || debian_packages chromium
+    pip install --quiet -r harness/requirements-browser.txt
+    [ -x "$tools/spark4/bin/pip" ] || python3 -m venv "$tools/spark4"
+    "$tools/spark4/bin/pip" install --quiet -r harness/requirements.txt -r harness/requirements-spark.txt
     # This old release carries Java Paimon 0.9.
     [ -d "$tools/paimon/pypaimon/jars" ] ||
         pip install --quiet --no-deps --use-pep517 --target "$tools/paimon" pypaimon==0.2.0

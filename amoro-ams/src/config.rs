@@ -23,6 +23,9 @@ const QUERY_TIMEOUT: Property = Property::new("query-timeout", Text, "1min");
 const MAX_ROWS: Property = Property::new("max-rows", Integer, "10000");
 const MAX_INGESTIONS: Property = Property::new("max-ingestions", Integer, "32");
 const METRICS_TABLES: Property = Property::new("metrics-tables", Integer, "1000");
+const SPARK_SUBMIT: Property = Property::new("spark.submit", Text, "spark-submit");
+const SPARK_MASTERS: Property = Property::new("spark.masters", Text, "");
+const SPARK_CONFIG: Property = Property::new("spark.config", Text, "");
 const KNOWN: &[Property] = &[
     LISTEN,
     STATE,
@@ -38,6 +41,9 @@ const KNOWN: &[Property] = &[
     MAX_ROWS,
     MAX_INGESTIONS,
     METRICS_TABLES,
+    SPARK_SUBMIT,
+    SPARK_MASTERS,
+    SPARK_CONFIG,
     Property::new("sources.", Text, ""),
     Property::new("listeners.", Text, ""),
 ];
@@ -60,8 +66,17 @@ pub(crate) struct Config {
     pub max_rows: usize,
     pub max_ingestions: usize,
     pub metrics_tables: usize,
+    pub spark: SparkConfig,
     pub sources: BTreeMap<String, Section>,
     pub listeners: BTreeMap<String, Section>,
+}
+
+pub(crate) struct SparkConfig {
+    pub submit: String,
+    /// The first is the default.
+    pub masters: Vec<String>,
+    /// The `amoro.toml` in which drivers and executors find the catalogs.
+    pub file: Option<String>,
 }
 
 impl Config {
@@ -89,6 +104,11 @@ impl Config {
             max_rows: count(&MAX_ROWS)?,
             max_ingestions: count(&MAX_INGESTIONS)?,
             metrics_tables: count(&METRICS_TABLES)?,
+            spark: SparkConfig {
+                submit: text(&SPARK_SUBMIT),
+                masters: list(&text(&SPARK_MASTERS)),
+                file: optional(&SPARK_CONFIG),
+            },
             sources: sections("sources", &options)?,
             listeners: sections("listeners", &options)?,
         };

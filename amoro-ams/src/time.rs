@@ -12,6 +12,10 @@ pub(crate) fn after(start_ms: i64, wait: Duration) -> i64 {
     start_ms.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
+pub(crate) fn since(time_ms: i64) -> Duration {
+    Duration::from_millis(now().saturating_sub(time_ms).try_into().unwrap_or(0))
+}
+
 pub(crate) fn until(time_ms: i64) -> Duration {
     Duration::from_millis(time_ms.saturating_sub(now()).try_into().unwrap_or(0))
 }

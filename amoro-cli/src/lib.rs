@@ -75,7 +75,10 @@ async fn run(global: &Global, command: Command, printer: &Printer) -> Result<boo
         config.plugins.retain(|_| global.plugin.is_empty());
     }
     config.plugins.extend(global.plugin.iter().cloned());
-    let service = std::mem::take(&mut config.service);
+    let mut service = std::mem::take(&mut config.service);
+    if let Some(path) = &global.config {
+        service.entry("spark.config".into()).or_insert(path.display().to_string());
+    }
     amoro = amoro.with_config(config)?;
     // Once it is listened for, a limit on file sizes fails a write instead of ending the process.
     drop(listen(SignalKind::from_raw(SIGXFSZ))?);

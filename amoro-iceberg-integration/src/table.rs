@@ -143,6 +143,10 @@ pub(crate) fn info(state: &State) -> Result<TableInfo> {
     info.sort_order = metadata.sort_order.terms(schema.arrow.fields());
     info.properties = without_secrets(&metadata.properties);
     info.properties.retain(|key, _| !checkpoints::is_key(key));
+    // So that a table created with these properties is like this one.
+    if metadata.format_version != 2 {
+        info.properties.insert("format-version".into(), metadata.format_version.to_string());
+    }
     info.settings = settings::effective(&state.settings);
     info.current_snapshot = state.snapshot().map(|snapshot| snapshot.snapshot_id.to_string());
     info.profile = crate::history::profile(state);

@@ -25,5 +25,6 @@ mod session;
 mod syntax;
 
 pub use access::Access;
+pub use query::fit_exactly;
 pub use session::{Output, Session};
 pub use syntax::{split_script, type_name};

@@ -10,6 +10,7 @@ use amoro_api::{Error, ErrorKind, Result, did_you_mean};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::jobs::SparkOptions;
 use crate::leader::Leader;
 use crate::store::{Batch, Document, Store};
 use crate::{check_name, lock};
@@ -25,6 +26,8 @@ pub(crate) enum GroupKind {
     /// In the service's own process, within its memory budget.
     #[default]
     Local,
+    /// Compactions go to a cluster through `spark-submit`. Other actions run locally.
+    Spark,
 }
 
 /// Which of the waiting tables of the highest priority goes next.
@@ -44,13 +47,16 @@ pub(crate) struct Group {
     pub name: String,
     #[serde(default)]
     pub kind: GroupKind,
-    /// The tasks that it runs at once.
+    /// The jobs that it runs at once, and in a local group the tasks too.
     pub threads: usize,
     #[serde(default)]
     pub scheduling_policy: SchedulingPolicy,
     /// Its optimizer takes no new jobs, and ends with the last one that runs.
     #[serde(default)]
     pub stopped: bool,
+    /// For a group of that kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spark: Option<SparkOptions>,
 }
 
 impl Document for Group {
@@ -75,6 +81,7 @@ impl Groups {
                 threads: threads + 2,
                 scheduling_policy: SchedulingPolicy::Quota,
                 stopped: false,
+                spark: None,
             };
             store.commit(Batch::new().put(&default.name, &default)).await?;
             stored.push(default);
@@ -110,6 +117,11 @@ pub(crate) async fn save(leader: &Leader, group: Group, is_new: bool) -> Result<
     check_name("a group", &group.name)?;
     if !(1..=MAX_THREADS).contains(&group.threads) {
         return Err(Error::invalid(format!("`threads` must be from 1 to {MAX_THREADS}")));
+    }
+    match (&group.spark, group.kind) {
+        (Some(options), GroupKind::Spark) => drop(options.to_flags(&leader.config.spark.masters)?),
+        (Some(_), _) => return Err(Error::invalid("`spark` is for a group of that kind")),
+        (None, _) => {}
     }
     match groups.get(&group.name) {
         Ok(_) if is_new => {

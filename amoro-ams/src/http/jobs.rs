@@ -1,3 +1,4 @@
+use amoro_api::Error;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -120,7 +121,18 @@ async fn clone_job(
     Path(id): Path<u64>,
     Json(target): Json<Retarget>,
 ) -> Reply<Job> {
-    target.submit(&leader, jobs::find(&leader.store, id).await?.job.spec).await
+    let spec = jobs::find(&leader.store, id).await?.job.spec;
+    if let JobSpec::Ingestion(load) = &spec
+        && target.table.as_ref().is_none_or(|table| *table == load.table)
+        && load.key.is_empty()
+        && !load.dedupe
+    {
+        return Err(Error::conflict(
+            "a clone would load the same rows again; give another `table`, or restart the job",
+        )
+        .into());
+    }
+    target.submit(&leader, spec).await
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -221,8 +221,13 @@ async fn get_timeline(
 async fn preview(Extension(leader): Leading, Json(spec): Json<MaintenanceSpec>) -> Reply<Report> {
     jobs::check(&leader, &JobSpec::Maintenance(spec.clone())).await?;
     let table = leader.lake.open(&spec.table).await?;
-    let mut report =
-        spec.run(&table, &RunOptions::new().with_dry_run(true), &leader.context).await?;
+    let mut report = match spec.resolve(table.as_ref(), &leader.context).await? {
+        Ok(action) => {
+            amoro_api::run(&table, &action, &RunOptions::new().with_dry_run(true), &leader.context)
+                .await?
+        }
+        Err(nothing_to_do) => nothing_to_do,
+    };
     if let Some(more @ 1..) = report.tasks.len().checked_sub(MAX_PREVIEW_TASKS) {
         report.tasks.truncate(MAX_PREVIEW_TASKS);
         report.notes.push(format!("{more} more tasks are not listed"));

@@ -7,6 +7,7 @@ mod net;
 mod sources;
 mod spec;
 mod target;
+mod wipe;
 
 use std::sync::Arc;
 
@@ -20,7 +21,8 @@ pub(crate) use sources::check_source;
 use sources::{Done, Source, Step};
 pub(crate) use spec::{Amendment, IngestionSpec, Lineage, check, record_lineage};
 use target::Target;
-pub(crate) use target::check_wipe;
+use wipe::Likeness;
+pub(crate) use wipe::prepare_wipe;
 
 /// A job that is not continuous gives up after this many failures in a row that might have passed.
 const RETRIES: u32 = 5;
@@ -36,22 +38,26 @@ pub(crate) struct Progress {
     position: Option<String>,
     /// The next step, which may be in the table already, and what it does to the table's rows.
     pending: Option<(Step, JobMetrics)>,
-    must_wipe: bool,
+    /// When a step last changed the table.
+    written_ms: Option<i64>,
+    /// Of the table, while that is yet to be wiped.
+    wipe: Option<Likeness>,
 }
 
 impl Progress {
     pub fn new() -> Self {
         let writer = format!("amoro-job-{}", uuid::Uuid::new_v4().simple());
-        Self { writer, steps: 0, position: None, pending: None, must_wipe: false }
+        Self { writer, steps: 0, position: None, pending: None, written_ms: None, wipe: None }
     }
 
-    pub fn after_wipe() -> Self {
-        Self { must_wipe: true, ..Self::new() }
+    /// An earlier wipe may have deleted the table, and not made it again.
+    pub fn after_wipe(likeness: Option<Likeness>, before: Option<Self>) -> Self {
+        Self { wipe: likeness.or(before.and_then(|before| before.wipe)), ..Self::new() }
     }
 
     /// Such a job has forgotten what it loaded, while the table may still hold that.
     pub fn check_no_wipe_is_owed(&self) -> Result<()> {
-        match self.must_wipe {
+        match self.wipe.is_some() {
             true => Err(Error::conflict("its wipe did not finish; wipe and restart it again")),
             false => Ok(()),
         }
@@ -66,9 +72,10 @@ pub(crate) async fn run(job: &Arc<Running>, spec: &IngestionSpec) -> Result<Repo
     let done =
         Done { position: progress.position.clone(), files: files.into_iter().flatten().collect() };
     let mut load = Load { job, spec, source: sources::open(&job.leader, spec)?, progress, done };
-    if load.progress.must_wipe {
-        Target::wipe(job, spec).await?;
-        load.progress.must_wipe = false;
+    if let Some(likeness) = load.progress.wipe.take() {
+        // The table stays if its source cannot be read.
+        job.context.unless_cancelled(load.source.next(&load.done, &job.context)).await??;
+        wipe::wipe(job, spec, &likeness).await?;
         load.save(None, "wiped the table".into()).await?;
     }
     let (mut report, mut failures) = (Report::default(), 0);
@@ -124,23 +131,12 @@ impl Load<'_> {
                 None => return Ok(None),
             },
         };
-        let existing = Target::open(job, spec).await?;
-        let columns = existing.as_ref().map(Target::columns);
-        let reading = self.source.read(&self.done, &step, columns, context);
+        let (target, mut written_ms) = (self.target(&step).await?, self.progress.written_ms);
+        let reading = self.source.read(&self.done, &step, Some(target.columns(spec)), context);
         let reading = context.unless_cancelled(reading).await??;
         for note in reading.notes {
             job.log(note).await;
         }
-        let target = match existing {
-            Some(target) => target,
-            None if self.progress.steps > 0 => {
-                return Err(Error::not_found(format!(
-                    "{} is gone, with the rows that this job had loaded; wipe and restart it to load all again",
-                    spec.table
-                )));
-            }
-            None => Target::create(job, spec, reading.rows.schema()).await?,
-        };
         let netted = context.unless_cancelled(target.net(reading.rows, context)).await??;
         // On a repeat the table may have the rows already, and would make updates of inserts.
         let mut metrics = match &self.progress.pending {
@@ -157,9 +153,36 @@ impl Load<'_> {
             Batch::new()
         })
         .await?;
+        if metrics.records_inserted + metrics.records_updated + metrics.records_deleted > 0 {
+            written_ms = Some(time::now());
+        }
         metrics +=
             target.write(&netted, &self.progress.writer, self.progress.steps, context).await?;
+        self.progress.written_ms = written_ms;
         self.advance(&step, metrics).await.map(|()| Some(step))
+    }
+
+    /// A missing table is created with the columns of the step's rows.
+    async fn target(&mut self, step: &Step) -> Result<Target> {
+        let (job, spec, context) = (self.job, self.spec, &self.job.context);
+        match (Target::open(job, spec).await?, self.progress.written_ms) {
+            (Some(target), None) => return Ok(target),
+            (Some(target), Some(then))
+                if !target.is_another(&self.progress.writer, then, context).await? =>
+            {
+                return Ok(target);
+            }
+            (None, None) => {}
+            _ => {
+                return Err(Error::not_found(format!(
+                    "{} was dropped or wiped, with the rows that this job had loaded; submit a new job, or wipe and restart this one",
+                    spec.table
+                )));
+            }
+        }
+        let reading =
+            context.unless_cancelled(self.source.read(&self.done, step, None, context)).await??;
+        Target::create(job, spec, reading.rows.schema(), &reading.key).await
     }
 
     async fn advance(&mut self, step: &Step, metrics: JobMetrics) -> Result<()> {

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::time::Duration;
 
 use amoro_api::{Error, Properties, Result, WriteMode};
@@ -76,8 +77,31 @@ impl IngestionSpec {
         self.file_format = changes.file_format.or(self.file_format);
     }
 
-    pub fn loads_the_same_as(&self, other: &Self) -> bool {
-        (&self.table, &self.source, &self.from) == (&other.table, &other.source, &other.from)
+    /// Fails if it would double rows beside these unfinished jobs.
+    pub fn check_beside(&self, others: &[(u64, &Self)]) -> Result<()> {
+        let from = |spec: &Self| {
+            let whole = sources::whole_table_name(spec).replace("./", "");
+            whole.trim().trim_end_matches(['/', '*']).to_owned()
+        };
+        if let Some((id, _)) =
+            others.iter().find(|(_, it)| it.table == self.table && from(it) == from(self))
+        {
+            return Err(Error::conflict(format!("job {id} loads the same rows into that table")));
+        }
+        let (mut reached, mut next) = (HashSet::new(), vec![&self.table]);
+        while let Some(table) = next.pop() {
+            for (id, other) in
+                others.iter().filter(|(_, it)| sources::whole_table_name(it) == *table)
+            {
+                if other.table == sources::whole_table_name(self) {
+                    return Err(Error::conflict(format!(
+                        "job {id} would load this job's rows back into its source"
+                    )));
+                }
+                next.extend(reached.insert(&other.table).then_some(&other.table));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn interval(&self) -> Result<Duration> {
@@ -95,10 +119,12 @@ impl IngestionSpec {
         }
     }
 
-    /// With `dedupe`, a format that has no keys can still do without repeats.
-    pub(super) fn new_key(&self, writes: &[WriteMode]) -> Vec<String> {
-        let is_keyless = self.dedupe && !writes.contains(&WriteMode::Upsert);
-        if is_keyless { Vec::new() } else { self.key.clone() }
+    /// A copy of a table gets its key. With `dedupe`, a format that has no keys can still do without repeats.
+    pub(super) fn new_key(&self, of_source: &[String], writes: &[WriteMode]) -> Vec<String> {
+        let key = if self.key.is_empty() { of_source } else { &self.key };
+        let is_keyless =
+            (self.dedupe || self.key.is_empty()) && !writes.contains(&WriteMode::Upsert);
+        if is_keyless { Vec::new() } else { key.to_vec() }
     }
 }
 

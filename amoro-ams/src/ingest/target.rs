@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use amoro_api::arrow_schema::{Schema, SchemaRef};
+use amoro_api::arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use amoro_api::scheduling::OPTIMIZING_ENABLED;
 use amoro_api::{
-    Capabilities, CatalogAlteration, ChangeKind, Checkpoint, Context, Error, NewTable, Origin,
-    Result, Rows, Table, TableInfo, WriteMode, WriteOptions, did_you_mean, unless_missing,
+    Capabilities, ChangeKind, Checkpoint, Context, Error, NewTable, Result, Rows, Table, TableInfo,
+    WriteMode, WriteOptions, did_you_mean, unless_missing,
 };
 
 use super::IngestionSpec;
 use super::net::{self, Netted, Rules};
 use crate::jobs::{JobMetrics, Running};
-use crate::lake::Lake;
-use crate::leader::Leader;
 
 pub(super) struct Target {
     table: Arc<dyn Table>,
@@ -40,13 +38,27 @@ impl Target {
         Ok(Some(Self { table, info, capabilities, rules }))
     }
 
-    pub async fn create(job: &Running, spec: &IngestionSpec, source: &Schema) -> Result<Self> {
+    pub async fn create(
+        job: &Running,
+        spec: &IngestionSpec,
+        source: &Schema,
+        key: &[String],
+    ) -> Result<Self> {
         let format = spec.new_format(&job.leader)?;
-        let key = spec.new_key(&job.leader.lake.registry.get(&format)?.capabilities().writes);
+        let key = spec.new_key(key, &job.leader.lake.registry.get(&format)?.capabilities().writes);
         // The source's field ids and its promises of no nulls are not this table's.
         let own = source.fields().iter().filter(|field| field.name() != ChangeKind::COLUMN);
-        let fields =
-            own.map(|field| field.as_ref().clone().with_nullable(!key.contains(field.name())));
+        let is_vital = |field: &&FieldRef| {
+            spec.key.iter().chain(&spec.ordering).any(|name| name == field.name())
+        };
+        if let Some(empty) = own.clone().filter(is_vital).find(|field| field.data_type().is_null())
+        {
+            return Err(Error::invalid(format!(
+                "`{}` has no value yet to tell its type; create the table first",
+                empty.name()
+            )));
+        }
+        let fields = own.map(|field| storable(field).with_nullable(!key.contains(field.name())));
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
         rules(spec, &schema, &key)?;
         let mut new =
@@ -64,25 +76,35 @@ impl Target {
         })
     }
 
-    /// Deletes the table with its history, and makes an empty one like it.
-    pub async fn wipe(job: &Running, spec: &IngestionSpec) -> Result<()> {
-        let (lake, context) = (&job.leader.lake, &job.context.uncancellable());
-        let Some(table) = unless_missing(lake.open(&spec.table).await)? else { return Ok(()) };
-        let info = table.describe(context).await?;
-        let mut new = NewTable::new(&info.format, info.schema.clone())
-            .with_key(&info.key)
-            .with_partitioning(&info.partitioning)
-            .with_sort_order(&info.sort_order);
-        // Other properties may be the format's own records, which an empty table must not have.
-        let own = info.settings.iter().filter(|setting| setting.origin == Origin::Table);
-        new.properties = own.map(|setting| (setting.key.clone(), setting.value.clone())).collect();
-        new.properties.extend(spec.properties.clone());
-        purge(lake, &spec.table, false).await?;
-        create(job, spec, &new).await
+    /// A row needs a value in those that the job goes by.
+    pub fn columns(&self, spec: &IngestionSpec) -> SchemaRef {
+        let column = |field: &FieldRef| {
+            let is_needed = spec
+                .key
+                .iter()
+                .chain(&self.info.key)
+                .chain(&spec.ordering)
+                .any(|name| name == field.name());
+            field.as_ref().clone().with_nullable(field.is_nullable() && !is_needed)
+        };
+        Arc::new(Schema::new(Vec::from_iter(self.info.schema.fields().iter().map(column))))
     }
 
-    pub fn columns(&self) -> SchemaRef {
-        self.info.schema.clone()
+    /// Whether it was made anew since `writer` last wrote to it. Another engine's expiry can also
+    /// drop a checkpoint, but then the table's first snapshot is not its own first.
+    pub async fn is_another(
+        &self,
+        writer: &str,
+        written_ms: i64,
+        context: &Context,
+    ) -> Result<bool> {
+        if !self.capabilities.checkpoints || self.info.profile.checkpoints.contains_key(writer) {
+            return Ok(false);
+        }
+        let snapshots = self.table.snapshots(context).await?;
+        Ok(snapshots
+            .first()
+            .is_none_or(|first| first.parent.is_none() && first.timestamp_ms > written_ms))
     }
 
     pub async fn net(&self, rows: Rows, context: &Context) -> Result<Netted> {
@@ -119,27 +141,35 @@ impl Target {
     }
 }
 
-/// Before the job forgets what it has loaded.
-pub(crate) async fn check_wipe(leader: &Leader, table: &str) -> Result<()> {
-    unless_missing(purge(&leader.lake, table, true).await).map(drop)
-}
-
-async fn purge(lake: &Lake, table: &str, dry_run: bool) -> Result<()> {
-    let ((catalog, name), context) = (lake.split(table)?, lake.context.uncancellable());
-    let catalog = lake.catalog(&catalog.name).await?;
-    catalog
-        .alter(&CatalogAlteration::PurgeTable(name), dry_run, &context)
-        .await?
-        .into_result()
-        .map(drop)
-}
-
-async fn create(job: &Running, spec: &IngestionSpec, new: &NewTable) -> Result<()> {
+pub(super) async fn create(job: &Running, spec: &IngestionSpec, new: &NewTable) -> Result<()> {
     let (catalog, name) = job.leader.lake.split(&spec.table)?;
     let catalog = job.leader.lake.catalog(&catalog.name).await?;
     catalog.create_table(&name, new, &job.context.uncancellable()).await?;
-    job.log(format!("created {} in the format {}", spec.table, new.format)).await;
+    let columns = new
+        .schema
+        .fields()
+        .iter()
+        .map(|field| format!("{} {}", field.name(), amoro_sql::type_name(field)));
+    job.log(format!(
+        "created {} in the format {}: {}",
+        spec.table,
+        new.format,
+        Vec::from_iter(columns).join(", ")
+    ))
+    .await;
     Ok(())
+}
+
+/// A column that has had no value becomes text.
+fn storable(field: &Field) -> Field {
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Null => DataType::Utf8,
+        DataType::List(element) => DataType::List(storable(element).into()),
+        DataType::Struct(members) => {
+            DataType::Struct(members.iter().map(|it| storable(it)).collect())
+        }
+        other => other.clone(),
+    })
 }
 
 fn rules(spec: &IngestionSpec, schema: &SchemaRef, key: &[String]) -> Result<Rules> {

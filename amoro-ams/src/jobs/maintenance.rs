@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Optimize, OptimizeMode,
-    Order, Properties, RemoveDanglingDeletes, RemoveOrphans, Report, Result, RewriteManifests,
-    RunOptions, Table, refuse_locations, without_secrets,
+    Action, Context, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Optimize,
+    OptimizeMode, Order, Properties, RemoveDanglingDeletes, RemoveOrphans, Report, Result,
+    RewriteManifests, RunOptions, Table, refuse_locations, without_secrets,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Running;
 use super::metered::Metered;
+use super::{Running, SparkOptions, spark};
+use crate::groups::GroupKind;
+use crate::lake::Activity;
 
 /// An option that is not set comes from the table's properties.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -52,6 +54,9 @@ pub(crate) struct MaintenanceSpec {
     #[serde(default, skip_serializing_if = "Properties::is_empty")]
     #[schema(value_type = BTreeMap<String, String>)]
     pub options: Properties,
+    /// For a table in a Spark group: what wins over the group's options.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spark: Option<SparkOptions>,
 }
 
 impl MaintenanceSpec {
@@ -103,7 +108,7 @@ impl MaintenanceSpec {
         };
         let unused = serde_json::json!(if self.when_due { self } else { &rest });
         let mut keys = unused.as_object().into_iter().flat_map(|fields| fields.keys());
-        match keys.find(|key| !["table", "action", "when_due"].contains(&key.as_str())) {
+        match keys.find(|key| !["table", "action", "when_due", "spark"].contains(&key.as_str())) {
             Some(key) if self.when_due => {
                 Err(Error::invalid(format!("`when_due` takes no `{key}`")))
             }
@@ -112,34 +117,28 @@ impl MaintenanceSpec {
         }
     }
 
-    /// The table is asked only now, so a retention that was lifted while the job waited counts.
-    pub async fn run(
+    /// The action, or else the report that says why there is none. The table is asked only now, so
+    /// a retention that was lifted while the job waited counts.
+    pub async fn resolve(
         &self,
-        table: &Arc<dyn Table>,
-        options: &RunOptions,
-        context: &amoro_api::Context,
-    ) -> Result<Report> {
+        table: &dyn Table,
+        context: &Context,
+    ) -> Result<Result<Action, Report>> {
         if !self.when_due {
-            return amoro_api::run(table, &self.to_action()?, options, context).await;
+            return self.to_action().map(Ok);
         }
         let schedule = table.schedule(context).await?;
-        if let Some(action) = schedule.actions.iter().find(|action| action.name() == self.action) {
-            return amoro_api::run(table, action, options, context).await;
-        }
         let skipped = schedule.skipped.into_iter().find(|(action, _)| *action == self.action);
         let mut report = Report::default();
         report.notes.push(skipped.map_or("the table does not call for it".into(), |(_, why)| why));
-        Ok(report)
+        Ok(schedule.actions.into_iter().find(|action| action.name() == self.action).ok_or(report))
     }
 }
 
 /// A job's properties come over HTTP, and go back out with the job.
 pub(crate) fn check_shareable(properties: &Properties) -> Result<()> {
     refuse_locations(properties)?;
-    // Formats name columns under keys such as `bucket-key`, which only look like secrets.
-    let is_secret = |(key, shown): &(String, String)| {
-        properties.get(key) != Some(shown) && !key.ends_with("bucket-key")
-    };
+    let is_secret = |(key, shown): &(String, String)| properties.get(key) != Some(shown);
     match without_secrets(properties).into_iter().find(is_secret) {
         Some((key, _)) => Err(Error::invalid(format!(
             "`{key}` looks like a secret, and whoever sees a job sees its properties; put it in the catalog's entry"
@@ -152,6 +151,23 @@ pub(super) async fn run(job: &Arc<Running>, spec: &MaintenanceSpec) -> Result<Re
     let table = job.context.unless_cancelled(job.leader.lake.open(&spec.table)).await??;
     let (group, threads) =
         job.leader.groups.get(job.start.job.group.as_deref().unwrap_or_default())?;
+    let action = match spec.resolve(table.as_ref(), &job.context).await? {
+        Ok(action) => action,
+        Err(nothing_to_do) => return Ok(nothing_to_do),
+    };
+    if let (GroupKind::Spark, Action::Optimize(_)) = (group.kind, &action) {
+        let _turn =
+            job.context.unless_cancelled(threads.take(&spec.table, job.start.quota)).await?;
+        job.leader.index.set_activity(&spec.table, Activity::Executing);
+        let options = spec.spark.clone().unwrap_or_default().or(&group.spark.unwrap_or_default());
+        return spark::run(job, &action, &options).await;
+    }
     let table: Arc<dyn Table> = Arc::new(Metered::new(table, job.clone(), threads));
-    spec.run(&table, &RunOptions::new().with_tasks_at_once(group.threads), &job.context).await
+    amoro_api::run(
+        &table,
+        &action,
+        &RunOptions::new().with_tasks_at_once(group.threads),
+        &job.context,
+    )
+    .await
 }

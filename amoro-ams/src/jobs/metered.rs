@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use amoro_api::units::format_size;
 use amoro_api::{
-    Action, Commit, Context, FileInfo, Plan, Result, Schedule, Snapshot, Table, TableInfo, Task,
-    TaskOutput, async_trait,
+    Action, Commit, Context, FileInfo, Plan, Result, Snapshot, Table, TableInfo, Task, TaskOutput,
+    async_trait,
 };
 
 use super::Running;
@@ -49,10 +49,6 @@ impl Table for Metered {
 
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
         self.table.files(snapshot, context).await
-    }
-
-    async fn schedule(&self, context: &Context) -> Result<Schedule> {
-        self.table.schedule(context).await
     }
 
     async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {

@@ -6,6 +6,7 @@ mod metered;
 mod model;
 mod running;
 mod schedules;
+mod spark;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use amoro_api::{Context, Error, ErrorKind, Result, did_you_mean};
 use tokio::sync::{Mutex, Notify};
 
+use crate::groups::GroupKind;
 use crate::ingest::{self, Amendment, Progress};
 use crate::lake::{Activity, Scheduling};
 use crate::leader::Leader;
@@ -23,6 +25,7 @@ pub(crate) use maintenance::{MaintenanceSpec, check_shareable};
 pub(crate) use model::{Job, JobKind, JobMetrics, JobOrigin, JobSpec, JobState, LogLine};
 pub(crate) use running::Running;
 pub(crate) use schedules::{NewSchedule, Schedule, add_schedule, remove_schedule, run_schedules};
+pub(crate) use spark::SparkOptions;
 pub(crate) use stored::{JobFilter, StoredJob, find, list, logs, prune};
 
 /// Above this many unfinished jobs, users can submit no more. Triggers still do.
@@ -123,7 +126,18 @@ pub(crate) async fn check(leader: &Leader, spec: &JobSpec) -> Result<Option<Sche
         )));
     }
     spec.to_action()?;
-    Scheduling::of(leader, catalog, &info).map(Some)
+    let scheduling = Scheduling::of(leader, catalog, &info)?;
+    if let Some(options) = &spec.spark {
+        if leader.groups.get(&scheduling.group)?.0.kind != GroupKind::Spark
+            || spec.action != "optimize"
+        {
+            return Err(Error::invalid(
+                "`spark` is for compacting a table whose group is of that kind",
+            ));
+        }
+        options.to_flags(&leader.config.spark.masters)?;
+    }
+    Ok(Some(scheduling))
 }
 
 pub(crate) async fn submit(leader: &Leader, spec: JobSpec, origin: JobOrigin) -> Result<Job> {
@@ -141,8 +155,7 @@ pub(crate) async fn enqueue(
     if origin != JobOrigin::Trigger && queue.active.len() >= MAX_ACTIVE {
         return Err(Error::conflict(format!("{MAX_ACTIVE} jobs are unfinished; wait for some")));
     }
-    queue.last_id += 1;
-    let mut stored = StoredJob::new(queue.last_id, spec, origin);
+    let mut stored = StoredJob::new(queue.last_id + 1, spec, origin);
     let batch = match &stored.job.spec {
         JobSpec::Ingestion(spec) => {
             ingest::record_lineage(leader, spec, stored.job.id, Batch::new())
@@ -166,15 +179,12 @@ async fn admit(
         (stored.job.group, stored.job.priority, stored.quota) =
             (Some(group.clone()), *priority, *quota);
     }
-    if let JobSpec::Ingestion(spec) = &stored.job.spec
-        && let Some(twin) = queue.active.values().map(|active| &active.stored.job).find(
-            |job| matches!(&job.spec, JobSpec::Ingestion(other) if other.loads_the_same_as(spec)),
-        )
-    {
-        return Err(Error::conflict(format!(
-            "job {} loads the same rows into that table",
-            twin.id
-        )));
+    if let JobSpec::Ingestion(spec) = &stored.job.spec {
+        let loads = queue.active.values().filter_map(|active| match &active.stored.job {
+            Job { id, spec: JobSpec::Ingestion(other), .. } => Some((*id, other)),
+            _ => None,
+        });
+        spec.check_beside(&Vec::from_iter(loads))?;
     }
     leader.store.commit(stored.save(batch)).await?;
     let (job, index) = (stored.job.clone(), &leader.index);
@@ -183,6 +193,7 @@ async fn admit(
     if job.spec.kind() == JobKind::Maintenance && is_idle(job.spec.table()) {
         index.set_activity(job.spec.table(), Activity::Pending);
     }
+    queue.last_id = queue.last_id.max(job.id);
     queue.active.insert(job.id, Active { stored, context: None });
     leader.jobs.wake();
     Ok(job)
@@ -232,9 +243,10 @@ pub(crate) async fn restart(
         _ => {}
     }
     let scheduling = check(leader, &spec).await?;
-    if let Some(table) = wipe {
-        ingest::check_wipe(leader, table).await?;
-    }
+    let likeness = match wipe {
+        Some(table) => ingest::prepare_wipe(leader, table).await?,
+        None => None,
+    };
     let mut queue = leader.jobs.queue.lock().await;
     if queue.active.contains_key(&id) {
         return Err(Error::conflict(format!("job {id} has not ended; kill it first")));
@@ -250,7 +262,7 @@ pub(crate) async fn restart(
             )));
         }
         (stored.progress, stored.job.metrics) =
-            (Some(Progress::after_wipe()), JobMetrics::default());
+            (Some(Progress::after_wipe(likeness, stored.progress.take())), JobMetrics::default());
         batch = batch.with("DELETE FROM amoro_loaded_files WHERE job = $1", [id.into()]);
         message = "restarted, to wipe its table first";
     } else if let Some(progress) = &stored.progress {

@@ -138,6 +138,18 @@ fn count(leader: &Leader, record: &mut Record, job: &Job, action: &str, metrics:
     if action == "remove-orphans" {
         record.counts.orphans_deleted += metrics.files_deleted;
     }
+    // A user's own options may be at fault, and not the table.
+    let is_unasked = matches!(&job.spec, JobSpec::Maintenance(spec) if spec.when_due);
+    // Compaction's back-off is not reset by another action's failure.
+    let is_outranked = action != "optimize" && record.failed_action.as_deref() == Some("optimize");
+    match &job.error {
+        None if record.failed_action.as_deref() == Some(action) => record.recover(),
+        Some(error) if is_unasked && !is_outranked => {
+            record.fail(format!("job {}: {error}", job.id), leader.config.refresh);
+            record.failed_action = Some(action.into());
+        }
+        _ => {}
+    }
     if action != "optimize" {
         return;
     }
@@ -150,14 +162,4 @@ fn count(leader: &Leader, record: &mut Record, job: &Job, action: &str, metrics:
     runs.total += u64::from(job.outcome != Some(Outcome::NothingToDo));
     runs.failed += u64::from(job.error.is_some());
     runs.last_ms = job.ended_ms.filter(|_| metrics.commits > 0).or(runs.last_ms);
-    // A user's own options may be at fault, and not the table.
-    let is_unasked = matches!(&job.spec, JobSpec::Maintenance(spec) if spec.when_due);
-    match &job.error {
-        None => record.recover(),
-        Some(error) if is_unasked => {
-            record.fail(format!("job {}: {error}", job.id), leader.config.refresh);
-            record.job_failed = true;
-        }
-        Some(_) => {}
-    }
 }

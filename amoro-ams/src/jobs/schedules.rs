@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use amoro_api::{Error, Moment, Result};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,6 +14,9 @@ use crate::store::{Batch, Document};
 use crate::{Event, EventKind, time};
 
 const MAX_SCHEDULES: usize = 10_000;
+/// So that a slow catalog holds up no schedule of another.
+const FIRED_AT_ONCE: usize = 16;
+const LONGEST_CHECK: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize, ToSchema)]
@@ -74,11 +78,16 @@ pub(crate) async fn remove_schedule(leader: &Leader, id: &str) -> Result<()> {
 pub(crate) async fn run_schedules(leader: &Leader) -> Result<()> {
     loop {
         let mut wake_ms = time::after(time::now(), Duration::from_secs(3600));
-        for mut schedule in leader.store.all::<Schedule>().await? {
+        let next_of = async |mut schedule: Schedule| {
             if schedule.next_ms <= time::now() {
                 fire(leader, &mut schedule).await?;
             }
-            wake_ms = wake_ms.min(schedule.next_ms);
+            Ok::<_, Error>(schedule.next_ms)
+        };
+        let mut times =
+            stream::iter(leader.store.all().await?).map(next_of).buffer_unordered(FIRED_AT_ONCE);
+        while let Some(next_ms) = times.try_next().await? {
+            wake_ms = wake_ms.min(next_ms);
         }
         let _elapsed =
             tokio::time::timeout(time::until(wake_ms), leader.jobs.scheduled.notified()).await;
@@ -90,7 +99,13 @@ async fn fire(leader: &Leader, schedule: &mut Schedule) -> Result<()> {
         (leader.jobs.count(|job| Some(job.id) == schedule.last_job).await, None);
     if last.pending + last.running == 0 {
         let spec = JobSpec::Maintenance(schedule.job.clone());
-        match super::submit(leader, spec, JobOrigin::Schedule).await {
+        let submitted = async {
+            let checked = tokio::time::timeout(LONGEST_CHECK, super::check(leader, &spec)).await;
+            let scheduling = checked
+                .map_err(|_| Error::conflict("the table did not open within a minute"))??;
+            super::enqueue(leader, spec, JobOrigin::Schedule, scheduling.as_ref()).await
+        };
+        match submitted.await {
             Ok(job) => (schedule.last_job, schedule.error) = (Some(job.id), None),
             Err(error) => {
                 let is_news = schedule.error.replace(error.to_string()).is_none();

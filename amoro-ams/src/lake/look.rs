@@ -69,11 +69,11 @@ async fn look(leader: &Leader, name: &str, sight: Sight) -> Result<()> {
 /// `None` if the table is gone.
 async fn see(leader: &Leader, name: &str, old: Sight) -> Result<Option<Sight>> {
     let (refresh, context) = (leader.config.refresh, &leader.context);
+    let longest = PAUSE_PER_TABLE * u32::try_from(leader.index.totals().tables).unwrap_or(0);
     if let Some(table) = &old.handle
         && time::now() < old.survey_ms
         && table.version(context).await.is_ok_and(|version| version == old.version)
     {
-        let longest = PAUSE_PER_TABLE * u32::try_from(leader.index.totals().tables).unwrap_or(0);
         return Ok(Some(Sight { pause: (old.pause * 2).min(longest).max(refresh), ..old }));
     }
     // Opened anew, since the name may be another table's by now.
@@ -88,7 +88,8 @@ async fn see(leader: &Leader, name: &str, old: Sight) -> Result<Option<Sight>> {
     let survey_ms = read(leader, name, table.as_ref()).await?;
     // A handle that finds its table unchanged lets go of the metadata that it has read.
     table.version(context).await?;
-    let pause = if version == old.version { old.pause } else { refresh };
+    let committed_ms = leader.index.record(name).and_then(|record| record.summary.committed_ms);
+    let pause = committed_ms.map_or(refresh, time::since).min(longest).max(refresh);
     Ok(Some(Sight { handle: Some(table), version, pause, survey_ms }))
 }
 
@@ -184,8 +185,9 @@ fn note(record: &mut Record, survey: &Survey) {
         record.swept_ms = time::now();
     }
     // What a job failed at stays on show until one succeeds, or none is needed any more.
-    let has_rested = record.summary.retry_ms.is_none_or(|retry_ms| retry_ms <= time::now());
-    if !record.job_failed || (has_rested && survey.weighed_optimize && survey.due.is_empty()) {
+    let is_needless =
+        |action: &String| survey.idle.contains(action) || !survey.called_for.contains(action);
+    if record.failed_action.as_ref().is_none_or(is_needless) {
         record.recover();
     }
 }
@@ -195,7 +197,7 @@ async fn record_failure(leader: &Leader, name: &str, error: &Error) -> Result<()
     let record = leader.index.update(name, |record| {
         is_news = record.summary.error.as_ref() != Some(&message);
         record.fail(message.clone(), leader.config.refresh);
-        record.job_failed = false;
+        record.failed_action = None;
     });
     let Some(record) = record else { return Ok(()) };
     leader.index.looked(name, Sight::default(), record.summary.retry_ms.unwrap_or_default());

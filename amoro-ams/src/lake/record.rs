@@ -98,8 +98,8 @@ pub(crate) struct Record {
     pub cleaned_ms: i64,
     /// When orphans were last looked for.
     pub swept_ms: i64,
-    /// Whether the error is a job's, which reading the table does not disprove.
-    pub job_failed: bool,
+    /// If the error is a job's, which reading the table does not disprove.
+    pub failed_action: Option<String>,
 }
 
 impl Record {
@@ -118,7 +118,7 @@ impl Record {
 
     pub fn recover(&mut self) {
         (self.summary.error, self.summary.failures, self.summary.retry_ms) = (None, 0, None);
-        self.job_failed = false;
+        self.failed_action = None;
     }
 }
 

@@ -64,7 +64,9 @@ pub(super) struct Survey {
     /// The names of the actions that have work to do, in order.
     pub due: Vec<String>,
     pub skipped: Vec<String>,
-    pub weighed_optimize: bool,
+    /// Of those that were planned and have none, and of all that the table calls for.
+    pub idle: Vec<String>,
+    pub called_for: Vec<String>,
     pub weighed_cleanup: bool,
     pub weighed_orphans: bool,
     /// When the answer could differ although the table has not changed.
@@ -93,30 +95,30 @@ pub(super) async fn survey(
     let sweep = config.cleanup * CLEANUPS_PER_SWEEP;
     let trigger = scheduling.time_trigger.map(|interval| (interval / 4).min(LONGEST_DELAY));
     for action in &schedule.actions {
-        let (earliest_ms, again, weighed) = match action {
-            Action::Optimize(_) => (
-                after(record.optimized_ms, scheduling.min_plan_interval)
-                    .max(record.summary.retry_ms.filter(|_| record.job_failed).unwrap_or(0)),
-                trigger.unwrap_or(LONGEST_REST),
-                &mut survey.weighed_optimize,
-            ),
-            Action::RemoveOrphans(_) => {
-                (after(record.swept_ms, sweep), sweep, &mut survey.weighed_orphans)
+        let (name, is_orphans) =
+            (action.name().to_owned(), matches!(action, Action::RemoveOrphans(_)));
+        let (last_ms, rest, again) = match action {
+            Action::Optimize(_) => {
+                (record.optimized_ms, scheduling.min_plan_interval, trigger.unwrap_or(LONGEST_REST))
             }
-            _ => (
-                after(record.cleaned_ms, config.cleanup),
-                config.cleanup,
-                &mut survey.weighed_cleanup,
-            ),
+            _ if is_orphans => (record.swept_ms, sweep, sweep),
+            _ => (record.cleaned_ms, config.cleanup, config.cleanup),
         };
+        let retry_ms =
+            record.summary.retry_ms.filter(|_| record.failed_action.as_ref() == Some(&name));
+        let earliest_ms = after(last_ms, rest).max(retry_ms.unwrap_or(0));
+        survey.called_for.push(name.clone());
         if now < earliest_ms {
             survey.again_ms = survey.again_ms.min(earliest_ms);
             continue;
         }
-        (*weighed, survey.again_ms) = (true, survey.again_ms.min(after(now, again)));
+        survey.again_ms = survey.again_ms.min(after(now, again));
+        survey.weighed_orphans |= is_orphans;
+        survey.weighed_cleanup |= !is_orphans && !matches!(action, Action::Optimize(_));
         // A plan that fails becomes a job that fails, with its log, and holds up no other action.
-        if !table.plan(action, &leader.context).await.is_ok_and(|plan| plan.tasks.is_empty()) {
-            survey.due.push(action.name().into());
+        match table.plan(action, &leader.context).await {
+            Ok(plan) if plan.tasks.is_empty() => survey.idle.push(name),
+            _ => survey.due.push(name),
         }
     }
     Ok(survey)

@@ -2,7 +2,8 @@
 
 mod uri;
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use amoro_api::{CatalogConfig, Error, ErrorKind, Result};
 use sqlx::any::{AnyArguments, AnyRow};
@@ -13,6 +14,9 @@ use uri::Database;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Connections that have read are kept for the next read, since a service asks many times a second.
+const MAX_IDLE: usize = 4;
+const REUSE_FOR: Duration = Duration::from_secs(10);
 
 /// A query with its arguments.
 pub type Statement<'q> = Query<'q, Any, AnyArguments<'q>>;
@@ -23,6 +27,8 @@ pub struct Client {
     /// Whose database it is, for messages.
     owner: String,
     database: Database,
+    /// Each with when it was made.
+    idle: Arc<Mutex<Vec<(Instant, AnyConnection)>>>,
 }
 
 impl Client {
@@ -30,7 +36,11 @@ impl Client {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let owner = format!("the catalog `{}`", config.name);
-        Ok(Self { database: Database::parse(config.required("uri")?)?, owner })
+        Ok(Self {
+            database: Database::parse(config.required("uri")?)?,
+            owner,
+            idle: Arc::default(),
+        })
     }
 
     /// For a database that is not a catalog's. Errors name it as that of `owner`.
@@ -49,7 +59,7 @@ impl Client {
         matches!(&self.database, Database::Sqlite(path) if !path.exists())
     }
 
-    /// A connection for each step: hours can lie between a plan and its commit.
+    /// A connection for each change: hours can lie between a plan and its commit.
     pub async fn connect(&self, create: bool) -> Result<AnyConnection> {
         if !create && self.is_absent() {
             return Err(Error::not_found(format!(
@@ -108,11 +118,26 @@ impl Client {
 
     /// The rows of a query.
     pub async fn fetch(&self, statement: Statement<'_>) -> Result<Vec<AnyRow>> {
-        let mut connection = self.connect(false).await?;
+        let (made, mut connection) = match self.take_idle().await {
+            Some(idle) => idle,
+            None => (Instant::now(), self.connect(false).await?),
+        };
         let rows = self.within(QUERY_TIMEOUT, statement.fetch_all(&mut connection)).await?;
-        // The rows are in hand, whatever becomes of the goodbye.
-        let _ = connection.close().await;
+        if let Some(mut idle) = self.idle.lock().ok().filter(|idle| idle.len() < MAX_IDLE) {
+            idle.push((made, connection));
+        }
         Ok(rows)
+    }
+
+    /// One that is young, and still answers.
+    async fn take_idle(&self) -> Option<(Instant, AnyConnection)> {
+        let (made, mut connection) = self.idle.lock().ok()?.pop()?;
+        if made.elapsed() > REUSE_FOR || self.is_absent() {
+            // It is done with, whatever becomes of the goodbye.
+            let _ = self.within(CONNECT_TIMEOUT, connection.close()).await;
+            return None;
+        }
+        self.within(CONNECT_TIMEOUT, connection.ping()).await.ok().map(|()| (made, connection))
     }
 
     /// Whether the database has this table. The catalogs of several formats may share one.

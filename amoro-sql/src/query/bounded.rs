@@ -1,4 +1,4 @@
-//! The functions whose result grows with a number. DataFusion allocates it outside the budget, and
+//! The functions whose result can be far larger than their arguments. DataFusion allocates it outside the budget, and
 //! an allocation that fails ends the process.
 
 use std::sync::Arc;
@@ -26,9 +26,14 @@ enum Growth {
     Length,
     /// From a start to an end, by a step.
     Steps,
+    /// The argument at this place, once for each byte or item of the first, at most.
+    Insertions(usize),
 }
 
-const GROWING: [(&str, Growth); 7] = [
+const GROWING: [(&str, Growth); 10] = [
+    ("replace", Growth::Insertions(2)),
+    ("regexp_replace", Growth::Insertions(2)),
+    ("array_to_string", Growth::Insertions(1)),
     ("repeat", Growth::Copies),
     ("array_repeat", Growth::Copies),
     ("lpad", Growth::Length),
@@ -102,6 +107,9 @@ impl Growth {
                 sum(counts)? * NUMBER_BYTES
             }
             (Self::Length, [_, counts, ..]) => sum(counts)?,
+            (Self::Insertions(at), [first, ..]) if at < arguments.len() => {
+                (mean_bytes(first)? + 1.0) * mean_bytes(&arguments[at])? * first.len() as f64
+            }
             (Self::Steps, [ends]) => sum(ends)? * NUMBER_BYTES,
             (Self::Steps, [starts, ends, steps @ ..]) => {
                 let (starts, ends) = (numbers(starts)?, numbers(ends)?);

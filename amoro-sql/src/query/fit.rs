@@ -13,6 +13,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::display::FormatOptions;
 use futures::StreamExt;
 
+use super::exact;
 use crate::syntax::{EXTENSION_NAME, is_uuid, type_name};
 
 /// A value that does not fit is an error, never a null.
@@ -64,7 +65,16 @@ pub(super) fn check_width(given: usize, columns: &Fields) -> Result<()> {
 }
 
 pub(super) fn fit_column(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
-    fit(values, column).map_err(|error| {
+    fit_with(values, column, false)
+}
+
+/// Gives values a column's type as `INSERT` does, but fails where that would round or cut one.
+pub fn fit_exactly(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
+    fit_with(values, column, true)
+}
+
+fn fit_with(values: &ArrayRef, column: &Field, exactly: bool) -> Result<ArrayRef> {
+    fit(values, column, exactly).map_err(|error| {
         let why = match error {
             ArrowError::CastError(why)
             | ArrowError::ParseError(why)
@@ -79,7 +89,7 @@ pub(super) fn fit_column(values: &ArrayRef, column: &Field) -> Result<ArrayRef> 
     })
 }
 
-fn fit(values: &ArrayRef, target: &Field) -> Result<ArrayRef, ArrowError> {
+fn fit(values: &ArrayRef, target: &Field, exactly: bool) -> Result<ArrayRef, ArrowError> {
     use DataType::*;
     let (found, wanted) = (values.data_type(), target.data_type());
     let is_text = |data_type: &DataType| matches!(data_type, Utf8 | LargeUtf8 | Utf8View);
@@ -87,20 +97,25 @@ fn fit(values: &ArrayRef, target: &Field) -> Result<ArrayRef, ArrowError> {
     Ok(match (found, wanted) {
         _ if found == wanted => values.clone(),
         (Null, _) => new_null_array(wanted, values.len()),
-        (Dictionary(_, plain), _) => fit(&cast(values, plain)?, target)?,
-        (Struct(_), Struct(members)) => Arc::new(fit_members(values.as_struct(), members)?),
+        (Dictionary(_, plain), _) => fit(&cast(values, plain)?, target, exactly)?,
+        (Struct(_), Struct(members)) => {
+            Arc::new(fit_members(values.as_struct(), members, exactly)?)
+        }
         (List(_), List(element)) => {
             let list = values.as_list::<i32>();
-            let (offsets, elements) = (list.offsets().clone(), fit(list.values(), element)?);
+            let (offsets, elements) =
+                (list.offsets().clone(), fit(list.values(), element, exactly)?);
             Arc::new(ListArray::try_new(element.clone(), offsets, elements, list.nulls().cloned())?)
         }
         (LargeList(item) | FixedSizeList(item, _), List(_)) => {
-            fit(&cast(values, &List(item.clone()))?, target)?
+            fit(&cast(values, &List(item.clone()))?, target, exactly)?
         }
         (Map(..), Map(entries, sorted)) if let Struct(pair) = entries.data_type() => {
             let map = values.as_map();
-            let halves =
-                [map.keys(), map.values()].into_iter().zip(pair).map(|(half, to)| fit(half, to));
+            let halves = [map.keys(), map.values()]
+                .into_iter()
+                .zip(pair)
+                .map(|(half, to)| fit(half, to, exactly));
             let pairs =
                 StructArray::try_new(pair.clone(), halves.collect::<Result<_, _>>()?, None)?;
             Arc::new(MapArray::try_new(
@@ -121,6 +136,10 @@ fn fit(values: &ArrayRef, target: &Field) -> Result<ArrayRef, ArrowError> {
             let found = type_name(&Field::new("", found.clone(), true));
             return Err(ArrowError::CastError(format!("it is {found}; CAST it if that is meant")));
         }
+        _ if exactly && is_text(found) && !is_text(wanted) => {
+            exact::parse(&cast(values, &Utf8)?, wanted)?
+        }
+        _ if exactly => exact::convert(values, wanted)?,
         _ => {
             let fitted = cast(values, wanted)?;
             if wanted.is_integer() && found.is_numeric() && !found.is_integer() {
@@ -141,7 +160,11 @@ fn is_akin(one: &DataType, other: &DataType) -> bool {
 }
 
 /// By name, or by position for `struct(1, 2)`, whose members are `c0` and `c1`.
-fn fit_members(given: &StructArray, members: &Fields) -> Result<StructArray, ArrowError> {
+fn fit_members(
+    given: &StructArray,
+    members: &Fields,
+    exactly: bool,
+) -> Result<StructArray, ArrowError> {
     let named = |name: &str| {
         let loosely = || members.iter().position(|member| member.name().eq_ignore_ascii_case(name));
         members.find(name).map(|(at, _)| at).or_else(loosely)
@@ -157,7 +180,7 @@ fn fit_members(given: &StructArray, members: &Fields) -> Result<StructArray, Arr
             let hint = did_you_mean(name, members.iter().map(|member| member.name()));
             ArrowError::CastError(format!("there is no member `{name}`{hint}"))
         })?;
-        columns[at] = fit(values, &members[at])?;
+        columns[at] = fit(values, &members[at], exactly)?;
     }
     StructArray::try_new_with_length(members.clone(), columns, given.nulls().cloned(), given.len())
 }

@@ -2,6 +2,7 @@
 
 mod bounded;
 mod engine;
+mod exact;
 mod failure;
 mod fit;
 mod headings;
@@ -22,6 +23,7 @@ use crate::cancel::unless_cancelled;
 use crate::syntax::Query;
 
 pub(crate) use engine::SharedMemory;
+pub use fit::fit_exactly;
 pub(crate) use fit::{fit_rows, without_ids};
 pub(crate) use sources::snapshot_of;
 

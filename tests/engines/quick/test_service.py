@@ -25,7 +25,9 @@ from harness.proxy import Answer, proxy
 from harness.service import eventually, serve
 
 FORMATS = ["iceberg", "paimon", "hudi", "mixed-iceberg", "jsonlog"]
-JSONLOG = os.environ.get("AMORO_JSONLOG", ROOT / "target" / "debug" / "deps" / "libamoro_jsonlog.so")
+JSONLOG = os.environ.get(
+    "AMORO_JSONLOG", ROOT / "target" / "debug" / "deps" / "libamoro_jsonlog.so"
+)
 EAGER = {"self-optimizing.minor.trigger.file-count": "3", "self-optimizing.min-plan-interval": "0"}
 SCHEMA = pa.schema({"id": pa.int64()})
 

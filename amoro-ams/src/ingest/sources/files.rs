@@ -1,15 +1,17 @@
 //! The files under a folder, each loaded once.
 
-use amoro_api::arrow_schema::SchemaRef;
+use amoro_api::arrow_schema::{DataType, Field, FieldRef, SchemaRef};
 use amoro_api::{
     Context, Error, ErrorKind, Location, Result, StorageAccess, StoredFile, async_trait,
 };
 use glob::{MatchOptions, Pattern};
+use percent_encoding::percent_decode_str;
 
 use super::decode::{self, FileFormat, Input};
 use super::{Done, IngestionSpec, Reading, Source, Step};
 use crate::config::Section;
 
+pub(super) const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 const STEP_FILES: usize = 1000;
 const STEP_BYTES: u64 = 256 << 20;
 const MAX_GLOB_LENGTH: usize = 1024;
@@ -141,11 +143,22 @@ impl Source for Files {
             let location = self.root.join(name);
             check_is_inside(&location, &self.root)?;
             let format = self.format.map_or_else(|| FileFormat::of(name), Ok)?;
-            Ok(Input { location, format, constants: Vec::new() })
+            Ok(Input { location, format, constants: folder_values(name) })
         };
         let inputs = step.files.iter().map(input).collect::<Result<_>>()?;
         decode::read(inputs, columns, context.with_access(&self.access)).await
     }
+}
+
+/// The columns that folders such as `day=2024-05-01` stand for.
+fn folder_values(path: &str) -> Vec<(FieldRef, Option<String>)> {
+    let named = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
+    let column = |(name, value): (&str, &str)| {
+        let value = (value != NULL_VALUE)
+            .then(|| percent_decode_str(value).decode_utf8_lossy().into_owned());
+        (Field::new(name, DataType::Utf8, true).into(), value)
+    };
+    named.map(column).collect()
 }
 
 /// Whoever may drop files into the folder must not reach others through a link.

@@ -8,12 +8,11 @@ use amoro_api::{Context, Error, Location, Result, StorageAccess, StoredFile, asy
 use amoro_connectors::hive::{Metastore, parse_type};
 
 use super::decode::{self, FileFormat, Input};
-use super::files::{access, first_step, is_hidden, oldest_first};
+use super::files::{NULL_VALUE, access, first_step, is_hidden, oldest_first};
 use super::{Done, IngestionSpec, Reading, Source, Step};
 use crate::config::Section;
 
 const PARQUET: &str = "MapredParquetInputFormat";
-const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 /// The parameters of tables whose folders hold more than their rows.
 const NOT_PLAIN: [&str; 4] =
     ["transactional", "table_type", "storage_handler", "metadata_location"];

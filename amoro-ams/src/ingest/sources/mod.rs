@@ -1,9 +1,12 @@
 //! Where a job's rows come from.
 
+mod csv;
 mod decode;
 mod files;
+mod fit;
 #[cfg(feature = "hive")]
 mod hive;
+mod json;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod table;
@@ -41,6 +44,8 @@ pub(super) struct Step {
 
 pub(super) struct Reading {
     pub rows: Rows,
+    /// Of a source that is a table.
+    pub key: Vec<String>,
     pub bytes: u64,
     /// Records that could not be read, in a job that allows that.
     pub skipped: u64,
@@ -49,7 +54,7 @@ pub(super) struct Reading {
 
 impl Reading {
     fn new(rows: Rows, bytes: u64) -> Self {
-        Self { rows, bytes, skipped: 0, notes: Vec::new() }
+        Self { rows, key: Vec::new(), bytes, skipped: 0, notes: Vec::new() }
     }
 }
 
@@ -58,7 +63,7 @@ pub(super) trait Source: Send + Sync {
     /// `None` if there is nothing new.
     async fn next(&mut self, done: &Done, context: &Context) -> Result<Option<Step>>;
 
-    /// A source with no types of its own takes those of the table's `columns`, if there is a table.
+    /// The rows as the table's `columns`. Without those, only their schema is of use.
     async fn read(
         &mut self,
         done: &Done,

@@ -10,7 +10,7 @@ use futures::stream;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Executor, Row};
 
-use super::decode::{fit, nullable};
+use super::fit::fit;
 use super::{Done, IngestionSpec, Reading, Source, Step};
 use crate::config::Section;
 
@@ -147,7 +147,7 @@ impl Source for Postgres {
         let (selected, table) = (Vec::from_iter(selected).join(", "), &visit.table);
         visit.fetch(&format!("DECLARE amoro_rows NO SCROLL CURSOR FOR SELECT {selected} FROM {table} AS t {stretch}")).await?;
         let own = Arc::new(Schema::new(visit.columns.clone()));
-        let schema = columns.map_or(own, |columns| nullable(columns.fields().iter().cloned()));
+        let schema = columns.unwrap_or(own);
         let next = async |(mut visit, schema): (Visit, SchemaRef)| {
             let rows = visit.fetch(FETCH).await?;
             if rows.is_empty() {

@@ -6,14 +6,12 @@ use amoro_api::arrow_schema::SchemaRef;
 use amoro_api::{Context, Error, ErrorKind, Result, Rows, async_trait};
 use amoro_connectors::topic::{self, Offset, PATIENCE};
 use arrow_array::RecordBatch;
-use arrow_schema::ArrowError;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::decode::{json, storable};
-use super::{Done, IngestionSpec, Reading, Source, Step};
+use super::fit::fit;
+use super::{Done, IngestionSpec, Reading, Source, Step, json};
 use crate::config::Section;
 
 const STEP_BYTES: usize = 32 << 20;
@@ -22,6 +20,7 @@ const MESSAGES_PER_BATCH: usize = 4096;
 const SILENCE: Duration = Duration::from_secs(5);
 const MAX_NOTES: usize = 20;
 
+#[derive(Clone)]
 struct Message {
     partition: usize,
     /// The offset after it.
@@ -128,8 +127,8 @@ impl Source for Topic {
         columns: Option<SchemaRef>,
         context: &Context,
     ) -> Result<Reading> {
-        let messages = match std::mem::take(&mut self.fetched) {
-            (until, messages) if until == step.until => messages,
+        let messages = match &self.fetched {
+            (until, messages) if *until == step.until => messages.clone(),
             _ => self.fetch_again(done, step).await?,
         };
         let skips = self.spec.skip_bad_messages;
@@ -138,8 +137,10 @@ impl Source for Topic {
 }
 
 fn decode(messages: &[Message], columns: Option<SchemaRef>, skips: bool) -> Result<Reading> {
-    // A message that lacks a required column is found here, where it can be named and skipped.
-    let schema = columns.map_or_else(|| guess(messages), Ok)?;
+    let Some(schema) = columns else {
+        let guessed = json::guess(messages.iter().map(|message| &message.body[..]))?;
+        return Ok(Reading::new(Rows::new(guessed.into(), stream::empty()), 0));
+    };
     let (mut batches, mut notes, mut skipped) = (Vec::new(), Vec::new(), 0);
     let mut lots: Vec<_> = messages.chunks(MESSAGES_PER_BATCH).rev().collect();
     while let Some(lot) = lots.pop() {
@@ -162,13 +163,18 @@ fn decode(messages: &[Message], columns: Option<SchemaRef>, skips: bool) -> Resu
         }
     }
     let bytes = messages.iter().map(|message| message.body.len() as u64).sum();
-    Ok(Reading { rows: Rows::new(schema, stream::iter(batches)), bytes, skipped, notes })
+    Ok(Reading {
+        rows: Rows::new(schema, stream::iter(batches)),
+        key: Vec::new(),
+        bytes,
+        skipped,
+        notes,
+    })
 }
 
-fn rows_of(messages: &[Message], schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let (mut decoder, wrong) = (json(schema.clone()).build_decoder()?, || {
-        ArrowError::JsonError("it is not one JSON object".into())
-    });
+fn rows_of(messages: &[Message], schema: &SchemaRef) -> Result<RecordBatch> {
+    let (mut decoder, wrong) =
+        (json::reader(schema).build_decoder()?, || Error::invalid("it is not one JSON object"));
     for (before, Message { body, .. }) in messages.iter().enumerate() {
         if decoder.decode(body)? < body.len()
             || decoder.has_partial_record()
@@ -177,18 +183,5 @@ fn rows_of(messages: &[Message], schema: &SchemaRef) -> Result<RecordBatch, Arro
             return Err(wrong());
         }
     }
-    decoder.flush()?.ok_or_else(wrong)
-}
-
-fn guess(messages: &[Message]) -> Result<SchemaRef> {
-    let values = messages.iter().filter_map(|message| serde_json::from_slice(&message.body).ok());
-    let guessed = arrow_json::reader::infer_json_schema_from_iterator(
-        values.filter(Value::is_object).map(Ok),
-    );
-    let schema = guessed.ok().filter(|schema| !schema.fields().is_empty());
-    schema.map(|schema| storable(&schema)).ok_or_else(|| {
-        Error::invalid(
-            "the messages are not JSON objects that agree on their types; create the table first",
-        )
-    })
+    fit(&decoder.flush()?.ok_or_else(wrong)?, &[], schema)
 }

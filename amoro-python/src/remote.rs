@@ -1,0 +1,135 @@
+//! Runs an action here, but its tasks wherever a Python function sends them.
+
+use std::sync::Arc;
+
+use amoro::{
+    Action, Commit, Context, Error, ErrorKind, FileInfo, Plan, Progress, Report, Result,
+    RunOptions, Snapshot, Table, TableInfo, Task, TaskOutput, async_trait,
+};
+use pyo3::prelude::*;
+use serde::Deserialize;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::engine::Engine;
+use crate::errors::{from_json, raise};
+
+struct Waiting {
+    task: String,
+    context: Context,
+    answer: Option<oneshot::Sender<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Answer {
+    Output(TaskOutput),
+    Error(ErrorKind, String, bool),
+}
+
+#[derive(Debug)]
+struct Remote {
+    table: Arc<dyn Table>,
+    waiting: mpsc::UnboundedSender<Waiting>,
+}
+
+/// `dispatch` takes a list of tasks, and yields each one's index and [`Answer`] as they end.
+pub fn run(
+    engine: &Engine,
+    table: Arc<dyn Table>,
+    action: Action,
+    options: RunOptions,
+    dispatch: &Bound<'_, PyAny>,
+    progress: Option<&Bound<'_, PyAny>>,
+) -> PyResult<Report> {
+    let (waiting, mut arrivals) = mpsc::unbounded_channel();
+    let (table, options) = (
+        Arc::new(Remote { table, waiting }) as Arc<dyn Table>,
+        options.with_tasks_at_once(usize::MAX),
+    );
+    let call = engine
+        .start(|context| async move { amoro::run(&table, &action, &options, &context).await });
+    let mut lot = Vec::<Waiting>::new();
+    call.map_err(raise)?.wait(dispatch.py(), move |call| {
+        let before = lot.len();
+        lot.extend(std::iter::from_fn(|| arrivals.try_recv().ok()));
+        // A plan's tasks arrive together, so a pause means that all are here.
+        if lot.is_empty() || lot.len() > before {
+            return Ok(());
+        }
+        let mut lot = std::mem::take(&mut lot);
+        call.tell(progress)?;
+        let answers = dispatch.call1((Vec::from_iter(lot.iter().map(|one| one.task.as_str())),))?;
+        let deliver = answers.try_iter()?.try_for_each(|next| {
+            let (index, answer): (usize, String) = next?.extract()?;
+            drop(
+                lot.get_mut(index)
+                    .and_then(|one| one.answer.take())
+                    .map(|sender| sender.send(answer)),
+            );
+            call.tell(progress)?;
+            // One failure has stopped the others.
+            lot[0].context.check_cancelled().map_err(raise)
+        });
+        answers.call_method0("close")?;
+        deliver.or_else(|exception| {
+            lot[0].context.check_cancelled().map_or(Ok(()), |()| Err(exception))
+        })
+    })
+}
+
+#[async_trait]
+impl Table for Remote {
+    async fn describe(&self, context: &Context) -> Result<TableInfo> {
+        self.table.describe(context).await
+    }
+
+    async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
+        self.table.snapshots(context).await
+    }
+
+    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
+        self.table.files(snapshot, context).await
+    }
+
+    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
+        self.table.plan(action, context).await
+    }
+
+    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
+        self.table.reserve(plan, context).await
+    }
+
+    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+        let json = serde_json::to_string(task)
+            .map_err(|e| Error::internal("cannot encode a task").with_source(e))?;
+        let (answer, answered) = oneshot::channel();
+        drop(self.waiting.send(Waiting {
+            task: json,
+            context: context.clone(),
+            answer: Some(answer),
+        }));
+        let answer = answered.await.map_err(|_| Error::new(ErrorKind::Cancelled, "cancelled"))?;
+        match from_json(&answer)? {
+            Answer::Output(output) => {
+                context.report(Progress::Advanced(task.summary.data_bytes));
+                Ok(output)
+            }
+            Answer::Error(kind, message, is_retryable) => {
+                Err(Error::new(kind, message).with_retryable(is_retryable))
+            }
+        }
+    }
+
+    async fn commit(
+        &self,
+        plan: &Plan,
+        outputs: &[TaskOutput],
+        context: &Context,
+    ) -> Result<Commit> {
+        self.table.commit(plan, outputs, context).await
+    }
+
+    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
+        self.table.abort(plan, outputs, context).await
+    }
+}
