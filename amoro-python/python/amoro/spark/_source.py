@@ -1,0 +1,47 @@
+"""The data source `amoro`."""
+
+import pyarrow as pa
+from pyspark.sql.datasource import DataSource
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from amoro.errors import UnsupportedError
+from amoro.spark._options import Options
+from amoro.spark._readers import CHANGE, BatchReader, StreamReader, columns, snapshot
+from amoro.spark._writers import BatchWriter, StreamWriter
+
+
+class AmoroSource(DataSource):  # type: ignore[misc]
+    @classmethod
+    def name(cls) -> str:
+        return "amoro"
+
+    def schema(self) -> StructType:
+        options = Options(self.options)
+        table = options.table()
+        rows = table.scan(columns(options), snapshot=snapshot(options, table))
+        # A removal may have nulls outside its key.
+        fields = [
+            field.with_nullable(True) for field in pa.RecordBatchReader.from_stream(rows).schema
+        ]
+        fields += [pa.field(CHANGE, pa.string())] if options.flag("changes") else []
+        return from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
+
+    def reader(self, schema: StructType) -> BatchReader:
+        return BatchReader(Options(self.options), schema)
+
+    def streamReader(self, schema: StructType) -> StreamReader:
+        return StreamReader(Options(self.options), schema)
+
+    def writer(self, schema: StructType, overwrite: bool) -> BatchWriter:
+        _refuse_if(overwrite)
+        return BatchWriter(Options(self.options))
+
+    def streamWriter(self, schema: StructType, overwrite: bool) -> StreamWriter:
+        _refuse_if(overwrite)
+        return StreamWriter(Options(self.options))
+
+
+def _refuse_if(overwrite: bool) -> None:
+    if overwrite:
+        raise UnsupportedError("it does not overwrite; append, with the option mode=upsert")
