@@ -60,17 +60,20 @@ class Cluster:
         work = ["--cores", 1, "--memory", "2g", "--work-dir", self.folder / "work"]
         self.start("Worker", "Successfully registered", *work, self.url)
 
-    def kill_last(self) -> None:
+    def signal_last(self, number: int) -> None:
         """With its executors and their Python workers, as when a machine is lost."""
-        family = [(process := self.processes.pop()).pid]
+        family = [self.processes[-1].pid]
         for parent in family:
             for children in Path(f"/proc/{parent}/task").glob("*/children"):
                 with suppress(OSError):
                     family += map(int, children.read_text().split())
         for member in family:
             with suppress(ProcessLookupError):
-                os.kill(member, signal.SIGKILL)
-        process.wait()
+                os.kill(member, number)
+
+    def kill_last(self) -> None:
+        self.signal_last(signal.SIGKILL)
+        self.processes.pop().wait()
 
     @contextmanager
     def session(self, **settings: str) -> Iterator[SparkSession]:

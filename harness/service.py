@@ -18,13 +18,13 @@ from harness.lake import Client
 T = TypeVar("T")
 
 
-def eventually(find: Callable[[], T | None], seconds: float = 120, pause: float = 0.1) -> T:
+def eventually(find: Callable[[], T | None], seconds: float = 120) -> T:
     """The first result of `find` that is not empty."""
     deadline = time.monotonic() + seconds
     while not (found := find()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} seconds")
-        time.sleep(pause)
+        time.sleep(0.1)
     return found
 
 

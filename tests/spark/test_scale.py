@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import threading
 
 import pyarrow as pa
@@ -53,11 +54,15 @@ def test_the_cluster_gives_the_rows_of_a_local_run_also_when_a_worker_dies(
     def kill_midway():
         def is_midway():
             stages = map(tracker.getStageInfo, tracker.getActiveStageIds())
-            return any(stage and stage.numActiveTasks == 2 for stage in stages)
+            return any(
+                stage and stage.numActiveTasks and stage.numCompletedTasks for stage in stages
+            )
 
-        eventually(is_midway, pause=0.005)
+        eventually(is_midway)
         cluster.kill_last()
 
+    # It is given a task and holds it, so the job cannot end before the kill.
+    cluster.signal_last(signal.SIGSTOP)
     killer = threading.Thread(target=kill_midway)
     killer.start()
     assert distribute(spark, shaken).optimize("full").outcome == "committed"

@@ -38,6 +38,7 @@ def test_upserts_land_in_one_commit_and_splits_read_each_row_once(spark, tmp_pat
     assert pairs(frame) == [(id, "old" if id < 20 else "new") for id in range(50)]
     earlier = spark.read.format("amoro").option("snapshot", first.id).load(path)
     assert pairs(earlier.where("id >= 28")) == [(28, "old"), (29, "old")]
+    assert earlier.count() == 30
 
 
 def test_types_cross_and_filters_leave_files_unread(spark, tmp_path):
@@ -50,14 +51,15 @@ def test_types_cross_and_filters_leave_files_unread(spark, tmp_path):
     (other,) = table.files()
     table.write(wanted)
     (tmp_path / "data" / other.path.rpartition("/")[2]).write_text("damaged")
-    frame = spark.read.format("amoro").load(str(tmp_path))
+    frame = spark.read.format("amoro").option("pushdown", True).load(str(tmp_path))
     for condition in [
         "id IN (0, 1) AND `it's` = \"o'k\"",
         "utc > '2024-05-01 12:00:00' AND price = 1.5",
     ]:
         assert frame.where(condition).toArrow().to_pylist() == wanted.to_pylist()
+    assert spark.read.format("amoro").option("where", "id < 2").load(str(tmp_path)).count() == 1
     with pytest.raises(Exception, match=other.path.rpartition("/")[2]):
-        frame.collect()
+        spark.read.format("amoro").load(str(tmp_path)).collect()
 
 
 def test_a_stream_of_upserts_is_restarted_from_its_checkpoint(spark, tmp_path):
@@ -93,7 +95,7 @@ def test_a_stream_of_upserts_is_restarted_from_its_checkpoint(spark, tmp_path):
     arrive(2)
     drain()
     assert pairs(spark.read.format("amoro").load(str(folder))) == sorted(model.items())
-    stored = merged_rows(store(folder / "base"), store(folder / "change"))
+    stored = merged_rows(store(folder), store(folder / "change"))
     assert {row["id"]: row["v"] for row in stored} == model
 
 

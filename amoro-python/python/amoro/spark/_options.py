@@ -10,7 +10,18 @@ from amoro.spark import _executor
 
 KNOWN = {
     *("path", "config", "plugin", "branch", "relocate", "writers_stopped"),
-    *("snapshot", "as_of", "columns", "splits", "changes", "since", "mode", "staging"),
+    *(
+        "snapshot",
+        "as_of",
+        "columns",
+        "where",
+        "pushdown",
+        "splits",
+        "changes",
+        "since",
+        "mode",
+        "staging",
+    ),
     # Spark's own.
     *("checkpointlocation", "queryname"),
 }

@@ -50,19 +50,7 @@ class BatchReader(DataSourceReader):  # type: ignore[misc]
         if options.flag("changes") or "since" in options.given:
             raise InvalidInputError("`changes` and `since` are for readStream")
         self.options, self.schema = options, schema
-        self.conditions: list[str] = []
-
-    def pushFilters(self, filters: list[Any]) -> list[Any]:
-        table = self.options.table()
-        pinned = snapshot(self.options, table)
-        self.conditions = []
-        for text in filter(None, map(condition, filters)):
-            try:
-                table.scan(where=text, snapshot=pinned)
-                self.conditions.append(text)
-            except (InvalidInputError, UnsupportedError):
-                continue
-        return filters
+        self.conditions = [where] if (where := options.given.get("where")) else []
 
     def partitions(self) -> list[Split]:
         table = self.options.table()
@@ -94,10 +82,28 @@ class BatchReader(DataSourceReader):  # type: ignore[misc]
             return False
 
     def read(self, split: Split) -> Iterator[pa.RecordBatch]:
-        where = " AND ".join(f"({text})" for text in self.conditions) or None
+        where = " AND ".join(f"({text}\n)" for text in self.conditions) or None
         table, names = self.options.table(), self.schema.names
         rows = table.scan(names, where=where, snapshot=split.snapshot, split=split.part)
         return _for_spark(pa.RecordBatchReader.from_stream(rows), self.schema)
+
+
+class PushdownReader(BatchReader):
+    """Only on request: Spark keeps one reader for a loaded frame, with the last filters pushed.
+
+    A later query of that frame with no filters, or another scan of it in a join, would miss rows.
+    """
+
+    def pushFilters(self, filters: list[Any]) -> list[Any]:
+        table = self.options.table()
+        pinned = snapshot(self.options, table)
+        for text in filter(None, map(condition, filters)):
+            try:
+                table.scan(where=text, snapshot=pinned)
+                self.conditions.append(text)
+            except (InvalidInputError, UnsupportedError):
+                continue
+        return filters
 
 
 @dataclass
@@ -110,6 +116,8 @@ class StreamReader(DataSourceStreamReader):  # type: ignore[misc]
     """An offset is a snapshot. One task reads each stretch, which keeps a key's changes in order."""
 
     def __init__(self, options: Options, schema: StructType) -> None:
+        if foreign := sorted(options.given.keys() & {"snapshot", "as_of", "where", "splits"}):
+            raise InvalidInputError(f"`{foreign[0]}` is for read, and not for readStream")
         self.options, self.schema = options, schema
 
     def initialOffset(self) -> dict[str, str | None]:

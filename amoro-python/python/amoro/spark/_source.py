@@ -7,7 +7,14 @@ from pyspark.sql.types import StructType
 
 from amoro.errors import UnsupportedError
 from amoro.spark._options import Options
-from amoro.spark._readers import CHANGE, BatchReader, StreamReader, columns, snapshot
+from amoro.spark._readers import (
+    CHANGE,
+    BatchReader,
+    PushdownReader,
+    StreamReader,
+    columns,
+    snapshot,
+)
 from amoro.spark._writers import BatchWriter, StreamWriter
 
 
@@ -28,7 +35,8 @@ class AmoroSource(DataSource):  # type: ignore[misc]
         return from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
 
     def reader(self, schema: StructType) -> BatchReader:
-        return BatchReader(Options(self.options), schema)
+        options = Options(self.options)
+        return (PushdownReader if options.flag("pushdown") else BatchReader)(options, schema)
 
     def streamReader(self, schema: StructType) -> StreamReader:
         return StreamReader(Options(self.options), schema)
