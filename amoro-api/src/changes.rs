@@ -101,7 +101,7 @@ pub struct ChangeOptions {
     /// Those after this [position](Changes::position) or snapshot. With `None`, the table's rows
     /// come as inserts.
     pub from: Option<String>,
-    /// Those up to this snapshot, if not the current one.
+    /// Those up to this snapshot, or a position that is in no live log. The default is all that are settled.
     pub to: Option<String>,
     /// For a reader that follows the table. A table with a live log then gives rows before their
     /// commit, and waits this long for some. Others answer at once.

@@ -25,6 +25,7 @@ pub(crate) async fn changes(
     // A pending write can complete after later ones, so the changes stop before it.
     let is_settled = |time: &&String| state.pending_writes().all(|write| write.time > **time);
     let last = match &options.to {
+        Some(name) if name == START => START.into(),
         Some(name) => state.find(name, context).await?,
         None => state.commits.keys().rfind(is_settled).map_or(START.into(), String::clone),
     };

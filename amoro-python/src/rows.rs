@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use futures::{TryStreamExt, stream};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
+use pyo3::types::{PyCapsule, PyType};
 
 use crate::engine::Engine;
 use crate::errors::raise;
@@ -122,20 +122,22 @@ impl Reader {
         }
     }
 
-    /// A C stream cannot carry an exception, so the signal is raised again for when Python goes on.
+    /// A C stream cannot carry an exception, so a signal's is raised again when Python goes on.
     fn is_interrupted(&self) -> bool {
-        std::thread::current().id() == self.caller
-            && Python::attach(|py| {
-                let is_interrupted = py.check_signals().is_err();
-                if is_interrupted {
-                    drop(
-                        py.import("_thread")
-                            .and_then(|thread| thread.call_method0("interrupt_main")),
-                    );
-                }
-                is_interrupted
-            })
+        let check = |py: Python<'_>| {
+            py.check_signals().map_err(|raised| raise_later(&raised.get_type(py))).is_err()
+        };
+        std::thread::current().id() == self.caller && Python::attach(check)
     }
+}
+
+/// No Python function can do this, since it would be raised before that returned.
+fn raise_later(kind: &Bound<'_, PyType>) -> PyResult<()> {
+    let (ctypes, thread) =
+        (kind.py().import("ctypes")?, kind.py().import("_thread")?.call_method0("get_ident")?);
+    let arguments =
+        (ctypes.call_method1("c_ulong", (thread,))?, ctypes.call_method1("py_object", (kind,))?);
+    ctypes.getattr("pythonapi")?.getattr("PyThreadState_SetAsyncExc")?.call1(arguments).map(drop)
 }
 
 impl Iterator for Reader {

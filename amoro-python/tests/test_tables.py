@@ -1,5 +1,6 @@
 """The package as its users call it. PyIceberg, Polars and DuckDB are on the other side."""
 
+import contextlib
 import datetime as dt
 import json
 import multiprocessing
@@ -75,6 +76,7 @@ def test_every_format_takes_writes_and_gives_rows_parts_and_changes(sdk, tmp_pat
     assert sorted(pair for n in range(3) for pair in pairs(table.scan(split=(n, 3)))) == expected
     changed = pa.table(table.changes(first.position))
     assert set(changed["id"].to_pylist()) == {0, *range(30, 50)}
+    assert pa.table(table.changes(until=first.position)).num_rows == 40
     assert table.optimize("full", verify=True).outcome == "committed"
     assert pairs(table.scan(where="id >= 48")) == expected[-2:]
 
@@ -159,6 +161,8 @@ def test_results_display_in_a_notebook_with_markup_as_text(sdk, tmp_path):
         (lambda table: table.expire_snapshots(older_than=3), TypeError),
         (lambda table: table.expire_snapshots(older_than=dt.timedelta(-1)), ValueError),
         (lambda table: table.remove_orphans(older_than="1h"), amoro.AmoroError),
+        (lambda table: table.expire_snapshots(snapshots=[]), ValueError),
+        (lambda table: table.write(pa.chunked_array([[{"id": 1}, None]])), ValueError),
         (lambda table: table.scan("nope"), amoro.AmoroError),
         (lambda table: table.scan(split=(3, 3)), ValueError),
         (lambda table: table.write([{"id": 1}]), TypeError),
@@ -176,11 +180,35 @@ def test_a_mistake_is_an_ordinary_exception_and_changes_nothing(table, call, exc
     assert len(table.snapshots()) == 3
 
 
-def test_a_write_lets_other_threads_run_and_stops_on_ctrl_c(table, tmp_path):
+@pytest.fixture
+def on_signal():
+    """A job in the background starts with Ctrl-C ignored."""
+    before = signal.getsignal(signal.SIGINT)
+    yield lambda handler: signal.signal(signal.SIGINT, handler)
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_signal_s_exception_stops_a_read(sdk, on_signal):
+    def time_out(*_):
+        raise TimeoutError
+
+    on_signal(time_out)
+    counting = "SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 1000000"
+    slow = sdk.sql(f"WITH RECURSIVE n AS ({counting}) SELECT max(i) FROM n")
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(TimeoutError):
+        with contextlib.suppress(pa.ArrowException):
+            pa.table(slow)
+        time.sleep(0.1)
+
+
+def test_a_write_lets_other_threads_run_and_stops_on_ctrl_c(table, tmp_path, on_signal):
+    on_signal(signal.default_int_handler)
+
     def endless():
         yield from rows([5]).to_batches()
         signal.raise_signal(signal.SIGINT)
-        while True:
+        for _ in range(3000):
             time.sleep(0.01)
             yield from rows([6]).to_batches()
 

@@ -1,7 +1,9 @@
 //! Runs a compaction on a Spark cluster, through `spark-submit` and the Python package.
 
 use std::collections::VecDeque;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::fs::Permissions;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -19,7 +21,7 @@ use super::Running;
 const LAUNCHER: &str = "import sys\nfrom amoro.spark.submit import main\nsys.exit(main())\n";
 const PROGRESS_MARK: &str = "amoro: ";
 const REPORT_MARK: &str = "amoro report: ";
-/// Spark's last lines, which go into the log of a job that ends without a report.
+/// Spark's last lines, which go into the log of a job that fails.
 const KEPT_LINES: usize = 40;
 const MAX_LINE_BYTES: u64 = 64 << 20;
 /// For a driver that was asked to stop to remove its output.
@@ -124,11 +126,15 @@ pub(super) async fn run(job: &Running, action: &Action, options: &SparkOptions) 
             "cannot start spark-submit; put it on the PATH, or set `spark.submit` under [service]";
         Error::new(ErrorKind::Storage, message).with_source(cause)
     };
-    let launcher =
-        tempfile::Builder::new().prefix("amoro-").suffix(".py").tempfile().map_err(cannot_start)?;
-    launcher.as_file().write_all(LAUNCHER.as_bytes()).map_err(cannot_start)?;
+    // Python imports from its script's folder first, so that must be ours alone.
+    let folder = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .map_err(cannot_start)?;
+    let launcher = folder.path().join("launch.py");
+    std::fs::write(&launcher, LAUNCHER).map_err(cannot_start)?;
     let (mut command, (output, input)) =
-        (command(job, action, options, launcher.path())?, std::io::pipe().map_err(cannot_start)?);
+        (command(job, action, options, &launcher)?, std::io::pipe().map_err(cannot_start)?);
     let mut child = command
         .stdout(input.try_clone().map_err(cannot_start)?)
         .stderr(input)
@@ -170,14 +176,15 @@ pub(super) async fn run(job: &Running, action: &Action, options: &SparkOptions) 
             return heard.ok().and_then(|(report, _)| report).ok_or(cancelled);
         }
     };
-    if let Some(report) = report {
-        return Ok(report);
+    if !report.as_ref().is_some_and(|report| report.outcome.is_success()) {
+        for line in last {
+            job.log(line).await;
+        }
     }
-    for line in last {
-        job.log(line).await;
-    }
-    Err(Error::new(
-        ErrorKind::Storage,
-        "spark-submit ended without a report; its last lines are in the job's log",
-    ))
+    report.ok_or_else(|| {
+        Error::new(
+            ErrorKind::Storage,
+            "spark-submit ended without a report; its last lines are in the job's log",
+        )
+    })
 }

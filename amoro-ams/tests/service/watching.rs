@@ -48,7 +48,9 @@ async fn nothing_is_destroyed_or_taken_over_unasked() {
     let lake = Lake::new();
     let kept = lake.fragmented("iceberg.db.kept", 3, &EAGER).await;
     let retention = ("snapshot.keep.duration", "1ms");
-    let expired = lake.fragmented("iceberg.db.expired", 2, &[retention]).await;
+    // A file whose snapshot has expired counts as old.
+    let untimed = ("self-optimizing.minor.trigger.interval", "-1");
+    let expired = lake.fragmented("iceberg.db.expired", 2, &[retention, untimed]).await;
     let vetoed =
         lake.fragmented("iceberg.db.vetoed", 2, &[retention, ("gc.enabled", "false")]).await;
     let theirs = lake.fragmented("paimon.db.theirs", 6, &[EAGER[0], ("write-only", "false")]).await;

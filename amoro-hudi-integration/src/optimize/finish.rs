@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use amoro_api::{Change, Commit, Context, Error, Plan, Result, TaskOutput};
+use amoro_api::{Change, Commit, Context, Error, Plan, Result, StoredFile, TaskOutput};
 use amoro_optimizer::Places;
 
 use super::reserve::{held_by, schedule, specs};
 use super::task::{Made, fingerprint};
 use super::{Origin, Service, TaskSpec};
 use crate::commit::{Locked, files};
+use crate::listing::Listing;
 use crate::names::Name;
 use crate::state::State;
 use crate::support::Need;
@@ -111,22 +112,21 @@ async fn complete(
     locked.check_scope(&places, |write| has_completed_since(write, &instant))?;
 
     // Other attempts' files bear the same instant, and so would be read with ours.
-    let (mut found, mut strays) = (0, Vec::new());
     let sizes: BTreeMap<_, _> =
         stats.iter().map(|stat| (stat.name(), stat.file_size_in_bytes as u64)).collect();
-    for file in listing.0.values().flatten() {
-        match (Name::parse(file.location.name()), sizes.get(file.location.name())) {
-            (_, Some(bytes)) => found += usize::from(*bytes == file.bytes),
-            (Some(name), None) if name.instant == time && name.log_version.is_none() => {
-                strays.push(file.into())
-            }
-            _ => {}
-        }
-    }
-    if found != stats.len() {
+    let is_stray = |file: &StoredFile| {
+        let is_of_the_instant = |name: Name| name.instant == time && name.log_version.is_none();
+        !sizes.contains_key(file.location.name())
+            && Name::parse(file.location.name()).is_some_and(is_of_the_instant)
+    };
+    let all = || listing.0.values().flatten();
+    if all().filter(|file| sizes.get(file.location.name()) == Some(&file.bytes)).count()
+        != stats.len()
+    {
         return Err(Error::not_found("a file that a task wrote is gone or changed; run again"));
     }
-    files::delete(strays, &context).await?;
+    files::delete(Vec::from_iter(all().filter(|file| is_stray(file)).map(Into::into)), &context)
+        .await?;
     let operation = if service == Service::Compaction { "COMPACT" } else { "CLUSTER" };
     let mut metadata =
         CommitMetadata::new(operation, &state.schema(None, &context).await?.avro, stats.clone());
@@ -134,7 +134,19 @@ async fn complete(
         let replaced = metadata.partition_to_replace_file_ids.get_or_insert_default();
         replaced.entry(spec.partition.clone()).or_default().extend(spec.file_ids.iter().cloned());
     }
-    locked.commit(&instant, metadata, None, change).await
+    let commit = locked.commit(&instant, metadata, None, change).await?;
+    // One that ends from now on removes its own.
+    if let Commit::Committed(_) = commit {
+        let swept = async {
+            let listing = Listing::of(&state.config.root, &partitions, &context).await?;
+            let strays = listing.0.values().flatten().filter(|file| is_stray(file));
+            files::delete(Vec::from_iter(strays.map(Into::into)), &context).await
+        };
+        if let Err(error) = swept.await {
+            tracing::warn!("could not look for the files of late attempts at {time}: {error}");
+        }
+    }
+    Ok(commit)
 }
 
 fn has_completed_since(write: &Instant, ours: &Instant) -> bool {

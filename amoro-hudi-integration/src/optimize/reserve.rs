@@ -77,7 +77,7 @@ impl Reserved {
     }
 }
 
-fn lost() -> Error {
+pub(super) fn lost() -> Error {
     Error::conflict(
         "the plan is not reserved, or another writer has rolled it back; nothing was lost, run again",
     )

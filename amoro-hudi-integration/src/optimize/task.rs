@@ -1,6 +1,7 @@
 //! Merges the slices of one task into new base files.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use amoro_api::{Context, Result, Task, TaskOutput};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Origin, Reservations, Service, TaskSpec};
 use crate::base_file::{self, Target, stat_of};
 use crate::gather;
+use crate::state::State;
 use crate::table::HudiTable;
 use crate::timeline::records::WriteStat;
 use crate::view::Slice;
@@ -82,6 +84,18 @@ pub(crate) async fn execute(
     let (overlay, rows) = (reader.overlay_to_rewrite()?, order.as_ref().map(ColumnOrder::rows));
     let (written, tally) =
         overlay.rewrite(inputs, &output, rows.as_ref(), spec.verify, context).await?;
+    // Readers take every file of a completed instant, so an attempt that ends after another was
+    // committed would double its rows.
+    let is_pending =
+        |state: Arc<State>| state.timeline.write(time).is_some_and(|instant| instant.is_pending());
+    match table.load(&context.uncancellable()).await.map(is_pending) {
+        Ok(true) => {}
+        ended => {
+            let files = Vec::from_iter(written.files.iter().map(|file| file.location.clone()));
+            context.storage().discard(&files).await;
+            return Err(ended.err().unwrap_or_else(super::reserve::lost));
+        }
+    }
     for file in &written.files {
         let (mut stat, elapsed) =
             (stat_of(file, &reader.state.config.root), start.elapsed().as_millis() as i64);

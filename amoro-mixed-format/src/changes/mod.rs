@@ -68,14 +68,16 @@ pub(crate) async fn changes(
     }
     let state = table.load(context).await?;
     let last = match &options.to {
-        Some(id) => timeline::find(&state, id)?.pair,
-        None => state.heads(),
+        Some(to) if let Some((place, None)) = Place::parse(to.trim()) => place,
+        Some(id) => timeline::find(&state, id)?.pair.into(),
+        None => state.heads().into(),
     };
     // The log's place is stored with the commit, so it follows on from the files with no gap.
     let is_following = options.wait_ms.is_some() && options.to.is_none();
     let cursors = if is_following { Cursors::live(&state)? } else { None };
-    let position = Place::from(last).to_position(cursors.as_ref());
+    let position = last.to_position(cursors.as_ref());
     let Some(from) = from else {
+        let last = steps::pair(&state, last).ok_or_else(|| Changes::gone(&position))?;
         let contents = Contents::read(&state, last, context).await?;
         let all =
             merge::reader(&state, &mut contents.files(), state.schema().clone(), None, context)?;
@@ -84,7 +86,7 @@ pub(crate) async fn changes(
     };
     let first = parsed.map(|(place, _)| place);
     let first = first.or_else(|| Some(timeline::find(&state, from).ok()?.pair.into()));
-    let steps = first.and_then(|first| steps(&state, first, last.into()));
+    let steps = first.and_then(|first| steps(&state, first, last));
     let steps = steps.ok_or_else(|| Changes::gone(from))?.into_iter().filter(Step::has_rows);
     let commits = steps.map(|step| step.rows(state.clone(), context.clone())).collect();
     Ok(Changes::in_turn(state.schema(), commits, position))

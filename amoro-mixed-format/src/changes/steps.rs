@@ -77,7 +77,7 @@ pub(crate) fn steps(state: &State, from: Place, to: Place) -> Option<Vec<Step>> 
     }
 }
 
-fn pair(state: &State, place: Place) -> Option<Pair<'_>> {
+pub(super) fn pair(state: &State, place: Place) -> Option<Pair<'_>> {
     fn find(store: Option<&StoreState>, sequence: i64) -> Option<Option<&StoreSnapshot>> {
         let found =
             store.and_then(|store| store.snapshots.iter().find(|one| one.sequence == sequence));

@@ -32,6 +32,10 @@ class Record:
 class Records(list[T]):
     """A list that a notebook shows as a table."""
 
+    def to_list(self) -> list[dict[str, Any]]:
+        """As plain values, which JSON and Airflow's XCom take."""
+        return [_plain(record) for record in self]
+
     def _repr_html_(self) -> str:
         if not self:
             return "<i>none</i>"

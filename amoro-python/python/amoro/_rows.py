@@ -2,11 +2,21 @@ from typing import Any
 
 from amoro import _native
 from amoro._records import Records, build_all
+from amoro.errors import InvalidInputError
 from amoro.results import Column
 
 
 def columns_of(schema: _native.Schema) -> list[dict[str, Any]]:
     return [{"name": name, "type": kind, "nullable": null} for name, kind, null in schema.columns()]
+
+
+def checked(rows: Any) -> object:
+    """Without what the Arrow interface would turn into columns or rows that are not there."""
+    if type(rows).__module__.startswith("pandas") and not any(getattr(rows.index, "names", [True])):
+        return rows.reset_index(drop=True)
+    if isinstance(nulls := getattr(rows, "null_count", 0), int) and nulls:
+        raise InvalidInputError("some of the rows are null as a whole; drop them first")
+    return rows
 
 
 class Rows:

@@ -46,6 +46,8 @@ class Amoro:
         spill_dir: Path | None = None,
         progress: Progress = True,
     ) -> None:
+        if not isinstance(progress, bool) and not callable(progress):
+            raise TypeError("`progress` is True, False or a function")
         chosen = os.environ.get("AMORO_CONFIG") or None if config is None else config
         found = chosen or (DEFAULT_CONFIG if os.path.exists(DEFAULT_CONFIG) else None)
         libraries = [plugins] if isinstance(plugins, str | os.PathLike) else plugins

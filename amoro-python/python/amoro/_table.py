@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +10,7 @@ from amoro import _native
 from amoro._arguments import Moment, Names, Properties, Size, to_json
 from amoro._progress import Progress, showing
 from amoro._records import Records, build, build_all
-from amoro._rows import Changes, Rows, columns_of
+from amoro._rows import Changes, Rows, checked, columns_of
 from amoro.errors import InvalidInputError, _of_report
 from amoro.results import Event, File, Partition, Ref, Report, Snapshot, TableInfo
 
@@ -32,7 +32,7 @@ class Table:
     """An open table. Every call sees its latest state.
 
     An action or a write that does not wholly succeed raises an `AmoroError` with its `report`.
-    Ctrl-C stops one, and removes what it had not committed.
+    Ctrl-C stops one. A commit that has begun still lands, as do finished tasks with `commit_every`.
     """
 
     def __init__(
@@ -119,7 +119,7 @@ class Table:
 
         Args:
             since: An earlier result's `position`, or a snapshot. Without it, all rows are inserts.
-            until: A snapshot, if not the current one.
+            until: A position or a snapshot, if not the latest.
         """
         options = {"from": arguments.snapshot(since), "to": arguments.snapshot(until)}
         return Changes(*self._native.changes(to_json(options)))
@@ -142,7 +142,7 @@ class Table:
             dry_run: Checks the rows, and writes nothing.
         """
         options = {"mode": mode, "checkpoint": checkpoint, "dry_run": dry_run}
-        return _checked(self._native.write(rows, to_json(options)))
+        return _checked(self._native.write(checked(rows), to_json(options)))
 
     def optimize(
         self,
@@ -185,7 +185,7 @@ class Table:
         *,
         older_than: Moment | None = None,
         retain_last: int | None = None,
-        snapshots: Names = (),
+        snapshots: str | int | Sequence[str | int] | None = None,
         keep_files: bool = False,
         dry_run: bool = False,
     ) -> Report:
@@ -198,10 +198,14 @@ class Table:
             keep_files: Changes only the metadata.
             dry_run: Only plans.
         """
+        named = [snapshots] if isinstance(snapshots, str | int) else list(snapshots or [])
+        # It would otherwise go by the table's retention.
+        if snapshots is not None and not named:
+            raise InvalidInputError("`snapshots` is empty; leave it out to expire by age")
         options = {
             "older_than": arguments.moment(older_than),
             "retain_last": retain_last,
-            "snapshots": [arguments.snapshot(one) for one in arguments.names(snapshots)],
+            "snapshots": [arguments.snapshot(one) for one in named],
             "keep_files": keep_files,
         }
         return self._run({"expire-snapshots": options}, dry_run)

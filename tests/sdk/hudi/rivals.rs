@@ -4,9 +4,10 @@ use std::fs;
 use std::time::Duration;
 
 use amoro::OptimizeMode::{Full, Minor};
-use amoro::{Commit, Optimize, Outcome, WriteMode};
+use amoro::{Commit, Optimize, Order, Outcome, WriteMode};
 
 use super::{SCHEDULE, VERSIONS, refusal, with_a_log};
+use crate::support::faults::{Fault, Faulty, Verb};
 use crate::support::{Pending, optimize, plant, rows, sweep_all};
 
 const SHARED: (&str, &str) = ("hudi.lock", "filesystem");
@@ -74,4 +75,21 @@ async fn a_timeline_from_another_zone_is_refused() {
     let table = with_a_log("6").await;
     table.declare("hoodie.table.timeline.timezone=-05:00");
     assert!(refusal(table.try_run(Optimize::new()).await).contains("hudi.timeline.timezone"));
+}
+
+#[tokio::test]
+async fn an_attempt_that_ends_after_another_was_committed_leaves_no_rows() {
+    let table = with_a_log("9").await;
+    table.compact(Full).await;
+    let (expected, sort) = (table.rows().await, Order::Sort(vec!["id DESC".into()]));
+    let first = Pending::run(&table.table, Optimize::new().with_order(sort)).await;
+    let task = first.plan.tasks[0].clone();
+    let commit = async move { assert!(matches!(first.commit().await, Ok(Commit::Committed(_)))) };
+    let mut race = Some(Fault::Race(Box::pin(commit)));
+    let store = Faulty::new(move |verb, path| {
+        race.take_if(|_| verb == Verb::Put && path.ends_with(".parquet"))
+    });
+    let late = table.open(store.context(), &[]).await;
+    let refusal = late.table().execute(&task, late.context()).await.unwrap_err();
+    assert_eq!((refusal.kind(), table.rows().await), (amoro::ErrorKind::Conflict, expected));
 }

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use amoro_api::arrow_schema::SchemaRef;
-use amoro_api::{ChangeOptions, Context, Error, Result, async_trait, unless_missing};
+use amoro_api::{ChangeOptions, Context, Error, Result, Snapshot, async_trait, unless_missing};
 
 use super::{Done, IngestionSpec, Reading, Source, Step};
 use crate::lake::Lake;
 
-/// Another table's rows, and then its changes, from snapshot to snapshot.
+/// Another table's rows, and then its changes.
 pub(super) struct LakeTable {
     lake: Arc<Lake>,
     name: String,
@@ -29,9 +29,19 @@ impl LakeTable {
     }
 }
 
-/// A position is a snapshot's id and its time, since a table that is made anew may use the id again.
-fn snapshot_of(position: &str) -> &str {
-    position.rsplit_once(" of ").map_or(position, |(id, _)| id)
+/// The table's own position, and after it the newest snapshot then, with its time. A table that is
+/// made anew may use both the position and that id again.
+const SEPARATOR: &str = " at ";
+
+fn own_part(position: &str) -> &str {
+    position.split(SEPARATOR).next().unwrap_or_default()
+}
+
+fn is_made_anew(position: &str, snapshots: &[Snapshot]) -> bool {
+    let [_, id, time] = Vec::from_iter(position.split(SEPARATOR))[..] else { return false };
+    snapshots
+        .iter()
+        .any(|now| now.id == id && time.parse().is_ok_and(|then: i64| now.timestamp_ms > then))
 }
 
 fn lost_its_place(table: &str) -> Error {
@@ -44,21 +54,17 @@ fn lost_its_place(table: &str) -> Error {
 impl Source for LakeTable {
     async fn next(&mut self, done: &Done, context: &Context) -> Result<Option<Step>> {
         let table = self.lake.open(&self.name).await?;
-        let (current, snapshots) =
-            (table.describe(context).await?.current_snapshot, table.snapshots(context).await?);
-        let position = |id: &str| {
-            let snapshot = snapshots.iter().rfind(|snapshot| snapshot.id == id)?;
-            Some(format!("{id} of {}", snapshot.timestamp_ms))
-        };
-        if let Some(last) = &done.position
-            && position(snapshot_of(last)).is_some_and(|now| now != *last)
-        {
+        let (snapshots, mut options) = (table.snapshots(context).await?, ChangeOptions::new());
+        if done.position.as_ref().is_some_and(|last| is_made_anew(last, &snapshots)) {
             return Err(lost_its_place(&self.name));
         }
-        let until = current
-            .map(|id| position(&id).unwrap_or(id))
-            .filter(|until| Some(until) != done.position.as_ref());
-        Ok(until.map(|until| Step { until, ..Step::default() }))
+        let Some(newest) = snapshots.last() else { return Ok(None) };
+        // Not the newest snapshot: an earlier write may still be under way. No row is read here.
+        options.from = done.position.as_deref().map(|position| own_part(position).into());
+        let changes = unless_missing(table.changes(&options, context).await)?;
+        let position = changes.ok_or_else(|| lost_its_place(&self.name))?.position;
+        let until = [&*position, &newest.id, &newest.timestamp_ms.to_string()].join(SEPARATOR);
+        Ok((Some(position) != options.from).then(|| Step { until, ..Step::default() }))
     }
 
     async fn read(
@@ -70,9 +76,9 @@ impl Source for LakeTable {
     ) -> Result<Reading> {
         let (table, mut options) = (
             self.lake.open(&self.name).await?,
-            ChangeOptions::new().with_to(snapshot_of(&step.until)),
+            ChangeOptions::new().with_to(own_part(&step.until)),
         );
-        options.from = done.position.as_deref().map(|position| snapshot_of(position).into());
+        options.from = done.position.as_deref().map(|position| own_part(position).into());
         let changes = unless_missing(table.changes(&options, context).await)?
             .ok_or_else(|| lost_its_place(&self.name))?;
         let key = table.describe(context).await?.key;

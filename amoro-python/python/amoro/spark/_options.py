@@ -8,32 +8,21 @@ from amoro._table import Address
 from amoro.errors import InvalidInputError, UnsupportedError
 from amoro.spark import _executor
 
-KNOWN = {
-    *("path", "config", "plugin", "branch", "relocate", "writers_stopped"),
-    *(
-        "snapshot",
-        "as_of",
-        "columns",
-        "where",
-        "pushdown",
-        "splits",
-        "changes",
-        "since",
-        "mode",
-        "staging",
-    ),
-    # Spark's own.
-    *("checkpointlocation", "queryname"),
-}
+COMMON = {"path", "config", "plugin", "branch", "relocate", "writers_stopped"}
+READ = {"snapshot", "as_of", "columns", "where", "pushdown", "splits"}
+READ_STREAM = {"columns", "changes", "since"}
+#: The last two are Spark's own.
+WRITE = {"mode", "staging", "checkpointlocation", "queryname"}
 
 
 class Options:
     """Made on the driver, and sent to the executors."""
 
-    def __init__(self, given: Mapping[str, str]) -> None:
+    def __init__(self, given: Mapping[str, str], own: set[str]) -> None:
         self.given = {key.lower(): value for key, value in given.items()}
-        if unknown := sorted(self.given.keys() - KNOWN):
-            raise InvalidInputError(f"unknown option `{unknown[0]}`; it takes {sorted(KNOWN)}")
+        if unknown := sorted(self.given.keys() - COMMON - own):
+            known = ", ".join(sorted(COMMON | own))
+            raise InvalidInputError(f"this takes no option `{unknown[0]}`, but {known}")
         if not (name := self.given.get("path")):
             raise InvalidInputError("name the table in load(), save() or start()")
         plugins = [path for path in self.given.get("plugin", "").split(",") if path]

@@ -47,8 +47,6 @@ class Split(InputPartition):  # type: ignore[misc]
 
 class BatchReader(DataSourceReader):  # type: ignore[misc]
     def __init__(self, options: Options, schema: StructType) -> None:
-        if options.flag("changes") or "since" in options.given:
-            raise InvalidInputError("`changes` and `since` are for readStream")
         self.options, self.schema = options, schema
         self.conditions = [where] if (where := options.given.get("where")) else []
 
@@ -113,21 +111,21 @@ class Stretch(InputPartition):  # type: ignore[misc]
 
 
 class StreamReader(DataSourceStreamReader):  # type: ignore[misc]
-    """An offset is a snapshot. One task reads each stretch, which keeps a key's changes in order."""
+    """An offset is a position. One task reads each stretch, which keeps a key's changes in order."""
 
     def __init__(self, options: Options, schema: StructType) -> None:
-        if foreign := sorted(options.given.keys() & {"snapshot", "as_of", "where", "splits"}):
-            raise InvalidInputError(f"`{foreign[0]}` is for read, and not for readStream")
         self.options, self.schema = options, schema
 
     def initialOffset(self) -> dict[str, str | None]:
-        return {"snapshot": self.options.given.get("since")}
+        return {"position": self.options.given.get("since")}
 
     def latestOffset(self) -> dict[str, str | None]:
-        return {"snapshot": self.options.table().inspect().current_snapshot}
+        # Not the current snapshot: an earlier write may still be under way. No row is read here.
+        table = self.options.table()
+        return {"position": table.changes().position if table.snapshots() else None}
 
     def partitions(self, start: dict[str, str | None], end: dict[str, str | None]) -> list[Stretch]:
-        return [Stretch(start["snapshot"], end["snapshot"])]
+        return [Stretch(start["position"], end["position"])]
 
     def read(self, stretch: Stretch) -> Iterator[pa.RecordBatch]:
         if stretch.since == stretch.until:

@@ -21,6 +21,7 @@ from amoro.spark import _executor
 #: jobs, each with this many tasks for each core, and the next fills the cores that one leaves.
 TASKS_PER_CORE = 4
 JOBS_AT_ONCE = 2
+LEAST_CORES = 16
 
 
 def distribute(
@@ -77,11 +78,12 @@ def _dispatch(
             # Of a task that ran twice, Spark returns one attempt. The other's files are orphans.
             answers = some.map(execute).collect()
         except Exception as error:
-            cause = " ".join(str(error).splitlines()[:3])
+            lines = (line for line in str(error).splitlines() if not line.startswith("\tat "))
+            cause = " ".join(lines)[:1500]
             answers = [_executor.failure("storage", f"Spark gave up: {cause}")] * len(indexes)
         return list(zip(indexes, answers, strict=True))
 
-    size, everything = TASKS_PER_CORE * context.defaultParallelism, range(len(tasks))
+    size, everything = TASKS_PER_CORE * _cores(context), range(len(tasks))
     pool = ThreadPoolExecutor(JOBS_AT_ONCE)
     jobs = [pool.submit(run_job, everything[first : first + size]) for first in everything[::size]]
     try:
@@ -91,6 +93,17 @@ def _dispatch(
         pool.shutdown(wait=False, cancel_futures=True)
         if not all(job.done() for job in jobs):
             context.cancelJobGroup(group)
+
+
+def _cores(context: Any) -> int:
+    """Also those of the executors that were asked for, and have not come yet."""
+
+    def setting(key: str) -> int:
+        return int(context.getConf().get(f"spark.{key}", "0"))
+
+    executors = max(setting("executor.instances"), setting("dynamicAllocation.maxExecutors"))
+    asked = max(setting("cores.max"), executors * max(setting("executor.cores"), 1))
+    return int(max(context.defaultParallelism, asked, LEAST_CORES))
 
 
 def register(spark: SparkSession) -> None:

@@ -8,6 +8,7 @@ import sys
 from pyspark.sql import SparkSession
 
 import amoro
+from amoro.errors import _kind_of
 from amoro.spark import distribute
 
 #: The service finds these lines among Spark's own.
@@ -67,7 +68,7 @@ def main() -> int:
     try:
         report = compact(spark, given).to_dict()
     except amoro.AmoroError as error:
-        failure = {"outcome": "failed", "kind": None, "message": str(error)}
+        failure = {"outcome": "failed", "kind": _kind_of(error), "message": str(error)}
         report = (
             error.report.to_dict() if error.report else {"outcome": "failed", "failures": [failure]}
         )
