@@ -34,11 +34,13 @@ command -v pg_ctl >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl' >/
     debian_packages postgresql
 [ -x /usr/bin/time ] || debian_packages time
 command -v valgrind >/dev/null || debian_packages valgrind
-# Only unpacked, since installing the package would start a server.
-[ -x "$tools/prometheus/usr/bin/promtool" ] || (
-    mkdir -p "$tools/prometheus" && cd "$tools/prometheus"
-    apt-get download -qq prometheus || { debian_packages && apt-get download -qq prometheus; }
-    dpkg-deb --extract prometheus_*.deb .
+# Debian 13's, from this machine's mirror. That of Debian 12 faults the word "summary" in Amoro's names.
+[ -x "$tools/promtool/usr/bin/promtool" ] || (
+    mkdir -p "$tools/promtool" && cd "$tools/promtool"
+    mirror=$(apt-get update --print-uris | grep -o "[a-z]*://[^ ']*/debian/dists/" | sed -n '1s|dists/$||p')
+    curl -sSfo index.xz "${mirror}dists/trixie/main/binary-$(dpkg --print-architecture)/Packages.xz"
+    curl -sSfo promtool.deb "$mirror$(xz -dc index.xz | sed -n 's|^Filename: \(.*/promtool_.*\)|\1|p')"
+    dpkg-deb --extract promtool.deb .
 )
 
 [ -x "$tools/pypaimon/bin/pip" ] || python3 -m venv "$tools/pypaimon"

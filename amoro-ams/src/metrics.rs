@@ -249,12 +249,8 @@ pub(crate) fn exposition(metrics: &[Metric]) -> String {
         .for_each(|metric| families.entry((&metric.name, metric.help)).or_default().push(metric));
     let mut text = String::new();
     for ((name, help), family) in families {
-        // Prometheus keeps these two words for other types, and dashboards expect Amoro's names.
-        let kind = if name.ends_with("_count") || name.contains("_summary_") {
-            "untyped"
-        } else {
-            "gauge"
-        };
+        // A counter's name would have to end in `_total`, and dashboards expect Amoro's names.
+        let kind = if name.ends_with("_count") { "untyped" } else { "gauge" };
         let _infallible = write!(text, "# HELP amoro_{name} {help}\n# TYPE amoro_{name} {kind}\n");
         for Metric { labels, value, .. } in family {
             let escaped =

@@ -6,6 +6,7 @@ It has no decoder for the delete blocks of version 6, so it meets our deletes on
 import json
 import subprocess
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from harness.hudi import HudiClient, contents, data_files, rust
 from harness.hudi.corpus import needs_corpus, samples
 from harness.hudi.java import COMMIT_TIME, EVENT_TIME, JavaTable
 from harness.jvm import metastore
-from harness.peers import ordered, plain
+from harness.peers import FormatClient, ordered, plain
 from harness.servers import aws, download, keys, upload
 
 STORAGE_LOCK = "--set=hudi.lock=storage"
@@ -446,3 +447,22 @@ def test_we_maintain_a_table_that_hive_sync_registered(hive, table, java):
     client.commits("optimize", "lake.synced.t_rt", "--full")
     client.clean_up("lake.synced.t_rt")
     assert java.rows(optimized=True) == model.rows()
+
+    client.amoro("drop", "lake.synced.t_rt")
+    assert thrift.get_all_tables("synced") == [] and java.rows(optimized=True) == model.rows()
+
+
+@pytest.mark.parametrize("format", ["hudi", "paimon"])
+def test_a_purge_in_a_metastore_takes_the_entry_and_no_neighbour(hive, format):
+    (hudi, thrift), rows = hive, pa.table({"id": [1]})
+    config = tomllib.loads(Path(hudi.command[hudi.command.index("--config") + 1]).read_text())
+    client = FormatClient(hudi.folder, {**config["catalogs"]["lake"], "format": format})
+    client.format = format
+    for name in ("gone", "stays"):
+        client.create(f"lake.{format}.{name}", rows)
+        client.write(f"lake.{format}.{name}", rows, "--writers-stopped")
+    folder = Path(client.amoro("inspect", f"lake.{format}.gone")["location"].removeprefix("file:"))
+    client.amoro("drop", f"lake.{format}.gone", "--purge")
+    assert thrift.get_all_tables(format) == ["stays"]
+    assert not any(path.is_file() for path in folder.rglob("*"))
+    assert client.rows(f"lake.{format}.stays") == [[1]]

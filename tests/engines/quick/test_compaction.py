@@ -251,8 +251,14 @@ def test_h05_peak_memory_stays_near_the_budget(lake):
     lake.amoro("write", "lake.db.t", keys(np.arange(0, 2_000_000, 101)))
     lake.amoro("write", "lake.db.t", keys(np.arange(0, 2_000_000, 2)), "--delete")
     measured = ["/usr/bin/time", "-f", "%M", "-o", peak, *lake.command]
-    subprocess.run([*measured, "optimize", "lake.db.t", "--memory=32MiB"], check=True)
-    assert int(peak.read_text()) / 1024 < 32 * 1.25 + 64
+
+    def peak_mebibytes(*flags):
+        subprocess.run([*measured, "optimize", "lake.db.t", "--memory=32MiB", *flags], check=True)
+        return int(peak.read_text()) / 1024
+
+    # A dry run shows what the program itself takes. The keys alone are 190 MiB.
+    program = peak_mebibytes("--dry-run")
+    assert peak_mebibytes() - program < 32 * 1.25 + 24
     found = lake.catalog.load_table("db.t").scan().to_arrow()["id"].cast(pa.int64())
     assert found.to_pylist() == list(range(101, 2_000_000, 202))
 

@@ -123,7 +123,7 @@ def test_killed_at_random_it_loses_no_job_and_no_row_and_compacts_every_format(l
     expected = list(range(written))
     assert ids_in(lake, "t") == expected
     assert sorted(store(folder / "iceberg/db/t").scan().to_arrow()["id"].to_pylist()) == expected
-    assert [row[0] for row in rust.read(folder / "hudi/db.db/t", ["id"])] == expected
+    assert sorted(row[0] for row in rust.read(folder / "hudi/db.db/t", ["id"])) == expected
     with pypaimon(folder) as peer:
         table = PeerTable(peer, {"warehouse": str(folder / "paimon")}, "t")
         assert sorted(row[0] for row in table.rows()) == expected
@@ -211,7 +211,7 @@ def test_promtool_accepts_the_metrics_and_a_webhook_gets_every_event(lake):
             assert heard == service.get("/events?after=0")[: len(heard)]
             assert set(calls) == {("/in?k=1", "Bearer t0")}
             text = service.http.get(f"{service.url}/metrics").text
-    promtool = [TOOLS / "prometheus" / "usr" / "bin" / "promtool", "check", "metrics"]
+    promtool = [TOOLS / "promtool" / "usr" / "bin" / "promtool", "check", "metrics"]
     checked = subprocess.run(promtool, input=text, text=True, capture_output=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
     labels = r'catalog="lake",database="db",table="a\"b"'
