@@ -20,7 +20,7 @@ from harness.hudi import HudiClient, contents, data_files, rust
 from harness.hudi.corpus import needs_corpus, samples
 from harness.hudi.java import COMMIT_TIME, EVENT_TIME, JavaTable
 from harness.jvm import metastore
-from harness.peers import FormatClient, ordered, plain
+from harness.peers import ordered, plain
 from harness.servers import aws, download, keys, upload
 
 STORAGE_LOCK = "--set=hudi.lock=storage"
@@ -456,7 +456,7 @@ def test_we_maintain_a_table_that_hive_sync_registered(hive, table, java):
 def test_a_purge_in_a_metastore_takes_the_entry_and_no_neighbour(hive, format):
     (hudi, thrift), rows = hive, pa.table({"id": [1]})
     config = tomllib.loads(Path(hudi.command[hudi.command.index("--config") + 1]).read_text())
-    client = FormatClient(hudi.folder, {**config["catalogs"]["lake"], "format": format})
+    client = HudiClient(hudi.folder, {**config["catalogs"]["lake"], "format": format})
     client.format = format
     for name in ("gone", "stays"):
         client.create(f"lake.{format}.{name}", rows)
