@@ -1,12 +1,7 @@
 //! Stopping a statement whose caller has cancelled it, or left.
 
-use std::pin::pin;
-use std::time::Duration;
-
 use amoro_api::{Context, Error, Result};
 use tokio::task::JoinError;
-
-const CHECK_EVERY: Duration = Duration::from_millis(25);
 
 pub(crate) struct CancelOnDrop(pub Context);
 
@@ -21,13 +16,7 @@ pub(crate) async fn unless_cancelled<T>(
     context: &Context,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let mut work = pin!(work);
-    loop {
-        context.check_cancelled()?;
-        if let Ok(result) = tokio::time::timeout(CHECK_EVERY, &mut work).await {
-            return result;
-        }
-    }
+    context.unless_cancelled(work).await?
 }
 
 /// The result of a task, in which a panic is an error.

@@ -12,6 +12,7 @@ use amoro_connectors::hive::{Database, Metastore, Table, columns_of};
 use tokio::sync::Mutex;
 
 use super::{Event, EventKind, Listener};
+use crate::columns::NULL_VALUE;
 use crate::config::{Section, list};
 use crate::lake::Lake;
 
@@ -24,7 +25,6 @@ const CLASSES: [(&str, &str); 3] = [
     ("output-format", "org.apache.hadoop.mapred.FileOutputFormat"),
     ("serde", "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"),
 ];
-const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub(super) struct HiveSync {
     lake: Arc<Lake>,

@@ -105,18 +105,11 @@ async fn read(leader: &Leader, name: &str, table: &dyn Table) -> Result<i64> {
     let info = table.describe(&leader.context).await?;
     let snapshots = table.snapshots(&leader.context).await?;
     let scheduling = Scheduling::of(leader, leader.lake.split(name)?.0, &info);
-    let (mut events, mut is_changed) = (Vec::new(), false);
-    let record = leader.index.update(name, |record| {
-        let before = record.clone();
-        events = take_in(record, &info, &snapshots);
+    let take_in = |record: &mut Record| {
         record.summary.group = scheduling.as_ref().ok().map(|own| own.group.clone());
-        is_changed = *record != before;
-    });
-    let Some(record) = record else { return Ok(0) };
-    if is_changed {
-        let events = events.into_iter().map(|event| event.about(name));
-        leader.store.commit(Batch::new().put(name, &record).with_events(events)).await?;
-    }
+        take_in(record, &info, &snapshots)
+    };
+    let Some(record) = revise(leader, name, take_in).await? else { return Ok(0) };
     // The end of its jobs brings another look.
     if record.summary.activity != Activity::Idle {
         return Ok(i64::MAX);
@@ -127,16 +120,29 @@ async fn read(leader: &Leader, name: &str, table: &dyn Table) -> Result<i64> {
         let spec = JobSpec::Maintenance(MaintenanceSpec::when_due(name, action));
         jobs::enqueue(leader, spec, JobOrigin::Trigger, Some(&scheduling)).await?;
     }
-    let mut is_changed = false;
+    let note = |record: &mut Record| {
+        note(record, &survey);
+        Vec::new()
+    };
+    revise(leader, name, note).await.map(|_| survey.again_ms)
+}
+
+/// Stores the record with the events that `change` returns, unless that left it as it was.
+async fn revise(
+    leader: &Leader,
+    name: &str,
+    change: impl FnOnce(&mut Record) -> Vec<Event>,
+) -> Result<Option<Record>> {
+    let mut news = None;
     let record = leader.index.update(name, |record| {
         let before = record.clone();
-        note(record, &survey);
-        is_changed = *record != before;
+        news = Some(change(record)).filter(|_| *record != before);
     });
-    if let Some(record) = record.filter(|_| is_changed) {
-        leader.store.commit(Batch::new().put(name, &record)).await?;
+    if let (Some(record), Some(events)) = (&record, news) {
+        let events = events.into_iter().map(|event| event.about(name));
+        leader.store.commit(Batch::new().put(name, record).with_events(events)).await?;
     }
-    Ok(survey.again_ms)
+    Ok(record)
 }
 
 /// Brings the record up to date, and returns what is news.

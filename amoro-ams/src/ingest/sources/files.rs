@@ -9,9 +9,9 @@ use percent_encoding::percent_decode_str;
 
 use super::decode::{self, FileFormat, Input};
 use super::{Done, IngestionSpec, Reading, Source, Step};
+use crate::columns::NULL_VALUE;
 use crate::config::Section;
 
-pub(super) const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 const STEP_FILES: usize = 1000;
 const STEP_BYTES: u64 = 256 << 20;
 const MAX_GLOB_LENGTH: usize = 1024;

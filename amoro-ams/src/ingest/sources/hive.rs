@@ -8,8 +8,9 @@ use amoro_api::{Context, Error, Location, Result, StorageAccess, StoredFile, asy
 use amoro_connectors::hive::{Metastore, parse_type};
 
 use super::decode::{self, FileFormat, Input};
-use super::files::{NULL_VALUE, access, first_step, is_hidden, oldest_first};
+use super::files::{access, first_step, is_hidden, oldest_first};
 use super::{Done, IngestionSpec, Reading, Source, Step};
+use crate::columns::NULL_VALUE;
 use crate::config::Section;
 
 const PARQUET: &str = "MapredParquetInputFormat";

@@ -71,7 +71,7 @@ impl Source for LakeTable {
         &mut self,
         done: &Done,
         step: &Step,
-        _: Option<SchemaRef>,
+        columns: Option<SchemaRef>,
         context: &Context,
     ) -> Result<Reading> {
         let (table, mut options) = (
@@ -81,7 +81,8 @@ impl Source for LakeTable {
         options.from = done.position.as_deref().map(|position| own_part(position).into());
         let changes = unless_missing(table.changes(&options, context).await)?
             .ok_or_else(|| lost_its_place(&self.name))?;
-        let key = table.describe(context).await?.key;
+        // Only a table that is yet to be created takes it.
+        let key = if columns.is_none() { table.describe(context).await?.key } else { Vec::new() };
         Ok(Reading { notes: changes.notes, key, ..Reading::new(changes.rows, 0) })
     }
 }
