@@ -2,7 +2,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use amoro_api::{CatalogConfig, Error, Properties, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{CatalogConfig, Error, Properties, Result};
 use toml::{Table, Value};
 
 const MAX_BYTES: u64 = 16 << 20;

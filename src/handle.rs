@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Context, Event, FileInfo, Moment, Optimize, Ref,
-    Report, Result, Rows, RunOptions, ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Context, FileInfo, HistoryEntry, Moment, Optimize,
+    Ref, Report, Result, Rows, RunOptions, ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
 };
 
 /// An open table with the context that it works in. Every call sees the table's latest state.
@@ -55,7 +55,7 @@ impl TableHandle {
     }
 
     /// The changes to its definition, and its compactions, oldest first.
-    pub async fn history(&self) -> Result<Vec<Event>> {
+    pub async fn history(&self) -> Result<Vec<HistoryEntry>> {
         self.table.history(&self.context).await
     }
 

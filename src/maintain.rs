@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
+use amoro_api::internal::Selection;
 use amoro_api::{
-    Error, ErrorKind, Maintenance, OpenOptions, Report, Result, RunOptions, Selection, Table,
-    maintain,
+    Error, ErrorKind, Maintenance, OpenOptions, Report, Result, RunOptions, Table, maintain,
 };
 
 use crate::Amoro;

@@ -2,9 +2,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, ErrorKind, Location, NewTable, OpenOptions, Registry,
-    Result, TableName, did_you_mean,
+    Catalog, CatalogConfig, Context, ContextBuilder, Error, ErrorKind, Location, NewTable,
+    OpenOptions, Registry, Result, TableName,
 };
 
 use crate::{Config, TableHandle, builtin_formats};
@@ -24,16 +25,25 @@ pub struct Amoro {
 impl Amoro {
     /// The built-in formats, all cores, the built-in stores and no catalogs.
     pub fn new() -> Result<Self> {
-        Context::builder().build().map(Self::with_context)
+        Context::builder().build().map(Self::from_context)
     }
 
     /// The built-in formats, with the caller's stores, threads and memory.
-    pub fn with_context(context: Context) -> Self {
+    pub fn from_context(context: Context) -> Self {
         Self { registry: builtin_formats(), context, catalogs: BTreeMap::new() }
     }
 
+    /// The catalogs and plugins of an `amoro.toml`. Its storage options are added to `context`.
+    pub fn from_config(config: Config, context: ContextBuilder) -> Result<Self> {
+        let options = config.storage.into_iter();
+        let context = options.fold(context, |all, (key, value)| all.storage_option(key, value));
+        let amoro = Self::from_context(context.build()?);
+        let amoro = config.plugins.iter().try_fold(amoro, Self::with_plugin)?;
+        Ok(config.catalogs.into_iter().fold(amoro, Self::with_catalog))
+    }
+
     /// The same formats and catalogs under another context, such as one with its own progress.
-    pub fn in_context(self, context: Context) -> Self {
+    pub fn with_context(self, context: Context) -> Self {
         Self { context, ..self }
     }
 
@@ -60,12 +70,6 @@ impl Amoro {
             "cannot load {}: this build lacks the cargo feature `plugins`",
             path.as_ref().display()
         )))
-    }
-
-    /// Adds the plugins and the catalogs of an `amoro.toml`. Its storage options are for the context.
-    pub fn with_config(self, config: Config) -> Result<Self> {
-        let amoro = config.plugins.iter().try_fold(self, Self::with_plugin)?;
-        Ok(config.catalogs.into_iter().fold(amoro, Self::with_catalog))
     }
 
     /// The known formats.

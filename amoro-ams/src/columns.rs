@@ -4,9 +4,6 @@ use amoro_api::arrow_schema::{Field, Schema};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// Hive's word for a null in a partition column.
-pub(crate) const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
-
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Column {
     name: String,

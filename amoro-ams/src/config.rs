@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use amoro_api::PropertyKind::{Integer, Text};
+use amoro_api::internal::{Selection, did_you_mean};
 use amoro_api::units::parse_age;
-use amoro_api::{Error, Properties, Property, Result, Selection, Settings, did_you_mean};
+use amoro_api::{Error, Properties, Property, Result, Settings};
 
 const LISTEN: Property = Property::new("listen", Text, "127.0.0.1:1630");
 const STATE: Property = Property::new("state", Text, "amoro-state");

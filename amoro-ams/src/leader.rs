@@ -13,7 +13,7 @@ use crate::jobs::{self, Jobs};
 use crate::lake::{self, Activity, Index, Lake, Record};
 use crate::service::Parts;
 use crate::store::{Batch, Store};
-use crate::{lock, metrics, time};
+use crate::{metrics, time};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
@@ -29,7 +29,7 @@ pub(crate) struct Leader {
     pub context: Context,
     tasks: TaskTracker,
     /// The first failure of the store, which ends the term.
-    failure: std::sync::Mutex<Option<Error>>,
+    failure: parking_lot::Mutex<Option<Error>>,
 }
 
 impl Leader {
@@ -84,9 +84,7 @@ impl Leader {
         work: impl FnOnce(Arc<Self>) -> F,
     ) {
         let (context, work) = (self.context.clone(), work(self.clone()));
-        self.spawn_to_its_end(
-            async move { context.unless_cancelled(work).await.unwrap_or(Ok(())) },
-        );
+        self.spawn_to_its_end(async move { context.unless_cancelled(work).await });
     }
 
     /// For work that sees the cancellation itself, and cleans up.
@@ -99,7 +97,7 @@ impl Leader {
             if let Err(error) = crate::without_panics(work).await
                 && leader.context.check_cancelled().is_ok()
             {
-                lock(&leader.failure).get_or_insert(error);
+                leader.failure.lock().get_or_insert(error);
                 leader.context.cancel();
             }
         });
@@ -107,11 +105,11 @@ impl Leader {
 
     /// Waits until the term is over and its jobs have stopped. Returns why, unless that was asked for.
     pub async fn end(&self) -> Option<Error> {
-        let _cancelled = self.context.unless_cancelled(std::future::pending::<()>()).await;
+        self.context.cancelled().await;
         self.tasks.close();
         self.tasks.wait().await;
         self.store.close().await;
-        lock(&self.failure).take()
+        self.failure.lock().take()
     }
 
     async fn keep_the_lead(&self) -> Result<()> {

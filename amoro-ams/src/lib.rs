@@ -38,11 +38,6 @@ pub use events::{Event, EventKind, Listener};
 pub use metrics::{Metric, Reporter};
 pub use service::{RunningService, Service};
 
-/// Our locks guard values that are changed in one step, so a panic cannot leave them torn.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// So that a bug that one table brings out stops no other.
 async fn without_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let caught = std::panic::AssertUnwindSafe(work).catch_unwind().await;

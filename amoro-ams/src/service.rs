@@ -7,6 +7,7 @@ use amoro_api::{
     CatalogConfig, Context, Error, ErrorKind, Maintenance, OpenOptions, Properties, Registry,
     Report, Result, RunOptions, maintain,
 };
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -186,7 +187,13 @@ async fn lead_or_stand_by(parts: &Parts, current: &watch::Sender<Option<Arc<Lead
             current.send_replace(None);
             failure.inspect(|error| tracing::warn!("no longer leading: {error}"));
         }
-        if parts.lake.context.unless_cancelled(tokio::time::sleep(STANDBY_POLL)).await.is_err() {
+        if parts
+            .lake
+            .context
+            .unless_cancelled(tokio::time::sleep(STANDBY_POLL).map(Ok))
+            .await
+            .is_err()
+        {
             return;
         }
         match take_the_lead(parts).await {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::internal::did_you_mean;
 use crate::table::unsupported;
 use crate::{
     CatalogAlteration, CatalogReply, CatalogRequest, Context, Error, NewTable, OpenOptions,
-    Properties, Report, Result, StorageAccess, Table, did_you_mean,
+    Properties, Report, Result, StorageAccess, Table,
 };
 
 /// A table's name within a catalog.

@@ -22,6 +22,8 @@ const BLOCK: u64 = 4096;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Progress {
+    /// A plan is being made.
+    Planning,
     /// A plan is about to run, and will read this many more bytes.
     Planned(u64),
     /// This many more of the planned bytes are done.
@@ -148,17 +150,23 @@ impl Context {
         if self.cancellation.is_cancelled() { Err(cancelled()) } else { Ok(()) }
     }
 
-    /// The result of `work`, unless the context is cancelled first. Then `work` is dropped.
-    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        self.cancellation.run_until_cancelled(work).await.ok_or_else(cancelled)
+    /// Waits until [`cancel`](Self::cancel) is called.
+    pub async fn cancelled(&self) {
+        self.cancellation.cancelled().await;
+    }
+
+    /// The result of `work`, unless the context is cancelled first. Then `work` is dropped, so it
+    /// must be work that changes nothing.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cancellation.run_until_cancelled(work).await.ok_or_else(cancelled)?
     }
 
     /// Waits until `bytes` of the budget are free, or all of it if that is less.
     ///
     /// Reserve once for a piece of work: waiting for more while holding some can deadlock.
-    pub async fn reserve(&self, bytes: u64) -> Result<Reservation> {
+    pub async fn reserve_memory(&self, bytes: u64) -> Result<Reservation> {
         let bytes = bytes.min(self.shared.memory);
-        Ok(Reservation { bytes, _lease: self.unless_cancelled(self.budget.reserve(bytes)).await?? })
+        Ok(Reservation { bytes, _lease: self.unless_cancelled(self.budget.reserve(bytes)).await? })
     }
 
     /// Runs CPU work on the context's threads, off the async runtime. Rayon calls inside `work`

@@ -13,8 +13,8 @@ mod error;
 mod folders;
 mod format;
 mod health;
-#[cfg(feature = "json")]
-pub mod json_rows;
+#[doc(hidden)]
+pub mod internal;
 mod maintain;
 mod model;
 mod moment;
@@ -23,13 +23,11 @@ mod plan;
 #[doc(hidden)]
 pub mod plugin;
 mod protocol;
-mod purge;
 mod registry;
 mod report;
 mod rows;
 mod run;
-pub mod scheduling;
-mod selection;
+mod secrets;
 mod settings;
 mod split;
 mod storage;
@@ -46,35 +44,25 @@ pub use alter::{Alteration, CatalogAlteration, Ref, RefKind};
 pub use catalog::{Catalog, CatalogConfig, TableName};
 pub use changes::{ChangeKind, ChangeOptions, Changes};
 pub use context::{Context, ContextBuilder, Progress, Reservation};
-pub use error::{Error, ErrorKind, Result, did_you_mean, unless_missing};
+pub use error::{Error, ErrorKind, Result};
 pub use format::{Capabilities, Format, NewTable, OpenOptions};
 pub use health::{Health, PartitionHealth, SizeClass};
 pub use maintain::{Maintenance, Schedule, maintain};
 pub use model::{
-    Event, EventKind, FileInfo, FileKind, PartitionInfo, Profile, Snapshot, TableInfo, Totals,
+    FileInfo, FileKind, HistoryEntry, HistoryKind, PartitionInfo, Profile, Snapshot, TableInfo,
+    Totals,
 };
 pub use moment::Moment;
 pub use plan::{Change, Cleanup, Commit, Plan, Sequel, Task, TaskOutput, TaskSummary, Work};
 pub use protocol::{CatalogReply, CatalogRequest};
-pub use purge::FolderPurge;
 pub use registry::Registry;
 pub use report::{Failure, Outcome, Report};
 pub use rows::{Checkpoint, Rows, ScanOptions, View, WriteMode, WriteOptions};
-pub use run::{RunOptions, run};
-pub use selection::Selection;
-pub use settings::{
-    Origin, Properties, Property, PropertyKind, Setting, Settings, refuse_locations,
-    without_secrets,
-};
+pub use run::{Executor, RunOptions, run};
+pub use secrets::without_secrets;
+pub use settings::{Origin, Properties, Property, PropertyKind, Setting, Settings};
 pub use split::Split;
-#[cfg(feature = "s3")]
-pub use storage::aws;
 pub use storage::{CredentialVendor, LocalStore, Location, Storage, StorageAccess, StoredFile};
 pub use table::Table;
-
-/// Our locks guard values that are changed in one step, so a panic cannot leave them torn.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 pub use {arrow_array, arrow_schema, async_trait::async_trait, object_store};

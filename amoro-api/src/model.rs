@@ -126,12 +126,12 @@ impl Snapshot {
     }
 }
 
-/// What an [`Event`] changed.
+/// What a [`HistoryEntry`] changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = HistoryKind))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum EventKind {
+pub enum HistoryKind {
     /// The table's columns or options.
     Definition,
     /// Its files, but not its rows.
@@ -145,11 +145,11 @@ pub enum EventKind {
 
 /// Something that was done to a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = HistoryEntry))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
-pub struct Event {
+pub struct HistoryEntry {
     /// What it changed.
-    pub kind: EventKind,
+    pub kind: HistoryKind,
     /// The version of the definition, or the snapshot, that it made.
     pub id: String,
     /// Milliseconds since the Unix epoch, if the table records that.
@@ -164,10 +164,10 @@ pub struct Event {
     pub metrics: BTreeMap<String, u64>,
 }
 
-impl Event {
+impl HistoryEntry {
     /// One that has ended, with no metrics.
     pub fn new(
-        kind: EventKind,
+        kind: HistoryKind,
         id: impl ToString,
         timestamp_ms: Option<i64>,
         changes: Vec<String>,

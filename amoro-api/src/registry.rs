@@ -2,7 +2,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Catalog, CatalogConfig, Context, Error, Format, Location, Result, did_you_mean};
+use crate::internal::did_you_mean;
+use crate::{Catalog, CatalogConfig, Context, Error, Format, Location, Result};
 
 /// The formats that a program knows, linked or loaded.
 #[derive(Debug, Clone, Default)]

@@ -1,6 +1,8 @@
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -13,8 +15,43 @@ use crate::{
 const MAX_PASSES: usize = 4;
 const RENEW_EVERY: Duration = Duration::from_secs(30);
 
+/// Runs tasks in another process, or when a scheduler allows it.
+#[async_trait]
+pub trait Executor: Debug + Send + Sync {
+    /// Has some process call [`Table::execute`] on `table`, and returns what that returned.
+    async fn execute(
+        &self,
+        table: &dyn Table,
+        task: &Task,
+        context: &Context,
+    ) -> Result<TaskOutput>;
+
+    /// The most tasks that it is given at once.
+    fn tasks_at_once(&self, context: &Context) -> usize;
+}
+
+#[derive(Debug)]
+struct InProcess;
+
+#[async_trait]
+impl Executor for InProcess {
+    async fn execute(
+        &self,
+        table: &dyn Table,
+        task: &Task,
+        context: &Context,
+    ) -> Result<TaskOutput> {
+        table.execute(task, context).await
+    }
+
+    /// Two more tasks than threads, so that cores stay busy while some wait for storage.
+    fn tasks_at_once(&self, context: &Context) -> usize {
+        context.threads() + 2
+    }
+}
+
 /// How to run an action.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 #[must_use]
 pub struct RunOptions {
@@ -26,8 +63,8 @@ pub struct RunOptions {
     pub commit_every: Option<u64>,
     /// Leaves the tasks that would read more than this many bytes of data files for a later run.
     pub max_bytes: Option<u64>,
-    /// For tasks that run elsewhere. By default, a few more than the context has threads.
-    pub tasks_at_once: Option<usize>,
+    /// By default, tasks run at once on the context's threads.
+    pub executor: Option<Arc<dyn Executor>>,
 }
 
 impl RunOptions {
@@ -48,9 +85,9 @@ impl RunOptions {
         self
     }
 
-    /// Sets [`tasks_at_once`](Self::tasks_at_once).
-    pub fn with_tasks_at_once(mut self, tasks: usize) -> Self {
-        self.tasks_at_once = Some(tasks);
+    /// Sets [`executor`](Self::executor).
+    pub fn with_executor(mut self, executor: impl Executor + 'static) -> Self {
+        self.executor = Some(Arc::new(executor));
         self
     }
 
@@ -61,7 +98,7 @@ impl RunOptions {
     }
 }
 
-/// Plans, executes and commits an action in this process, until the table needs no more of it.
+/// Plans, executes and commits an action, until the table needs no more of it.
 ///
 /// An `Err` means that planning failed and nothing was written. All that can go wrong later is in
 /// the report. To stop early, [cancel](Context::cancel) the context and await the report: dropping
@@ -74,7 +111,11 @@ pub async fn run(
     context: &Context,
 ) -> Result<Report> {
     let mut report = Report::default();
-    let mut plan = table.plan(action, context).await?;
+    let make_plan = || {
+        context.report(Progress::Planning);
+        table.plan(action, context)
+    };
+    let mut plan = make_plan().await?;
     let mut bytes_left = options.max_bytes.unwrap_or(u64::MAX);
     report.notes.clone_from(&plan.notes);
     for pass in 1..=MAX_PASSES {
@@ -111,7 +152,7 @@ pub async fn run(
             break;
         }
         // With a live writer there is always more to do; its files are the next run's work.
-        match table.plan(action, context).await {
+        match make_plan().await {
             Ok(next) if next.base_snapshot == head || plan.sequel == Sequel::Needed => plan = next,
             Ok(_) => break,
             Err(error) if plan.sequel == Sequel::Needed => {
@@ -163,13 +204,14 @@ impl Pass<'_> {
         let (mut finished, mut finished_bytes, mut unused) = (Vec::new(), 0, Vec::new());
         let mut renewal =
             tokio::time::interval_at(tokio::time::Instant::now() + RENEW_EVERY, RENEW_EVERY);
-        // Two more tasks than threads, so that cores stay busy while some wait for storage.
-        let at_once = self.options.tasks_at_once.unwrap_or(self.context.threads() + 2).max(1);
+        let executor = self.options.executor.clone().unwrap_or(Arc::new(InProcess));
+        let at_once = executor.tasks_at_once(self.context).max(1);
         loop {
             while running.len() < at_once
                 && let Some(task) = waiting.next()
             {
                 let work = execute(
+                    executor.clone(),
                     self.table.clone(),
                     task.clone(),
                     self.plan.task_retries,
@@ -253,6 +295,7 @@ impl Pass<'_> {
 }
 
 async fn execute(
+    executor: Arc<dyn Executor>,
     table: Arc<dyn Table>,
     task: Task,
     retries: u32,
@@ -261,7 +304,7 @@ async fn execute(
     let mut attempt = 0;
     loop {
         context.check_cancelled()?;
-        match table.execute(&task, &context).await {
+        match executor.execute(table.as_ref(), &task, &context).await {
             Err(error) if error.is_retryable() && attempt < retries => {
                 tracing::warn!("trying task {} again: {error}", task.id);
                 tokio::time::sleep(Duration::from_millis(50 << attempt.min(6))).await;

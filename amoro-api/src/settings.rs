@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::internal::did_you_mean;
 use crate::units::{leading_number, parse_age, parse_size};
-use crate::{Error, ErrorKind, Result, did_you_mean};
+use crate::{Error, Result};
 
 /// Keys and values, as tables and catalogs store them.
 pub type Properties = BTreeMap<String, String>;
@@ -258,68 +259,6 @@ impl fmt::Debug for Settings {
     }
 }
 
-/// Hides the values of properties that look like credentials.
-pub fn without_secrets(properties: &Properties) -> Properties {
-    const COLUMN_KEYS: [&str; 3] = ["bucket-key", "primary-key", "upsert-key"];
-    const MARKS: [&str; 8] = [
-        "secret",
-        "password",
-        "passwd",
-        "token",
-        "credential",
-        "access-key",
-        "account.key",
-        "private",
-    ];
-    let shown = |(key, value): (&String, &String)| {
-        let (lower_key, has_login) = (
-            key.to_lowercase(),
-            value.contains("://") && (value.contains('@') || value.contains("password=")),
-        );
-        let is_secret = has_login
-            || (lower_key.ends_with("key") && !COLUMN_KEYS.contains(&lower_key.as_str()))
-            || MARKS.iter().any(|mark| lower_key.contains(mark));
-        (key.clone(), if is_secret { "***".into() } else { value.clone() })
-    };
-    properties.iter().map(shown).collect()
-}
-
-/// For properties that come over a network: fails on one that could send a table's reads or writes
-/// to another folder or server.
-pub fn refuse_locations(properties: &Properties) -> Result<()> {
-    const MARKS: [&str; 13] = [
-        "path",
-        "paths",
-        "location",
-        "dir",
-        "directory",
-        "folder",
-        "address",
-        "uri",
-        "url",
-        "endpoint",
-        "host",
-        "servers",
-        "warehouse",
-    ];
-    let names_a_place = |(key, value): &(&String, &String)| {
-        let key = key.trim().to_lowercase();
-        let is_prose = key == "comment" || key.ends_with(".filter") || key.ends_with("zone");
-        let last = key.rsplit(['.', '-', '_']).next().unwrap_or_default();
-        MARKS.contains(&last)
-            || (!is_prose && (value.contains(['/', '\\']) || value.contains("..")))
-    };
-    match properties.iter().find(names_a_place) {
-        Some((key, _)) => Err(Error::new(
-            ErrorKind::Denied,
-            format!(
-                "`{key}` could name a folder or a server, so it is not taken over HTTP; set it with the command line"
-            ),
-        )),
-        None => Ok(()),
-    }
-}
-
 fn size(text: &str) -> Result<u64> {
     match parse_size(text)? {
         0 => Err(Error::invalid("the size must be above zero")),
@@ -377,20 +316,6 @@ mod tests {
         assert_eq!(effective(&[], &["native"], &[]), ("native".into(), Origin::Table));
         assert_eq!(effective(&["native"], &["own"], &[]), ("native".into(), Origin::Call));
         assert_eq!(effective(&[], &[], &[]), ("own".into(), Origin::Default));
-    }
-
-    #[test]
-    fn properties_from_a_network_name_no_place() {
-        let check = |key: &str, value: &str| refuse_locations(&[(key.into(), value.into())].into());
-        for (key, value) in [
-            ("write.data.path", "elsewhere"),
-            ("log-store.address", "broker:9092"),
-            ("Location ", "x"),
-            ("data-file.prefix", "../x"),
-        ] {
-            assert_eq!(check(key, value).unwrap_err().kind(), ErrorKind::Denied, "{key}");
-        }
-        assert!(check("comment", "and/or").is_ok() && check("bucket", "4").is_ok());
     }
 
     #[test]

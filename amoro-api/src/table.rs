@@ -4,9 +4,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use async_trait::async_trait;
 
 use crate::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Moment,
-    Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, TableInfo, Task, TaskOutput,
-    WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, HistoryEntry,
+    Moment, Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, TableInfo, Task,
+    TaskOutput, WriteOptions,
 };
 
 /// An open table. Every call sees the table's latest state.
@@ -42,7 +42,7 @@ pub trait Table: Debug + Send + Sync {
 
     /// The changes to the table's definition and its maintenance, oldest first. A format that keeps
     /// a record of all writes adds those.
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         Err(unsupported("listing a table's history"))
     }
 

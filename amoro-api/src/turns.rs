@@ -2,9 +2,9 @@
 //! which keeps the threads at work within the budget.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::lock;
+use parking_lot::Mutex;
 
 /// A callback, since a future that nobody polls would keep its turn for ever.
 type Start = Box<dyn FnOnce(Turn) + Send>;
@@ -25,7 +25,7 @@ pub(crate) struct Turn(Arc<Turns>);
 impl Turns {
     /// Starts at once if the threads are idle, or are `pool`'s and no other pool waits.
     pub fn take(self: &Arc<Self>, pool: usize, start: Start) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         if state.running > 0 && (state.pool != pool || !state.waiting.is_empty()) {
             return state.waiting.push_back((pool, start));
         }
@@ -37,7 +37,7 @@ impl Turns {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.0);
+        let mut state = self.0.0.lock();
         state.running -= 1;
         let Some(&(next, _)) = state.waiting.front().filter(|_| state.running == 0) else { return };
         let admitted: VecDeque<_>;

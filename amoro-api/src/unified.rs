@@ -6,10 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::folders::FolderCatalog;
+use crate::internal::{did_you_mean, unless_missing};
 use crate::{
     Catalog, CatalogAlteration, CatalogConfig, CatalogReply, CatalogRequest, Context, Error,
     ErrorKind, Format, NewTable, OpenOptions, Properties, Registry, Report, Result, Table,
-    TableName, did_you_mean, unless_missing,
+    TableName,
 };
 
 /// Each format's own catalog, with that format's name.

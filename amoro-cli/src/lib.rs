@@ -7,7 +7,7 @@ mod types;
 
 use std::ffi::OsString;
 
-use amoro::{Amoro, Config, Context, Error, ErrorKind, Result};
+use amoro::{Amoro, Config, Context, ContextBuilder, Error, ErrorKind, Result};
 use arguments::{Arguments, Command, Global};
 use clap::Parser;
 use show::Printer;
@@ -67,19 +67,24 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 /// Returns whether the command succeeded.
 async fn run(global: &Global, command: Command, printer: &Printer) -> Result<bool> {
     let mut config = config(global)?;
-    let mut amoro = Amoro::with_context(context(global, &config)?);
-    // The kit tries a plugin whether or not this build has a format of the same name.
-    #[cfg(feature = "plugins")]
-    if matches!(command, Command::Conformance(_)) {
-        amoro = amoro.with_registry(amoro::Registry::new());
-        config.plugins.retain(|_| global.plugin.is_empty());
-    }
-    config.plugins.extend(global.plugin.iter().cloned());
     let mut service = std::mem::take(&mut config.service);
     if let Some(path) = &global.config {
         service.entry("spark.config".into()).or_insert(path.display().to_string());
     }
-    amoro = amoro.with_config(config)?;
+    let amoro = match command {
+        // The kit tries a plugin whether or not this build has a format of the same name.
+        #[cfg(feature = "plugins")]
+        Command::Conformance(_) => {
+            let in_file = std::mem::take(&mut config.plugins);
+            let plugins = if global.plugin.is_empty() { &in_file } else { &global.plugin };
+            let amoro = Amoro::from_config(config, context(global)?)?;
+            plugins.iter().try_fold(amoro.with_registry(Default::default()), Amoro::with_plugin)?
+        }
+        _ => {
+            config.plugins.extend(global.plugin.iter().cloned());
+            Amoro::from_config(config, context(global)?)?
+        }
+    };
     // Once it is listened for, a limit on file sizes fails a write instead of ending the process.
     drop(listen(SignalKind::from_raw(SIGXFSZ))?);
     match &command {
@@ -91,11 +96,8 @@ async fn run(global: &Global, command: Command, printer: &Printer) -> Result<boo
     commands::run(&amoro, global, command, service, printer).await
 }
 
-fn context(global: &Global, config: &Config) -> Result<Context> {
-    let mut builder = config
-        .storage
-        .iter()
-        .fold(Context::builder(), |builder, (key, value)| builder.storage_option(key, value));
+fn context(global: &Global) -> Result<ContextBuilder> {
+    let mut builder = Context::builder();
     if let Some(threads) = global.threads {
         builder = builder.threads(threads);
     }
@@ -111,7 +113,7 @@ fn context(global: &Global, config: &Config) -> Result<Context> {
         }
         builder = builder.spill_dir(folder);
     }
-    builder.build()
+    Ok(builder)
 }
 
 fn config(global: &Global) -> Result<Config> {

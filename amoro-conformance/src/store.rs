@@ -1,7 +1,7 @@
 //! A store that fails where a test tells it to.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use amoro_api::async_trait;
 use amoro_api::object_store::path::Path;
@@ -12,6 +12,7 @@ use amoro_api::object_store::{
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
+use parking_lot::Mutex;
 
 /// The kind of a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,10 +49,6 @@ pub struct FaultyStore {
     late: Arc<Mutex<Vec<(Path, PutPayload, PutOptions)>>>,
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl FaultyStore {
     /// With no faults yet.
     pub fn new(inner: Arc<dyn ObjectStore>) -> Self {
@@ -60,12 +57,12 @@ impl FaultyStore {
 
     /// From now on, `rule` sees the verb and the path of each request.
     pub fn set_rule(&self, rule: impl FnMut(Verb, &str) -> Option<Fault> + Send + 'static) {
-        *lock(&self.rule) = Box::new(rule);
+        *self.rule.lock() = Box::new(rule);
     }
 
     /// Lets the [late](Fault::Late) writes arrive. One whose condition no longer holds is dropped.
     pub async fn land_late_writes(&self) -> Result<()> {
-        let late = std::mem::take(&mut *lock(&self.late));
+        let late = std::mem::take(&mut *self.late.lock());
         for (path, payload, options) in late {
             match self.inner.put_opts(&path, payload, options).await {
                 Ok(_) | Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {}
@@ -76,7 +73,7 @@ impl FaultyStore {
     }
 
     async fn before(&self, verb: Verb, path: &Path) -> Result<Option<Fault>> {
-        let fault = lock(&self.rule)(verb, path.as_ref());
+        let fault = self.rule.lock()(verb, path.as_ref());
         match fault {
             Some(Fault::Fail(kind)) => return Err(error(kind)),
             Some(Fault::Race(other)) => other.await,
@@ -139,7 +136,7 @@ impl ObjectStore for FaultyStore {
                 self.inner.put_opts(path, payload, options).await.and(Err(error(kind)))
             }
             Some(Fault::Late) => {
-                lock(&self.late).push((path.clone(), payload, options));
+                self.late.lock().push((path.clone(), payload, options));
                 Err(error(io::ErrorKind::TimedOut))
             }
             _ => self.inner.put_opts(path, payload, options).await,

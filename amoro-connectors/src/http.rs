@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use amoro_api::aws::Identity;
+use amoro_api::internal::aws::Identity;
 use amoro_api::object_store::ClientOptions;
 use amoro_api::object_store::aws::AwsAuthorizer;
 use amoro_api::object_store::client::{

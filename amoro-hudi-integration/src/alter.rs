@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::{
     Alteration, Change, Commit, Context, Error, ErrorKind, Property, Ref, RefKind, Report, Result,
-    did_you_mean,
 };
 use bytes::Bytes;
 use serde_json::json;

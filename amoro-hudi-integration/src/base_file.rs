@@ -1,24 +1,25 @@
 //! Where new base files go, and what Hudi wants in storage before each.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use amoro_api::{Context, Error, ErrorKind, Location, Result};
 use amoro_optimizer::{Codec, Digest, Output, ParquetOptions, Placement, Scalar, WrittenFile};
 use arrow_array::{ArrayRef, RecordBatch};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
 use crate::bloom::KeyDigest;
 use crate::commit::files::mark;
 use crate::names::{Name, PARTITION_MARK, base_name, new_token};
+use crate::properties;
 use crate::reader::Reader;
 use crate::schema::{FILE_NAME, PARTITION};
 use crate::settings::{self, ROW_GROUP};
 use crate::state::State;
 use crate::timeline::records::WriteStat;
 use crate::view::GroupId;
-use crate::{lock, properties};
 
 /// What an instant writes.
 pub(crate) enum Target {
@@ -96,7 +97,7 @@ impl BaseFiles {
     async fn mark_partition(&self, partition: &str) -> Result<()> {
         let (location, storage) =
             (self.state.config.data_file(partition, PARTITION_MARK)?, self.context.storage());
-        if lock(&self.announced).contains(partition) {
+        if self.announced.lock().contains(partition) {
             return Ok(());
         }
         if storage.size(&location).await?.is_none() {
@@ -113,7 +114,7 @@ impl BaseFiles {
                 _ => {}
             }
         }
-        lock(&self.announced).insert(partition.into());
+        self.announced.lock().insert(partition.into());
         Ok(())
     }
 }

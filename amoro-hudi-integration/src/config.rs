@@ -1,6 +1,7 @@
 //! `hoodie.properties`, and the folders that it implies.
 
-use amoro_api::{Context, Error, Location, Properties, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, Location, Properties, Result};
 use bytes::Bytes;
 
 use crate::commit::files::replace;

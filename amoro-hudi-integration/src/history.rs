@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use amoro_api::{Context, Event, EventKind, Result, Snapshot, Totals};
+use amoro_api::{Context, HistoryEntry, HistoryKind, Result, Snapshot, Totals};
 use serde_json::Value;
 
 use crate::gather;
@@ -74,14 +74,14 @@ impl Summary {
         Self { operation: operation.into(), changes_rows: false, metrics }
     }
 
-    fn event(self, state: &State, time: &str, action: &str) -> Event {
-        let kind = if self.changes_rows { EventKind::Write } else { EventKind::Maintenance };
+    fn event(self, state: &State, time: &str, action: &str) -> HistoryEntry {
+        let kind = if self.changes_rows { HistoryKind::Write } else { HistoryKind::Maintenance };
         let words = [action, &self.operation]
             .into_iter()
             .filter(|word| !word.is_empty())
             .map(String::from)
             .collect();
-        let mut event = Event::new(
+        let mut event = HistoryEntry::new(
             kind,
             time,
             Some(state.clock.timestamp_ms(time)).filter(|ms| *ms > 0),
@@ -117,7 +117,7 @@ pub(crate) async fn snapshots(state: &State, context: &Context) -> Result<Vec<Sn
 }
 
 /// All instants, archived and pending ones too.
-pub(crate) async fn events(state: &State, context: &Context) -> Result<Vec<Event>> {
+pub(crate) async fn events(state: &State, context: &Context) -> Result<Vec<HistoryEntry>> {
     let active = |instant: &'_ Instant| {
         let instant = instant.clone();
         async move {
@@ -158,11 +158,16 @@ pub(crate) async fn events(state: &State, context: &Context) -> Result<Vec<Event
     Ok(events)
 }
 
-pub(crate) fn totals(events: &[Event]) -> Totals {
+pub(crate) fn totals(events: &[HistoryEntry]) -> Totals {
     let mut totals = Totals::default();
     for event in events.iter().filter(|event| !event.is_pending) {
         let count = |name: &str| {
-            event.metrics.get(name).copied().filter(|_| event.kind == EventKind::Write).unwrap_or(0)
+            event
+                .metrics
+                .get(name)
+                .copied()
+                .filter(|_| event.kind == HistoryKind::Write)
+                .unwrap_or(0)
         };
         totals.compactions += u64::from(event.changes.iter().any(|word| word == "compact"));
         totals.records_inserted += count("records_inserted");

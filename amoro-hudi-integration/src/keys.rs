@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
+use amoro_api::internal::NULL_PARTITION;
 use amoro_api::{Error, Result};
 use amoro_optimizer::fields::{field_id, values_of};
 use amoro_optimizer::{ColumnRange, Filter, Scalar};
@@ -18,7 +19,6 @@ use crate::support::refusal;
 
 pub(crate) const GENERATOR_CLASS: &str = "hoodie.table.keygenerator.class";
 pub(crate) const GENERATOR_TYPE: &str = "hoodie.table.keygenerator.type";
-const NO_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The generator's name in lower case, if its paths hold the plain values of the columns.
 fn plain_generator(config: &Config) -> Result<&'static str> {
@@ -80,7 +80,7 @@ pub(crate) fn may_match(
             .find(|(field, _)| field_id(field) == Some(id))?;
         // Older writers said `default` for null.
         let is_value = is_plain(field.data_type())
-            && ![NO_VALUE, "default"].contains(&text.as_str())
+            && ![NULL_PARTITION, "default"].contains(&text.as_str())
             && !text.contains('=');
         let value = arrow_cast::cast(&StringArray::from(vec![text]), field.data_type())
             .ok()
@@ -123,7 +123,7 @@ impl KeyGenerator {
             ))),
             None => Err(Error::invalid(format!(
                 "the table has no column `{name}`{}",
-                amoro_api::did_you_mean(
+                amoro_api::internal::did_you_mean(
                     &name,
                     schema.columns.fields().iter().map(|field| field.name())
                 )
@@ -164,7 +164,9 @@ impl KeyGenerator {
             .values()
             .flat_map(|commit| commit.stats())
             .map(|(partition, _)| partition);
-        if let Some(known) = partitions.filter(|partition| !partition.contains(NO_VALUE)).last() {
+        if let Some(known) =
+            partitions.filter(|partition| !partition.contains(NULL_PARTITION)).last()
+        {
             let _ = self.depth.set(known.split('/').count());
         }
         self
@@ -242,7 +244,7 @@ impl KeyGenerator {
     fn path<'a>(&self, values: impl Iterator<Item = &'a str>) -> Result<String> {
         let part = |((name, ..), value): (&Part, &str)| {
             let value = match value {
-                "" => NO_VALUE.into(),
+                "" => NULL_PARTITION.into(),
                 _ if self.is_encoded => amoro_optimizer::escape_path(value),
                 _ => value.to_owned(),
             };
@@ -256,7 +258,8 @@ impl KeyGenerator {
                 || folder.contains(char::is_control)
         };
         let depth = path.split('/').count();
-        let is_nested = !path.contains(NO_VALUE) && depth != *self.depth.get_or_init(|| depth);
+        let is_nested =
+            !path.contains(NULL_PARTITION) && depth != *self.depth.get_or_init(|| depth);
         if !self.partition.is_empty() && (is_nested || path.split('/').any(is_unfit)) {
             return Err(Error::invalid(format!(
                 "{path:?} cannot name a partition's folder, or has more or fewer slashes than the others; change the value, or create the table with {URL_ENCODE}=true"

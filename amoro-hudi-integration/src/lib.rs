@@ -99,11 +99,6 @@ impl Format for Hudi {
     }
 }
 
-/// Our locks guard values that are changed in one step, so a panic cannot leave them torn.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 fn now_ms() -> i64 {
     amoro_api::Moment::NOW.timestamp_ms()
 }

@@ -6,12 +6,11 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use amoro_api::Location;
+use parking_lot::Mutex;
 use uuid::Uuid;
-
-use crate::lock;
 
 const PREFIX: &str = "amoro-";
 
@@ -32,7 +31,7 @@ fn sign_of(process: Uuid) -> PathBuf {
 impl Presence {
     pub fn new() -> Self {
         let (mark, (marks, sign)) =
-            (format!("{PREFIX}{}-{:016x}", *PROCESS, fastrand::u64(..)), &mut *lock(&JOBS));
+            (format!("{PREFIX}{}-{:016x}", *PROCESS, fastrand::u64(..)), &mut *JOBS.lock());
         if marks.is_empty() {
             *sign = File::create_new(sign_of(*PROCESS)).ok().filter(|file| file.try_lock().is_ok());
             if sign.is_none() {
@@ -47,7 +46,7 @@ impl Presence {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        let (marks, sign) = &mut *lock(&JOBS);
+        let (marks, sign) = &mut *JOBS.lock();
         marks.remove(&self.mark);
         if marks.is_empty() {
             let _ = std::fs::remove_file(sign_of(*PROCESS));
@@ -64,7 +63,7 @@ pub(crate) fn is_mark(text: &str) -> bool {
 pub(crate) fn has_ended(mark: &str, file: &Location) -> bool {
     match mark.strip_prefix(PREFIX).and_then(|rest| Uuid::try_parse(rest.rsplit_once('-')?.0).ok())
     {
-        Some(process) if process == *PROCESS => !lock(&JOBS).0.contains(mark),
+        Some(process) if process == *PROCESS => !JOBS.lock().0.contains(mark),
         // A killed process's last request to an object store may still be under way.
         Some(process) if file.local_path().is_some() => {
             File::open(sign_of(process)).is_ok_and(|sign| sign.try_lock_shared().is_ok())

@@ -1,7 +1,8 @@
 //! The settings that tune our work. What gives rows their meaning comes from the table alone.
 
 use amoro_api::PropertyKind::{Integer, Size, Text};
-use amoro_api::{Error, Properties, Property, Result, Settings, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Properties, Property, Result, Settings};
 use amoro_optimizer::sweep::{self, OrphanRules};
 use amoro_optimizer::{
     CONFLICT_SCOPE, Codec, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE,

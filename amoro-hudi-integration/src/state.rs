@@ -1,19 +1,20 @@
 //! A table's configuration and active timeline, with what its instants say.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use amoro_api::{Context, Error, Result, Settings, StoredFile};
 use amoro_optimizer::Checkpoints;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::gather;
 use crate::timeline::records::{
     self, CleanerPlan, CommitMetadata, Request, RollbackPlan, Savepoint,
 };
 use crate::timeline::{Instant, Timeline, archive, completed_action};
-use crate::{gather, lock};
 
 /// Completed commits by file name. They never change.
 pub(crate) type CommitCache = Mutex<HashMap<String, (StoredFile, Arc<CommitMetadata>)>>;
@@ -57,7 +58,7 @@ impl State {
         context: &Context,
     ) -> Result<Self> {
         let (clock, timeline) = (Clock::new(&settings)?, Timeline::load(&config, context).await?);
-        let mut known = lock(cache).clone();
+        let mut known = cache.lock().clone();
         let files = timeline
             .completed_writes()
             .filter_map(|write| Some((write.time.clone(), write.completed.clone()?)));
@@ -79,7 +80,7 @@ impl State {
         };
         let read = gather(files.map(read)).await?;
         let commits = read.iter().map(|(time, _, commit)| (time.clone(), commit.clone())).collect();
-        *lock(cache) = read
+        *cache.lock() = read
             .into_iter()
             .map(|(_, file, commit)| (file.location.name().into(), (file, commit)))
             .collect();

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Format,
-    Location, Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report, Result, Rows,
-    ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput,
-    WriteOptions, async_trait, unless_missing,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, Format,
+    HistoryEntry, Location, Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report,
+    Result, Rows, ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task,
+    TaskOutput, WriteOptions, async_trait,
 };
 use amoro_optimizer::sweep::start_over;
 use amoro_optimizer::{Fingerprint, Watch};
@@ -14,7 +15,7 @@ use crate::config::Config;
 use crate::optimize::Reservations;
 use crate::state::{CommitCache, State};
 use crate::support::{self, Need};
-use crate::{Hudi, actions, alter, describe, history, lock, optimize, settings};
+use crate::{Hudi, actions, alter, describe, history, optimize, settings};
 
 /// Where a table is, and what its catalog adds to it.
 pub(crate) struct Home {
@@ -157,7 +158,7 @@ impl Table for HudiTable {
 
     async fn version(&self, context: &Context) -> Result<String> {
         let read = async { self.fingerprint(&self.within(context)).await };
-        self.watch.version(&self.watched, read, || *lock(&self.commits) = Default::default()).await
+        self.watch.version(&self.watched, read, || *self.commits.lock() = Default::default()).await
     }
 
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
@@ -171,7 +172,7 @@ impl Table for HudiTable {
         Ok(tags)
     }
 
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         let context = &self.within(context);
         history::events(&*self.load(context).await?, context).await
     }

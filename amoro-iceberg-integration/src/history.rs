@@ -1,6 +1,6 @@
 //! Schema changes and maintenance, as far as the metadata still shows them.
 
-use amoro_api::{Event, EventKind, Profile, Totals};
+use amoro_api::{HistoryEntry, HistoryKind, Profile, Totals};
 use amoro_optimizer::fields::differences;
 
 use crate::commit::is_maintenance;
@@ -8,7 +8,7 @@ use crate::metadata::{Metadata, SnapshotRecord};
 use crate::settings::{CODEC, FORMAT};
 use crate::state::State;
 
-pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
+pub(crate) fn history(metadata: &Metadata) -> Vec<HistoryEntry> {
     let (mut events, mut before) = (Vec::new(), Default::default());
     let mut schemas = Vec::from_iter(&metadata.schemas);
     schemas.sort_by_key(|schema| schema.id);
@@ -18,8 +18,8 @@ pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
             metadata.snapshots.iter().filter(|snapshot| snapshot.schema_id == Some(schema.id));
         let (time, fields) =
             (users.map(|snapshot| snapshot.timestamp_ms).min(), schema.arrow.fields());
-        events.push(Event::new(
-            EventKind::Definition,
+        events.push(HistoryEntry::new(
+            HistoryKind::Definition,
             schema.id,
             time,
             differences(&before, fields),
@@ -33,8 +33,8 @@ pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
         let counts = snapshot.summary.iter().filter(|(key, _)| is_count(key));
         let changes =
             counts.map(|(key, count)| format!("{count} {}", key.replace('-', " "))).collect();
-        let mut event = Event::new(
-            EventKind::Maintenance,
+        let mut event = HistoryEntry::new(
+            HistoryKind::Maintenance,
             snapshot.snapshot_id,
             Some(snapshot.timestamp_ms),
             changes,
@@ -48,8 +48,9 @@ pub(crate) fn history(metadata: &Metadata) -> Vec<Event> {
             changed.filter_map(|(key, count)| Some((key.clone(), count.parse().ok()?))).collect();
         events.push(event);
     }
-    let is_unused =
-        |event: &Event| event.timestamp_ms.is_none() && event.id == metadata.schema.id.to_string();
+    let is_unused = |event: &HistoryEntry| {
+        event.timestamp_ms.is_none() && event.id == metadata.schema.id.to_string()
+    };
     events.sort_by_key(|event| (is_unused(event), event.timestamp_ms));
     events
 }

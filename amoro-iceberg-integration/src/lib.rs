@@ -27,6 +27,7 @@ mod scan;
 mod schema;
 mod settings;
 mod state;
+#[doc(hidden)]
 pub mod store;
 mod table;
 mod values;
@@ -97,9 +98,4 @@ impl Format for Iceberg {
     async fn open_catalog(&self, config: &CatalogConfig, _: &Context) -> Result<Arc<dyn Catalog>> {
         Ok(Arc::new(catalog::open(config, false).await?))
     }
-}
-
-/// Our locks guard caches and names that are replaced whole, so a panic cannot leave them torn.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,7 +1,8 @@
 //! Branches, tags, and going back in time.
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::units::format_time;
-use amoro_api::{Error, ErrorKind, Ref, RefKind, Result, did_you_mean};
+use amoro_api::{Error, ErrorKind, Ref, RefKind, Result};
 
 use crate::checkpoints;
 use crate::metadata::{Edit, MAIN, Metadata, RefRecord, SnapshotId};

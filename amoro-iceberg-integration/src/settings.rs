@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Number, Size, Text};
-use amoro_api::{
-    Context, Error, Origin, Properties, Property, Result, Setting, Settings, did_you_mean,
-};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Context, Error, Origin, Properties, Property, Result, Setting, Settings};
 use amoro_optimizer::fields::{children, field_id};
 use amoro_optimizer::sweep::OrphanRules;
 use amoro_optimizer::{

@@ -1,16 +1,17 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, ErrorKind, Event, FileInfo,
-    Format, Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result, Rows, ScanOptions,
-    Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
-    without_secrets,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, ErrorKind, FileInfo, Format,
+    HistoryEntry, Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result, Rows,
+    ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput,
+    WriteOptions, without_secrets,
 };
 use amoro_optimizer::fields::field_id;
 use amoro_optimizer::sweep::start_over;
 use amoro_optimizer::{Fingerprint, Watch};
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use crate::catalog::{Head, Pointer};
 use crate::manifest::ManifestCache;
@@ -18,7 +19,7 @@ use crate::metadata::{MAIN, Metadata, parse_raw};
 use crate::paths::Paths;
 use crate::schema::all_fields;
 use crate::state::State;
-use crate::{Iceberg, NAME, actions, alter, checkpoints, lock, optimize, refs, settings};
+use crate::{Iceberg, NAME, actions, alter, checkpoints, optimize, refs, settings};
 
 pub(crate) struct IcebergTable {
     pub pointer: Box<dyn Pointer>,
@@ -106,7 +107,7 @@ impl IcebergTable {
 
     /// The settings as of the last load.
     pub fn last_settings(&self) -> Settings {
-        self.settings(lock(&self.last_properties).clone())
+        self.settings(self.last_properties.lock().clone())
     }
 
     fn settings(&self, properties: Properties) -> Settings {
@@ -115,7 +116,7 @@ impl IcebergTable {
 
     async fn read_metadata(&self, head: &Head, context: &Context) -> Result<Arc<Metadata>> {
         let file = head.read(context).await?;
-        if let Some((_, metadata)) = lock(&self.parsed).as_ref().filter(|(known, _)| *known == file)
+        if let Some((_, metadata)) = self.parsed.lock().as_ref().filter(|(known, _)| *known == file)
         {
             return Ok(metadata.clone());
         }
@@ -123,8 +124,8 @@ impl IcebergTable {
         let parsed =
             context.compute(move || Metadata::parse(parse_raw(&bytes)?).map(Arc::new)).await;
         let metadata = parsed.map_err(|e| e.context(&head.location))?;
-        lock(&self.last_properties).clone_from(&metadata.properties);
-        *lock(&self.parsed) = Some((file, metadata.clone()));
+        self.last_properties.lock().clone_from(&metadata.properties);
+        *self.parsed.lock() = Some((file, metadata.clone()));
         Ok(metadata)
     }
 }
@@ -226,7 +227,7 @@ impl Table for IcebergTable {
             Ok(all)
         });
         let rest = || {
-            *lock(&self.parsed) = None;
+            *self.parsed.lock() = None;
             self.cache.clear();
         };
         self.watch.version(self.pointer.folder().cloned().as_slice(), read, rest).await
@@ -236,7 +237,7 @@ impl Table for IcebergTable {
         Ok(refs::list(&self.load(&self.within(context)).await?.metadata))
     }
 
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         Ok(crate::history::history(&self.load(&self.within(context)).await?.metadata))
     }
 

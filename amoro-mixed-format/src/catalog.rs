@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
     Catalog, CatalogAlteration, CatalogConfig, Context, Error, NewTable, OpenOptions, Properties,
-    Report, Result, StorageAccess, Table, TableName, async_trait, unless_missing,
+    Report, Result, StorageAccess, Table, TableName, async_trait,
 };
 use amoro_iceberg_integration::store::{Store, StoreCatalog};
 use futures::{StreamExt, TryStreamExt, stream};

@@ -1,8 +1,8 @@
 //! Tables by path. Mixed-Iceberg's is its base store's, and Mixed-Hive's the folder above that.
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
     Context, Error, ErrorKind, Location, NewTable, OpenOptions, Properties, Result, StorageAccess,
-    unless_missing,
 };
 use amoro_iceberg_integration::store::Store;
 

@@ -6,7 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use amoro_api::{Context, Error, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, Result};
 use amoro_iceberg_integration::store::{Revision, StoreSnapshot, StoreState};
 
 use crate::marks::Marks;

@@ -1,7 +1,8 @@
 //! The properties that Mixed adds to Iceberg's.
 
 use amoro_api::PropertyKind::{Flag, Integer, Minutes, Text};
-use amoro_api::{Error, OpenOptions, Properties, Property, Result, Settings, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, OpenOptions, Properties, Property, Result, Settings};
 
 pub(crate) const FORMAT: &str = "table-format";
 pub(crate) const STORE: &str = "mixed-format.table-store";

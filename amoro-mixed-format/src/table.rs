@@ -1,7 +1,7 @@
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, Event, FileInfo, Moment,
-    Plan, Properties, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot, Table,
-    TableInfo, Task, TaskOutput, WriteOptions, async_trait,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, HistoryEntry,
+    Moment, Plan, Properties, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
+    Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
 };
 use amoro_iceberg_integration::store::{Store, StoreState};
 
@@ -180,7 +180,7 @@ impl Table for MixedTable {
         Ok(version)
     }
 
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         self.base.table().history(context).await
     }
 

@@ -1,19 +1,20 @@
 //! A checksum of rows that does not depend on their order.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, FieldRef, TimeUnit};
+use parking_lot::Mutex;
 
 use crate::deletes::Deletes;
 use crate::fields::{children, is_int96};
 use crate::job::Job;
 use crate::read::{RowGroup, Waves};
-use crate::{DataFile, Inputs, MappedName, Projection, StoredSchema, WrittenFile, lock};
+use crate::{DataFile, Inputs, MappedName, Projection, StoredSchema, WrittenFile};
 
 /// The number of live rows and the sum of their hashes.
 ///
@@ -30,11 +31,11 @@ pub(crate) async fn checksum(
         source.added.iter().try_fold((0, 0), |sum, added| add_batch(sum, &added.rows(&schema)?))
     };
     let added = job.context.compute(added).await?;
-    *lock(&total) = added;
+    *total.lock() = added;
     let add = move |group: &RowGroup| {
         for batch in group.batches(group.projection(), &deletes.live_rows(group)?)? {
             let (rows, sum) = add_batch((0, 0), &batch?)?;
-            let mut total = lock(&shared);
+            let mut total = shared.lock();
             *total = (total.0 + rows, total.1.wrapping_add(sum));
         }
         Ok(())
@@ -42,7 +43,7 @@ pub(crate) async fn checksum(
     Waves::new(job, inputs.files.iter().cloned().enumerate(), &inputs.projection)
         .for_each(job, add)
         .await?;
-    Ok(*lock(&total))
+    Ok(*total.lock())
 }
 
 /// Adds a batch to a checksum.

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use amoro_api::{Error, ErrorKind, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, ErrorKind, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::{
     Array, ArrayRef, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray,

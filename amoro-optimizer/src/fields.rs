@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Error, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::NullBuffer;

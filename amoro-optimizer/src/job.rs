@@ -1,8 +1,9 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Context, Location, Reservation, Result, Work};
+use parking_lot::Mutex;
 
-use crate::{DeleteKind, Inputs, ParquetOptions, lock};
+use crate::{DeleteKind, Inputs, ParquetOptions};
 
 /// One call of the pipeline: its share of memory, what it moved, and the files that it began.
 pub(crate) struct Job {
@@ -112,7 +113,7 @@ impl Budget {
 impl Job {
     /// Waits for its share of the context's memory.
     pub async fn reserve(wanted: Budget, context: &Context) -> Result<Arc<Self>> {
-        let reservation = context.reserve(wanted.total()).await?;
+        let reservation = context.reserve_memory(wanted.total()).await?;
         Ok(Self::new(wanted.within(reservation.bytes()), Some(reservation), context))
     }
 
@@ -134,21 +135,21 @@ impl Job {
     }
 
     pub fn count(&self, update: impl FnOnce(&mut Work)) {
-        update(&mut lock(&self.work));
+        update(&mut self.work.lock());
     }
 
     pub fn work(&self) -> Work {
-        *lock(&self.work)
+        *self.work.lock()
     }
 
     pub fn will_create(&self, location: &Location) {
-        lock(&self.created).push(location.clone());
+        self.created.lock().push(location.clone());
     }
 
     /// Passes `result` on, after removing the job's files if it is an error.
     pub async fn settle<T>(&self, result: Result<T>) -> Result<T> {
         if result.is_err() {
-            let created = std::mem::take(&mut *lock(&self.created));
+            let created = std::mem::take(&mut *self.created.lock());
             self.context.storage().discard(&created).await;
         }
         result

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Number, Size, Text};
-use amoro_api::scheduling::{
+use amoro_api::internal::scheduling::{
     FULL_INTERVAL, GROUP, MIN_PLAN_INTERVAL, MINOR_INTERVAL, PRIORITY, QUOTA,
 };
 use amoro_api::{Error, Origin, Property, Result, Settings};
 
-pub use amoro_api::scheduling::OPTIMIZING_ENABLED;
+pub use amoro_api::internal::scheduling::OPTIMIZING_ENABLED;
 
 /// Allows ORC and Avro files to be rewritten as Parquet.
 pub const TO_PARQUET: Property = Property::new("self-optimizing.rewrite.to-parquet", Flag, "false");

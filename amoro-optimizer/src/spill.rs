@@ -2,14 +2,14 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use amoro_api::{Context, Error, ErrorKind, Result};
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use crate::job::Job;
-use crate::lock;
 
 /// Holds blocks of bytes in memory up to a limit, and the rest in a nameless local file.
 pub struct Spill {
@@ -60,7 +60,7 @@ impl Spill {
         if self.in_memory.fetch_update(Relaxed, Relaxed, fits).is_ok() {
             return Ok(Block { owner: self.clone(), place: Place::Memory(bytes) });
         }
-        let mut disk = lock(&self.disk);
+        let mut disk = self.disk.lock();
         let offset = disk.end;
         self.at(&mut disk, offset, |file| file.write_all(&bytes))?;
         disk.end += length;
@@ -116,7 +116,7 @@ impl Block {
             Place::Disk { offset, .. } => {
                 let (offset, mut bytes) = (offset + part.start as u64, vec![0; part.len()]);
                 self.owner
-                    .at(&mut lock(&self.owner.disk), offset, |file| file.read_exact(&mut bytes))?;
+                    .at(&mut self.owner.disk.lock(), offset, |file| file.read_exact(&mut bytes))?;
                 Ok(bytes.into())
             }
         }
@@ -138,7 +138,7 @@ impl Drop for Block {
             self.owner.in_memory.fetch_sub(self.len(), Relaxed);
             return;
         }
-        let mut disk = lock(&self.owner.disk);
+        let mut disk = self.owner.disk.lock();
         disk.blocks -= 1;
         if disk.blocks == 0 {
             disk.end = 0;

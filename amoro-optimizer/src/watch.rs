@@ -3,11 +3,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind::NotFound;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use amoro_api::object_store::{ObjectMeta, ObjectStoreExt};
 use amoro_api::{Context, Location, Result, Storage};
+use parking_lot::Mutex;
 
 /// A file system's clock ticks at least this often, so a folder that has been still for longer gets
 /// another time with its next change.
@@ -82,14 +82,14 @@ impl Watch {
             Some(paths) => tokio::task::spawn_blocking(|| still_times(paths)).await.ok().flatten(),
             None => None,
         };
-        let last = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = *self.0.lock();
         let holds =
             |last: &Seen| times.is_some() && times == last.times && last.read_at.elapsed() < TRUST;
         let seen @ Seen { version, .. } = match last.filter(holds) {
             Some(last) => last,
             None => Seen { version: read.await?.0.finish(), times, read_at: Instant::now() },
         };
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(seen);
+        *self.0.lock() = Some(seen);
         if last.is_none_or(|last| last.version == version) {
             rest();
         }

@@ -1,8 +1,8 @@
 //! Options and tags. Each change is the creation or the removal of one file.
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
     Alteration, Change, Commit, Context, Error, ErrorKind, Location, Ref, RefKind, Report, Result,
-    unless_missing,
 };
 
 use crate::actions::tag_json;

@@ -4,9 +4,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use amoro_api::{
-    ChangeKind, ChangeOptions, Changes, Context, Error, Order, Result, Rows, unless_missing,
-};
+use amoro_api::internal::unless_missing;
+use amoro_api::{ChangeKind, ChangeOptions, Changes, Context, Error, Order, Result, Rows};
 use amoro_optimizer::changes::difference;
 use amoro_optimizer::fields::with_field_id;
 use amoro_optimizer::{ColumnOrder, Inherited, Scalar, scan_sorted};

@@ -4,15 +4,14 @@
 //! Paimon's own jobs use the commit user and identifier. That would keep every snapshot since the
 //! last commit of any writer that has ended.
 
-use std::sync::Mutex;
-
-use amoro_api::{Context, Error, ErrorKind, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, ErrorKind, Result};
 use amoro_optimizer::Checkpoints;
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::folder::REQUESTS;
-use crate::lock;
 use crate::snapshot::Snapshot;
 use crate::table::{PaimonTable, State};
 
@@ -42,7 +41,7 @@ pub(crate) async fn find(
     context: &Context,
 ) -> Result<Checkpoints> {
     let Some(latest) = &state.snapshot else { return Ok(Checkpoints::default()) };
-    let last = lock(&table.last_search).clone();
+    let last = table.last_search.lock().clone();
     let known_at = |snapshot: &Snapshot| match &last {
         Some((delta, found)) if *delta == snapshot.delta_manifest_list => Ok(Some(found.clone())),
         _ => held_by(snapshot),
@@ -58,7 +57,7 @@ pub(crate) async fn find(
         found = known_at(&snapshot)?;
     }
     let found = found.unwrap_or_default();
-    *lock(&table.last_search) = Some((latest.delta_manifest_list.clone(), found.clone()));
+    *table.last_search.lock() = Some((latest.delta_manifest_list.clone(), found.clone()));
     Ok(found)
 }
 

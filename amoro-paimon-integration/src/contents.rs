@@ -1,15 +1,15 @@
 //! The live files of a snapshot, by bucket.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Context, Error, Location, Result};
 use amoro_optimizer::{ColumnRange, Filter, Scalar};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{Folder, REQUESTS, child};
-use crate::lock;
 use crate::manifest::{
     self, DataFileMeta, Entry, IndexEntry, ManifestMeta, Stats, VECTORS, VectorRange,
 };
@@ -28,7 +28,7 @@ pub(crate) struct ManifestCache(Mutex<HashMap<String, Manifest>>);
 
 impl ManifestCache {
     pub fn clear(&self) {
-        *lock(&self.0) = HashMap::new();
+        *self.0.lock() = HashMap::new();
     }
 }
 
@@ -161,7 +161,7 @@ impl Contents {
         )?;
         let manifests = [base, delta].concat();
         let read = |name: String| async move {
-            let cached = lock(&cache.0).get(&name).cloned();
+            let cached = cache.0.lock().get(&name).cloned();
             let entries = match cached {
                 Some(entries) => entries,
                 None => Arc::new(
@@ -172,7 +172,7 @@ impl Contents {
         };
         let names: Vec<_> = manifests.iter().map(|manifest| manifest.name.clone()).collect();
         let read: Vec<_> = stream::iter(names).map(read).buffered(REQUESTS).try_collect().await?;
-        *lock(&cache.0) = read.iter().cloned().collect();
+        *cache.0.lock() = read.iter().cloned().collect();
         let replay = move || {
             let buckets = replay(read.iter().flat_map(|(_, entries)| entries.iter()), &index)?;
             Ok(Arc::new(Self { manifests, buckets, index }))

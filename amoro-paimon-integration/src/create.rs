@@ -1,6 +1,5 @@
-use amoro_api::{
-    Context, Error, ErrorKind, Location, NewTable, Properties, Result, Settings, did_you_mean,
-};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Context, Error, ErrorKind, Location, NewTable, Properties, Result, Settings};
 use serde_json::json;
 
 use crate::engine::Engine;

@@ -1,6 +1,7 @@
 //! Where a table keeps what, and the reading of its small JSON files.
 
-use amoro_api::{Context, Error, Location, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, Location, Result};
 use amoro_optimizer::sweep::start_over;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;

@@ -1,8 +1,9 @@
 //! Snapshots, refs and past changes in the neutral model.
 
+use amoro_api::internal::unless_missing;
 use amoro_api::units::format_size;
 use amoro_api::{
-    Context, Event, EventKind, Profile, Ref, RefKind, Result, unless_missing, without_secrets,
+    Context, HistoryEntry, HistoryKind, Profile, Ref, RefKind, Result, without_secrets,
 };
 use amoro_optimizer::fields::differences;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -55,7 +56,7 @@ pub(crate) async fn refs(folder: &Folder, context: &Context) -> Result<Vec<Ref>>
     Ok(refs)
 }
 
-pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec<Event>> {
+pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec<HistoryEntry>> {
     let (mut events, (mut columns, mut options)) =
         (Vec::new(), <(arrow_schema::Fields, amoro_api::Properties)>::default());
     for id in table.folder.ids("schema", context).await? {
@@ -70,7 +71,7 @@ pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec
         );
         let set = shown.iter().filter(|(key, _)| options.get(*key) != schema.options.get(*key));
         changes.extend(set.map(|(key, value)| format!("set {key} = {value}")));
-        events.push(Event::new(EventKind::Definition, id, schema.time_ms, changes));
+        events.push(HistoryEntry::new(HistoryKind::Definition, id, schema.time_ms, changes));
         (columns, options) = (schema.columns.fields().clone(), schema.options.clone());
     }
     let compactions = table
@@ -93,7 +94,11 @@ pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec
     Ok(events)
 }
 
-async fn compaction(folder: &Folder, snapshot: &Snapshot, context: &Context) -> Result<Event> {
+async fn compaction(
+    folder: &Folder,
+    snapshot: &Snapshot,
+    context: &Context,
+) -> Result<HistoryEntry> {
     let entries = folder.listed(&snapshot.delta_manifest_list, context).await?;
     let side = |verb: &str, is_delete: bool| {
         let files: Vec<&Entry> =
@@ -113,8 +118,12 @@ async fn compaction(folder: &Folder, snapshot: &Snapshot, context: &Context) -> 
             .filter(|count| *count > 0)
             .map(|count| format!("{count} changelog records")),
     );
-    let mut event =
-        Event::new(EventKind::Maintenance, snapshot.id, Some(snapshot.time_millis), changes);
+    let mut event = HistoryEntry::new(
+        HistoryKind::Maintenance,
+        snapshot.id,
+        Some(snapshot.time_millis),
+        changes,
+    );
     for entry in &entries {
         let verb = if entry.is_delete { "removed" } else { "added" };
         for (what, count) in

@@ -93,11 +93,6 @@ impl Format for Paimon {
     }
 }
 
-/// Our locks guard caches that are replaced whole, so a panic cannot leave them torn.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 fn now_ms() -> i64 {
     amoro_api::Moment::NOW.timestamp_ms()
 }

@@ -1,13 +1,15 @@
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, ErrorKind, Event, FileInfo,
-    FileKind, Format, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions,
-    Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
-    unless_missing, without_secrets,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, ErrorKind, FileInfo,
+    FileKind, Format, HistoryEntry, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows,
+    ScanOptions, Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
+    without_secrets,
 };
 use amoro_optimizer::{Fingerprint, Watch};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::catalog::{Authority, Home};
@@ -16,7 +18,7 @@ use crate::contents::{Contents, ManifestCache};
 use crate::folder::{Folder, MAIN};
 use crate::schema::TableSchema;
 use crate::snapshot::Snapshot;
-use crate::{NAME, Paimon, actions, alter, commit, compact, history, lock, settings};
+use crate::{NAME, Paimon, actions, alter, commit, compact, history, settings};
 
 pub(crate) struct PaimonTable {
     pub home: Home,
@@ -76,11 +78,11 @@ impl PaimonTable {
     }
 
     pub async fn schema(&self, id: i64, context: &Context) -> Result<Arc<TableSchema>> {
-        if let Some(known) = lock(&self.schemas).get(&id) {
+        if let Some(known) = self.schemas.lock().get(&id) {
             return Ok(known.clone());
         }
         let schema = Arc::new(self.folder.schema(id, context).await?);
-        Ok(lock(&self.schemas).entry(id).or_insert(schema).clone())
+        Ok(self.schemas.lock().entry(id).or_insert(schema).clone())
     }
 
     pub async fn latest(&self, context: &Context) -> Result<Option<Snapshot>> {
@@ -179,7 +181,9 @@ impl PaimonTable {
             || name == MAIN
         {
             true => format!("; for the branch, give --branch {name}"),
-            false => amoro_api::did_you_mean(name, self.folder.names("tag", context).await?),
+            false => {
+                amoro_api::internal::did_you_mean(name, self.folder.names("tag", context).await?)
+            }
         };
         Err(Error::new(
             ErrorKind::NotFound,
@@ -292,7 +296,7 @@ impl Table for PaimonTable {
             folders.push(root.join("branch"));
         }
         // A table that was made in this one's place has other schemas under the same ids.
-        *lock(&self.schemas) = HashMap::new();
+        *self.schemas.lock() = HashMap::new();
         let read = async { self.fingerprint(&self.within(context)).await };
         self.watch.version(&folders, read, || self.manifests.clear()).await
     }
@@ -301,7 +305,7 @@ impl Table for PaimonTable {
         history::refs(&self.folder, &self.within(context)).await
     }
 
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         history::events(self, &self.within(context)).await
     }
 

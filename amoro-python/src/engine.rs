@@ -78,7 +78,7 @@ impl Engine {
     ) -> PyResult<T> {
         let droppable = |context: Context| {
             let work = work(context.clone());
-            async move { context.unless_cancelled(work).await? }
+            async move { context.unless_cancelled(work).await }
         };
         self.change(py, None, droppable)
     }

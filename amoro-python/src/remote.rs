@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use amoro::{
-    Action, Commit, Context, Error, ErrorKind, FileInfo, Plan, Progress, Report, Result,
-    RunOptions, Snapshot, Table, TableInfo, Task, TaskOutput, async_trait,
+    Action, Context, Error, ErrorKind, Executor, Progress, Report, Result, RunOptions, Table, Task,
+    TaskOutput, async_trait,
 };
 use pyo3::prelude::*;
 use serde::Deserialize;
@@ -27,10 +27,7 @@ enum Answer {
 }
 
 #[derive(Debug)]
-struct Remote {
-    table: Arc<dyn Table>,
-    waiting: mpsc::UnboundedSender<Waiting>,
-}
+struct Remote(mpsc::UnboundedSender<Waiting>);
 
 /// `dispatch` takes a list of tasks, and yields each one's index and [`Answer`] as they end.
 pub fn run(
@@ -42,10 +39,7 @@ pub fn run(
     progress: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Report> {
     let (waiting, mut arrivals) = mpsc::unbounded_channel();
-    let (table, options) = (
-        Arc::new(Remote { table, waiting }) as Arc<dyn Table>,
-        options.with_tasks_at_once(usize::MAX),
-    );
+    let options = options.with_executor(Remote(waiting));
     let call = engine
         .start(|context| async move { amoro::run(&table, &action, &options, &context).await });
     let mut lot = Vec::<Waiting>::new();
@@ -78,36 +72,12 @@ pub fn run(
 }
 
 #[async_trait]
-impl Table for Remote {
-    async fn describe(&self, context: &Context) -> Result<TableInfo> {
-        self.table.describe(context).await
-    }
-
-    async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
-        self.table.snapshots(context).await
-    }
-
-    async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
-        self.table.files(snapshot, context).await
-    }
-
-    async fn plan(&self, action: &Action, context: &Context) -> Result<Plan> {
-        self.table.plan(action, context).await
-    }
-
-    async fn reserve(&self, plan: &Plan, context: &Context) -> Result<()> {
-        self.table.reserve(plan, context).await
-    }
-
-    async fn execute(&self, task: &Task, context: &Context) -> Result<TaskOutput> {
+impl Executor for Remote {
+    async fn execute(&self, _: &dyn Table, task: &Task, context: &Context) -> Result<TaskOutput> {
         let json = serde_json::to_string(task)
             .map_err(|e| Error::internal("cannot encode a task").with_source(e))?;
         let (answer, answered) = oneshot::channel();
-        drop(self.waiting.send(Waiting {
-            task: json,
-            context: context.clone(),
-            answer: Some(answer),
-        }));
+        drop(self.0.send(Waiting { task: json, context: context.clone(), answer: Some(answer) }));
         let answer = answered.await.map_err(|_| Error::new(ErrorKind::Cancelled, "cancelled"))?;
         match from_json(&answer)? {
             Answer::Output(output) => {
@@ -120,16 +90,8 @@ impl Table for Remote {
         }
     }
 
-    async fn commit(
-        &self,
-        plan: &Plan,
-        outputs: &[TaskOutput],
-        context: &Context,
-    ) -> Result<Commit> {
-        self.table.commit(plan, outputs, context).await
-    }
-
-    async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
-        self.table.abort(plan, outputs, context).await
+    /// The cluster has a queue of its own.
+    fn tasks_at_once(&self, _: &Context) -> usize {
+        usize::MAX
     }
 }

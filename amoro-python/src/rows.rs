@@ -108,7 +108,7 @@ impl Reader {
             if *rows.schema() != source.schema {
                 return Err(Error::conflict("the table's columns have changed; scan it again"));
             }
-            Ok((context.unless_cancelled(rows.try_next()).await??, rows))
+            Ok((context.unless_cancelled(rows.try_next()).await?, rows))
         })?;
         loop {
             if self.is_interrupted() {

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use amoro::{
-    Amoro, CatalogConfig, Config, Context, Error, Location, MaintainOptions, NewTable, Properties,
-    Result,
+    Amoro, CatalogConfig, Config, Context, ContextBuilder, Error, Location, MaintainOptions,
+    NewTable, Properties, Result,
 };
 use amoro_sql::Session;
 use pyo3::prelude::*;
@@ -71,20 +71,12 @@ fn set_up(setup: Setup) -> Result<Sdk> {
     }
     config.plugins.extend(setup.plugins);
     config.catalogs.extend(setup.catalogs.into_iter().map(|(name, entry)| entry.named(name)));
-    let options = config.storage.iter().chain(&setup.storage);
-    let mut builder = options
-        .fold(Context::builder(), |builder, (key, value)| builder.storage_option(key, value));
-    builder = setup.threads.into_iter().fold(builder, |builder, threads| builder.threads(threads));
-    builder = setup.memory.into_iter().fold(builder, |builder, bytes| builder.memory(bytes));
-    let context = setup
-        .spill_dir
-        .into_iter()
-        .fold(builder, |builder, folder| builder.spill_dir(folder))
-        .build()?;
-    Ok(Sdk {
-        amoro: Amoro::with_context(context.clone()).with_config(config)?,
-        engine: Arc::new(Engine::new(context)?),
-    })
+    config.storage.extend(setup.storage);
+    let builder = setup.threads.into_iter().fold(Context::builder(), ContextBuilder::threads);
+    let builder = setup.memory.into_iter().fold(builder, ContextBuilder::memory);
+    let builder = setup.spill_dir.into_iter().fold(builder, ContextBuilder::spill_dir);
+    let amoro = Amoro::from_config(config, builder)?;
+    Ok(Sdk { engine: Arc::new(Engine::new(amoro.context().clone())?), amoro })
 }
 
 #[pymethods]
@@ -160,7 +152,7 @@ impl Sdk {
             (self.amoro.clone(), MaintainOptions::new().with_open(open).with_run(run.into()));
         (options.include, options.exclude) = (include, exclude);
         let work =
-            |context| async move { amoro.in_context(context).maintain(&target, &options).await };
+            |context| async move { amoro.with_context(context).maintain(&target, &options).await };
         Ok(to_json(&self.engine.change(py, progress.as_ref(), work)?))
     }
 

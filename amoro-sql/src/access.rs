@@ -1,4 +1,5 @@
-use amoro_api::{Error, ErrorKind, Properties, Result, refuse_locations};
+use amoro_api::internal::refuse_locations;
+use amoro_api::{Error, ErrorKind, Properties, Result};
 
 /// What a session's statements may reach. A refusal has the kind [`ErrorKind::Denied`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -11,14 +11,6 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// Drops `work` once the context is cancelled, so it must be work that changes nothing.
-pub(crate) async fn unless_cancelled<T>(
-    context: &Context,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    context.unless_cancelled(work).await?
-}
-
 /// The result of a task, in which a panic is an error.
 pub(crate) fn joined<T>(ended: Result<Result<T>, JoinError>) -> Result<T> {
     ended.map_err(|e| Error::internal("the statement stopped on a bug").with_source(e))?

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::{Fixture, from_json, rows, schema};
 
 async fn compact(fixture: &Fixture) -> amoro::Result<Report> {
-    let table = Amoro::with_context(fixture.table.context().clone())
+    let table = Amoro::from_context(fixture.table.context().clone())
         .open(fixture.path.to_str().unwrap())
         .await?;
     table.optimize(Optimize::new().with_mode(OptimizeMode::Full)).await?.into_result()

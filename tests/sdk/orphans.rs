@@ -102,7 +102,7 @@ async fn h18_one_file_in_two_spellings() {
         let store = Arc::new(PrefixStore::new(LocalStore::new(), folder.path().to_str().unwrap()));
         let context =
             Context::builder().store(written, store.clone()).store(listed, store).build().unwrap();
-        let (amoro, location) = (Amoro::with_context(context), format!("{listed}/t"));
+        let (amoro, location) = (Amoro::from_context(context), format!("{listed}/t"));
         amoro.create(&location, &Fixture::keyed()).await.unwrap();
         let odd = OpenOptions::new()
             .with_setting("write.data.path", format!("{written}/t/data/a b#c+d%2Fe"));

@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use amoro_api::arrow_schema::{DataType, Field, FieldRef};
-use amoro_api::{
-    Error, FileInfo, Location, Properties, Result, Selection, TableInfo, async_trait,
-    unless_missing,
-};
+use amoro_api::internal::{NULL_PARTITION, Selection, unless_missing};
+use amoro_api::{Error, FileInfo, Location, Properties, Result, TableInfo, async_trait};
 use amoro_connectors::hive::{Database, Metastore, Table, columns_of};
 use tokio::sync::Mutex;
 
 use super::{Event, EventKind, Listener};
-use crate::columns::NULL_VALUE;
 use crate::config::{Section, list};
 use crate::lake::Lake;
 
@@ -202,7 +199,7 @@ fn values_of(label: &str) -> Vec<String> {
     }
     let is_null =
         |value: &&mut String| matches!(value.as_str(), "" | "null" | "__DEFAULT_PARTITION__");
-    values.iter_mut().filter(is_null).for_each(|value| *value = NULL_VALUE.into());
+    values.iter_mut().filter(is_null).for_each(|value| *value = NULL_PARTITION.into());
     values
 }
 

@@ -3,17 +3,19 @@
 mod threads;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use amoro_api::scheduling::GROUP;
-use amoro_api::{Error, ErrorKind, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::internal::scheduling::GROUP;
+use amoro_api::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::check_name;
 use crate::jobs::SparkOptions;
 use crate::leader::Leader;
 use crate::store::{Batch, Document, Store};
-use crate::{check_name, lock};
 pub(crate) use threads::Threads;
 
 const MAX_THREADS: usize = 4096;
@@ -91,11 +93,11 @@ impl Groups {
     }
 
     pub fn all(&self) -> Vec<(Group, Arc<Threads>)> {
-        lock(&self.all).values().cloned().collect()
+        self.all.lock().values().cloned().collect()
     }
 
     pub fn get(&self, name: &str) -> Result<(Group, Arc<Threads>)> {
-        let all = lock(&self.all);
+        let all = self.all.lock();
         all.get(name).cloned().ok_or_else(|| {
             let hint = Some(did_you_mean(name, all.keys())).filter(|hint| !hint.is_empty());
             let way_out = hint.unwrap_or(format!("; add it, or change {}", GROUP.key()));
@@ -104,7 +106,7 @@ impl Groups {
     }
 
     fn set(&self, group: Group) {
-        let mut all = lock(&self.all);
+        let mut all = self.all.lock();
         let threads = all.remove(&group.name).map(|(_, threads)| threads).unwrap_or_default();
         threads.resize(group.threads);
         all.insert(group.name.clone(), (group, threads));
@@ -129,7 +131,7 @@ pub(crate) async fn save(leader: &Leader, group: Group, is_new: bool) -> Result<
             return Err(Error::new(ErrorKind::AlreadyExists, message));
         }
         Err(missing) if !is_new => return Err(missing),
-        Err(_) if lock(&groups.all).len() >= MAX_GROUPS => {
+        Err(_) if groups.all.lock().len() >= MAX_GROUPS => {
             return Err(Error::invalid(format!("there can be at most {MAX_GROUPS} groups")));
         }
         _ => {}
@@ -163,7 +165,7 @@ pub(crate) async fn remove(leader: &Leader, name: &str) -> Result<()> {
         "not all tables have been read yet, and one may name it; try again soon".into()
     } else {
         leader.store.commit(Batch::new().delete::<Group>(name)).await?;
-        lock(&leader.groups.all).remove(name);
+        leader.groups.all.lock().remove(name);
         return Ok(());
     };
     Err(Error::conflict(format!("the group `{name}` cannot be removed: {reason}")))

@@ -1,12 +1,11 @@
 //! Shares a group's threads among tables.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
-
-use crate::lock;
 
 /// A table's occupation counts the tasks that ended within this time.
 const WINDOW: Duration = Duration::from_secs(3600);
@@ -71,20 +70,20 @@ impl State {
 
 impl Threads {
     pub fn resize(self: &Arc<Self>, total: usize) {
-        lock(&self.0).total = total;
+        self.0.lock().total = total;
         self.hand_out();
     }
 
     pub async fn take(self: &Arc<Self>, table: &str, quota: f64) -> Option<Turn> {
         let (turn, granted) = oneshot::channel();
-        lock(&self.0).waiting.push_back(Waiter { table: table.into(), quota, turn });
+        self.0.lock().waiting.push_back(Waiter { table: table.into(), quota, turn });
         self.hand_out();
         granted.await.ok()
     }
 
     /// The table's task time in the last hour, as a share of what its quota allows.
     pub fn occupation(&self, table: &str, quota: f64) -> f64 {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         state.forget_old_tasks();
         let spent = state.spent.get(table).copied().unwrap_or_default();
         spent.div_duration_f64(WINDOW) / state.limit(quota) as f64
@@ -92,13 +91,13 @@ impl Threads {
 
     /// The tasks that run, and those that wait.
     pub fn tasks(&self) -> (usize, usize) {
-        let state = lock(&self.0);
+        let state = self.0.lock();
         (state.busy.values().sum(), state.waiting.len())
     }
 
     fn hand_out(self: &Arc<Self>) {
         // Not under the lock: a turn that nobody waits for any more is dropped, and comes back here.
-        while let Some(Waiter { table, turn, .. }) = { lock(&self.0).next() } {
+        while let Some(Waiter { table, turn, .. }) = { self.0.lock().next() } {
             drop(turn.send(Turn { threads: self.clone(), table, start: Instant::now() }));
         }
     }
@@ -106,7 +105,7 @@ impl Threads {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let (mut state, took) = (lock(&self.threads.0), self.start.elapsed());
+        let (mut state, took) = (self.threads.0.lock(), self.start.elapsed());
         match state.busy.get_mut(&self.table) {
             Some(busy) if *busy > 1 => *busy -= 1,
             _ => drop(state.busy.remove(&self.table)),

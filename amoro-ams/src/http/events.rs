@@ -69,12 +69,8 @@ async fn stream_events(
     let after = resumed.transpose()?.or(start.after).unwrap_or(*leader.store.last_event().borrow());
     // It ends with the leader's term, and the client then resumes with its last id.
     let lots = stream::unfold((leader, after), async |(leader, after)| {
-        let events = leader
-            .context
-            .unless_cancelled(events::after(&leader.store, after))
-            .await
-            .ok()?
-            .ok()?;
+        let events =
+            leader.context.unless_cancelled(events::after(&leader.store, after)).await.ok()?;
         let last = events.last()?.id;
         Some((stream::iter(events), (leader, last)))
     });

@@ -62,7 +62,7 @@ pub(crate) fn serve(
         queries: Arc::new(Semaphore::new(MAX_QUERIES)),
     };
     let context = parts.lake.context.clone();
-    let stopped = async move { drop(context.unless_cancelled(std::future::pending::<()>()).await) };
+    let stopped = async move { context.cancelled().await };
     async move {
         if let Err(error) =
             axum::serve(socket, router(shared)).with_graceful_shutdown(stopped).await

@@ -1,6 +1,7 @@
 use std::time::Instant;
 
-use amoro_api::{Error, ErrorKind, Result, Rows, json_rows};
+use amoro_api::internal::json_rows;
+use amoro_api::{Error, ErrorKind, Result, Rows};
 use amoro_sql::{Access, Session, split_script};
 use axum::extract::State;
 use axum::http::StatusCode;

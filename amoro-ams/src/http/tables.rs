@@ -1,9 +1,9 @@
 use std::cmp::Reverse;
 
-use amoro_api::scheduling::{GROUP, MIN_PLAN_INTERVAL, PRIORITY, QUOTA};
+use amoro_api::internal::scheduling::{GROUP, MIN_PLAN_INTERVAL, PRIORITY, QUOTA};
 use amoro_api::{
-    Event, FileInfo, Health, PartitionInfo, Profile, Properties, Ref, Report, RunOptions, Setting,
-    Snapshot,
+    FileInfo, Health, HistoryEntry, PartitionInfo, Profile, Properties, Ref, Report, RunOptions,
+    Setting, Snapshot,
 };
 use axum::extract::{Path, Query};
 use axum::{Extension, Json};
@@ -200,17 +200,17 @@ async fn list_refs(
 #[into_params(parameter_in = Query)]
 struct TimelineFilter {
     #[param(inline)]
-    kind: Option<amoro_api::EventKind>,
+    kind: Option<amoro_api::HistoryKind>,
 }
 
 /// The changes of definition and the maintenance that a table itself records, newest first
-#[utoipa::path(get, path = "/tables/{table}/timeline", tag = "tables", params(TimelineFilter, Paging), responses((status = OK, body = Page<Event>)))]
+#[utoipa::path(get, path = "/tables/{table}/timeline", tag = "tables", params(TimelineFilter, Paging), responses((status = OK, body = Page<HistoryEntry>)))]
 async fn get_timeline(
     Extension(leader): Leading,
     Path(table): Path<String>,
     Query(filter): Query<TimelineFilter>,
     Query(paging): Query<Paging>,
-) -> Reply<Page<Event>> {
+) -> Reply<Page<HistoryEntry>> {
     let mut history = leader.lake.open(&table).await?.history(&leader.context).await?;
     history.retain(|entry| filter.kind.is_none_or(|kind| kind == entry.kind));
     Ok(paging.of(history.into_iter().rev()))

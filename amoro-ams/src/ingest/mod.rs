@@ -12,6 +12,7 @@ mod wipe;
 use std::sync::Arc;
 
 use amoro_api::{Error, ErrorKind, Outcome, Report, Result};
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use crate::jobs::{JobMetrics, Running};
@@ -74,7 +75,7 @@ pub(crate) async fn run(job: &Arc<Running>, spec: &IngestionSpec) -> Result<Repo
     let mut load = Load { job, spec, source: sources::open(&job.leader, spec)?, progress, done };
     if let Some(likeness) = load.progress.wipe.take() {
         // The table stays if its source cannot be read.
-        job.context.unless_cancelled(load.source.next(&load.done, &job.context)).await??;
+        job.context.unless_cancelled(load.source.next(&load.done, &job.context)).await?;
         wipe::wipe(job, spec, &likeness).await?;
         load.save(None, "wiped the table".into()).await?;
     }
@@ -103,7 +104,7 @@ pub(crate) async fn run(job: &Arc<Running>, spec: &IngestionSpec) -> Result<Repo
             }
             Err(error) => return Err(error),
         };
-        job.context.unless_cancelled(tokio::time::sleep(rest)).await?;
+        job.context.unless_cancelled(tokio::time::sleep(rest).map(Ok)).await?;
     }
 }
 
@@ -126,18 +127,18 @@ impl Load<'_> {
         let step = match &self.progress.pending {
             // More may have arrived since it was bounded.
             Some((step, _)) => Step { has_more: true, ..step.clone() },
-            None => match context.unless_cancelled(self.source.next(&self.done, context)).await?? {
+            None => match context.unless_cancelled(self.source.next(&self.done, context)).await? {
                 Some(step) => step,
                 None => return Ok(None),
             },
         };
         let (target, mut written_ms) = (self.target(&step).await?, self.progress.written_ms);
         let reading = self.source.read(&self.done, &step, Some(target.columns(spec)), context);
-        let reading = context.unless_cancelled(reading).await??;
+        let reading = context.unless_cancelled(reading).await?;
         for note in reading.notes {
             job.log(note).await;
         }
-        let netted = context.unless_cancelled(target.net(reading.rows, context)).await??;
+        let netted = context.unless_cancelled(target.net(reading.rows, context)).await?;
         // On a repeat the table may have the rows already, and would make updates of inserts.
         let mut metrics = match &self.progress.pending {
             Some((_, counted)) => *counted,
@@ -181,7 +182,7 @@ impl Load<'_> {
             }
         }
         let reading =
-            context.unless_cancelled(self.source.read(&self.done, step, None, context)).await??;
+            context.unless_cancelled(self.source.read(&self.done, step, None, context)).await?;
         Target::create(job, spec, reading.rows.schema(), &reading.key).await
     }
 

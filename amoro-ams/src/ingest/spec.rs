@@ -134,7 +134,7 @@ pub(crate) async fn check(leader: &Leader, spec: &IngestionSpec) -> Result<()> {
     check_shareable(&spec.properties)?;
     sources::open(leader, spec)?;
     if spec.format.is_some()
-        || amoro_api::unless_missing(leader.lake.open(&spec.table).await)?.is_none()
+        || amoro_api::internal::unless_missing(leader.lake.open(&spec.table).await)?.is_none()
     {
         spec.new_format(leader)?;
     }

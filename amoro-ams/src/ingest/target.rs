@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use amoro_api::arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
-use amoro_api::scheduling::OPTIMIZING_ENABLED;
+use amoro_api::internal::scheduling::OPTIMIZING_ENABLED;
+use amoro_api::internal::{did_you_mean, unless_missing};
 use amoro_api::{
     Capabilities, ChangeKind, Checkpoint, Context, Error, NewTable, Result, Rows, Table, TableInfo,
-    WriteMode, WriteOptions, did_you_mean, unless_missing,
+    WriteMode, WriteOptions,
 };
 
 use super::IngestionSpec;

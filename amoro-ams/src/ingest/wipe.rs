@@ -1,8 +1,7 @@
 //! Deletes a job's table with its history, and makes an empty one like it.
 
-use amoro_api::{
-    CatalogAlteration, Error, NewTable, Properties, Result, TableName, unless_missing,
-};
+use amoro_api::internal::unless_missing;
+use amoro_api::{CatalogAlteration, Error, NewTable, Properties, Result, TableName};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use serde::{Deserialize, Serialize};

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use amoro_api::internal::refuse_locations;
 use amoro_api::{
     Action, Context, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Optimize,
-    OptimizeMode, Order, Properties, RemoveDanglingDeletes, RemoveOrphans, Report, Result,
-    RewriteManifests, RunOptions, Table, refuse_locations, without_secrets,
+    OptimizeMode, Order, Progress, Properties, RemoveDanglingDeletes, RemoveOrphans, Report,
+    Result, RewriteManifests, RunOptions, Table, without_secrets,
 };
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -148,7 +150,7 @@ pub(crate) fn check_shareable(properties: &Properties) -> Result<()> {
 }
 
 pub(super) async fn run(job: &Arc<Running>, spec: &MaintenanceSpec) -> Result<Report> {
-    let table = job.context.unless_cancelled(job.leader.lake.open(&spec.table)).await??;
+    let table = job.context.unless_cancelled(job.leader.lake.open(&spec.table)).await?;
     let (group, threads) =
         job.leader.groups.get(job.start.job.group.as_deref().unwrap_or_default())?;
     let action = match spec.resolve(table.as_ref(), &job.context).await? {
@@ -156,18 +158,28 @@ pub(super) async fn run(job: &Arc<Running>, spec: &MaintenanceSpec) -> Result<Re
         Err(nothing_to_do) => return Ok(nothing_to_do),
     };
     if let (GroupKind::Spark, Action::Optimize(_)) = (group.kind, &action) {
-        let _turn =
-            job.context.unless_cancelled(threads.take(&spec.table, job.start.quota)).await?;
+        let _turn = job
+            .context
+            .unless_cancelled(threads.take(&spec.table, job.start.quota).map(Ok))
+            .await?;
         job.leader.index.set_activity(&spec.table, Activity::Executing);
         let options = spec.spark.clone().unwrap_or_default().or(&group.spark.unwrap_or_default());
         return spark::run(job, &action, &options).await;
     }
-    let table: Arc<dyn Table> = Arc::new(Metered::new(table, job.clone(), threads));
-    amoro_api::run(
-        &table,
-        &action,
-        &RunOptions::new().with_tasks_at_once(group.threads),
-        &job.context,
-    )
-    .await
+    let metered = Metered { job: job.clone(), threads, at_once: group.threads };
+    amoro_api::run(&table, &action, &RunOptions::new().with_executor(metered), &watched(job)).await
+}
+
+/// The job's context, which shows each step as the table's activity.
+fn watched(job: &Arc<Running>) -> Context {
+    let (leader, table) = (job.leader.clone(), job.start.job.spec.table().to_owned());
+    job.context.clone().with_progress(move |step| {
+        let activity = match step {
+            Progress::Planning => Activity::Planning,
+            Progress::Planned(_) => Activity::Executing,
+            Progress::Committing => Activity::Committing,
+            _ => return,
+        };
+        leader.index.set_activity(&table, activity);
+    })
 }

@@ -11,7 +11,8 @@ mod stored;
 
 use std::collections::BTreeMap;
 
-use amoro_api::{Context, Error, ErrorKind, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Context, Error, ErrorKind, Result};
 use tokio::sync::{Mutex, Notify};
 
 use crate::groups::GroupKind;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use amoro_api::units::parse_size;
 use amoro_api::{Action, Error, ErrorKind, Report, Result};
+use futures::FutureExt;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -166,7 +167,7 @@ pub(super) async fn run(job: &Running, action: &Action, options: &SparkOptions) 
         }
         (report, last)
     });
-    let (report, last) = match job.context.unless_cancelled(&mut listening).await {
+    let (report, last) = match job.context.unless_cancelled((&mut listening).map(Ok)).await {
         Ok(heard) => heard,
         Err(cancelled) => {
             let _may_have_ended = killpg(group, Signal::SIGTERM);

@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use amoro_api::Table;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::Notify;
 use utoipa::ToSchema;
 
 use super::{Activity, Record, TableSummary, catalog_of};
-use crate::{lock, time};
+use crate::time;
 
 /// Sums over all watched tables.
 #[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
@@ -134,7 +135,7 @@ pub(crate) struct Index {
 impl Index {
     /// Starts to watch a table, unless it is watched already.
     pub fn add(&self, record: Record) {
-        let (mut tables, name) = (lock(&self.tables), Arc::from(record.summary.name.as_str()));
+        let (mut tables, name) = (self.tables.lock(), Arc::from(record.summary.name.as_str()));
         if !tables.by_name.contains_key(&name) {
             tables.put(
                 name,
@@ -145,16 +146,16 @@ impl Index {
     }
 
     pub(super) fn remove(&self, name: &str) -> Option<Record> {
-        lock(&self.tables).take(name).map(|(_, entry)| entry.record)
+        self.tables.lock().take(name).map(|(_, entry)| entry.record)
     }
 
     pub fn record(&self, name: &str) -> Option<Record> {
-        lock(&self.tables).by_name.get(name).map(|entry| entry.record.clone())
+        self.tables.lock().by_name.get(name).map(|entry| entry.record.clone())
     }
 
     /// Returns the record as it is afterwards, to be stored.
     pub fn update(&self, name: &str, change: impl FnOnce(&mut Record)) -> Option<Record> {
-        lock(&self.tables).change(name, |entry| {
+        self.tables.lock().change(name, |entry| {
             change(&mut entry.record);
             entry.record.clone()
         })
@@ -170,7 +171,7 @@ impl Index {
 
     /// Has the table opened and weighed again, before all that only wait their turn.
     pub fn look_soon(&self, name: &str) {
-        lock(&self.tables).change(name, |entry| {
+        self.tables.lock().change(name, |entry| {
             (entry.is_stale, entry.due_ms) = (true, entry.due_ms.map(|_| 0));
         });
         self.queued.notify_waiters();
@@ -181,13 +182,13 @@ impl Index {
         loop {
             let queued = self.queued.notified();
             let first =
-                lock(&self.tables).queues.get(catalog).and_then(|queue| queue.first().cloned());
+                self.tables.lock().queues.get(catalog).and_then(|queue| queue.first().cloned());
             let wait = first.as_ref().map_or(Duration::MAX, |(due_ms, _)| time::until(*due_ms));
             let Some((_, name)) = first.filter(|_| wait.is_zero()) else {
                 let _elapsed = tokio::time::timeout(wait, queued).await;
                 continue;
             };
-            let sight = lock(&self.tables).change(&name, |entry| {
+            let sight = self.tables.lock().change(&name, |entry| {
                 entry.due_ms = None;
                 let sight = std::mem::take(&mut entry.sight);
                 if std::mem::take(&mut entry.is_stale) { Sight::default() } else { sight }
@@ -199,14 +200,14 @@ impl Index {
     }
 
     pub(super) fn looked(&self, name: &str, sight: Sight, due_ms: i64) {
-        lock(&self.tables).change(name, |entry| {
+        self.tables.lock().change(name, |entry| {
             (entry.sight, entry.due_ms) = (sight, Some(if entry.is_stale { 0 } else { due_ms }));
         });
         self.queued.notify_waiters();
     }
 
     pub fn totals(&self) -> LakeTotals {
-        lock(&self.tables).totals
+        self.tables.lock().totals
     }
 
     /// The number of tables whose names `filter` takes, and some of them, worst first.
@@ -216,7 +217,7 @@ impl Index {
         offset: usize,
         limit: usize,
     ) -> (usize, Vec<Record>) {
-        let tables = lock(&self.tables);
+        let tables = self.tables.lock();
         let names = tables.worst_first.iter().map(|(.., name)| name);
         let taken = names.filter(|name| filter.is_none_or(|takes| takes(name)));
         let total = if filter.is_some() { taken.clone().count() } else { tables.by_name.len() };
@@ -225,14 +226,14 @@ impl Index {
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(&TableSummary)) {
-        lock(&self.tables).by_name.values().for_each(|entry| visit(&entry.record.summary));
+        self.tables.lock().by_name.values().for_each(|entry| visit(&entry.record.summary));
     }
 
     pub fn listing(&self, catalog: &str) -> Listing {
-        lock(&self.listings).get(catalog).cloned().unwrap_or_default()
+        self.listings.lock().get(catalog).cloned().unwrap_or_default()
     }
 
     pub(super) fn set_listing(&self, catalog: &str, listing: Listing) {
-        lock(&self.listings).insert(catalog.into(), listing);
+        self.listings.lock().insert(catalog.into(), listing);
     }
 }

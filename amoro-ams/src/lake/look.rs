@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amoro_api::{Error, ErrorKind, Result, Snapshot, Table, TableInfo, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Error, ErrorKind, Result, Snapshot, Table, TableInfo};
 use tokio::sync::Semaphore;
 
 use super::index::Sight;

@@ -9,9 +9,9 @@ mod survey;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::{
     Catalog, CatalogConfig, Context, Error, OpenOptions, Registry, Result, Table, TableName,
-    did_you_mean,
 };
 use amoro_sql::Session;
 use tokio::sync::OnceCell;

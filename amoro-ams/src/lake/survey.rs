@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use amoro_api::scheduling::{
+use amoro_api::internal::scheduling::{
     FULL_INTERVAL, GROUP, MIN_PLAN_INTERVAL, MINOR_INTERVAL, OPTIMIZING_ENABLED, PRIORITY, QUOTA,
 };
 use amoro_api::{Action, CatalogConfig, Error, Result, Settings, Table, TableInfo};

@@ -61,7 +61,7 @@ impl Lake {
         let amoro = FORMATS
             .map(catalog)
             .into_iter()
-            .fold(Amoro::with_context(context), Amoro::with_catalog);
+            .fold(Amoro::from_context(context), Amoro::with_catalog);
         Self { folder, amoro }
     }
 

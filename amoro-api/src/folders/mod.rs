@@ -8,10 +8,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::internal::{did_you_mean, unless_missing};
 use crate::{
     Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Format, Location,
     NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
-    did_you_mean, unless_missing,
 };
 use table::TableWithAccess;
 

@@ -3,9 +3,9 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{FolderCatalog, REQUESTS};
+use crate::internal::FolderPurge;
 use crate::{
-    Catalog, Change, Context, Error, FolderPurge, Location, OpenOptions, Properties, Result,
-    Settings, TableName,
+    Catalog, Change, Context, Error, Location, OpenOptions, Properties, Result, Settings, TableName,
 };
 
 /// Written first and deleted last, since only the format knows which file defines its table.

@@ -3,9 +3,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Event, FileInfo, Moment, Plan,
-    Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, StorageAccess, Table, TableInfo,
-    Task, TaskOutput, WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, FileInfo, HistoryEntry, Moment,
+    Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, StorageAccess, Table,
+    TableInfo, Task, TaskOutput, WriteOptions,
 };
 
 /// A table that reaches storage with its catalog's options, of which its format knows nothing.
@@ -38,7 +38,7 @@ impl Table for TableWithAccess {
         self.table.refs(&context.with_access(&self.access)).await
     }
 
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         self.table.history(&context.with_access(&self.access)).await
     }
 

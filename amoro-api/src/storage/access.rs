@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use super::{Location, Store, remote};
-use crate::{Properties, Result, lock};
+use crate::{Properties, Result};
 
 /// Hands out short-lived storage options, as a catalog does for each of its tables.
 #[async_trait]
@@ -62,7 +63,7 @@ impl StorageAccess {
         let (scope, vended) =
             self.vendor.as_ref().map(|vendor| vendor.options(location)).unwrap_or_default();
         let key = [location.root().to_owned(), scope];
-        let mut stores = lock(&self.stores);
+        let mut stores = self.stores.lock();
         if let Some(store) = stores.get(&key) {
             return Ok(store.clone());
         }

@@ -6,12 +6,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use memmap2::{MmapMut, MmapOptions};
-
-use crate::lock;
+use parking_lot::Mutex;
 
 const OWN_PAGES_FROM: usize = 256 << 10;
 /// About one wave of a rewrite.
@@ -38,7 +37,7 @@ impl Buffers {
             return Ok(bytes.into());
         }
         let spare = {
-            let mut shared = lock(&self.0);
+            let mut shared = self.0.lock();
             let spare = shared.upgrade().unwrap_or_default();
             *shared = Arc::downgrade(&spare);
             spare
@@ -46,7 +45,7 @@ impl Buffers {
         // Eight sizes to a doubling, so that files of about one size share buffers.
         let size = length.next_multiple_of(1 << (length.ilog2() - 3));
         let reused = {
-            let mut spare = lock(&spare);
+            let mut spare = spare.lock();
             spare.iter().rposition(|pages| pages.len() == size).map(|at| spare.remove(at))
         };
         let mut pages =
@@ -64,7 +63,7 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let mut spare = lock(&self.spare);
+        let mut spare = self.spare.lock();
         spare.extend(self.pages.take_if(|pages| pages.len() <= MAX_SPARE_BYTES));
         while spare.iter().map(|pages| pages.len()).sum::<usize>() > MAX_SPARE_BYTES {
             spare.remove(0);
@@ -91,6 +90,6 @@ mod tests {
         let (held, place) = (read(1, 300_000), read(2, 300_100).as_ptr());
         assert_eq!(read(3, 300_000).as_ptr(), place);
         drop(held);
-        assert!(lock(&buffers.0).upgrade().is_none());
+        assert!(buffers.0.lock().upgrade().is_none());
     }
 }

@@ -1,7 +1,7 @@
 use std::fs::{self, File};
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -12,10 +12,10 @@ use object_store::{
     ObjectMeta, ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
     Result, UploadPart,
 };
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use super::buffers::Buffers;
-use crate::lock;
 
 /// The local file system, with durable writes.
 ///
@@ -150,7 +150,7 @@ struct Upload {
 
 impl Upload {
     fn take_staged(&self) -> Option<NamedTempFile> {
-        lock(&self.staged).take()
+        self.staged.lock().take()
     }
 }
 
@@ -160,7 +160,7 @@ impl MultipartUpload for Upload {
         let (path, staged, offset) = (self.path.clone(), self.staged.clone(), self.offset);
         self.offset += data.content_length() as u64;
         let write = move |_| {
-            let guard = lock(&staged);
+            let guard = staged.lock();
             let mut file = guard.as_ref().ok_or_else(upload_ended)?.as_file().try_clone()?;
             file.seek(SeekFrom::Start(offset))?;
             write_all(&file, &data)?;

@@ -334,6 +334,7 @@ impl Storage {
     }
 
     /// The error for credentials that could not be had for `service`, without any secret.
+    #[doc(hidden)]
     pub fn credential_error(service: &str, error: &object_store::Error) -> Error {
         Error::new(ErrorKind::Denied, format!("there are no credentials for {service}"))
             .with_source(failure::redacted(&error.to_string()))

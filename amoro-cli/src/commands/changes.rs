@@ -8,7 +8,7 @@ use serde_json::json;
 use super::scan::{as_text, print_rows, print_table};
 use crate::arguments::Changes;
 use crate::show::{Printer, count, note, print, printable};
-use amoro_api::json_rows;
+use amoro_api::internal::json_rows;
 
 pub async fn changes(table: &TableHandle, arguments: Changes, printer: &Printer) -> Result<()> {
     if arguments.follow {

@@ -134,7 +134,7 @@ pub async fn maintain(
     let bar = super::optimize::progress_bar();
     let done = amoro
         .clone()
-        .in_context(super::optimize::watched(amoro.context(), &bar))
+        .with_context(super::optimize::watched(amoro.context(), &bar))
         .maintain(&arguments.target, &options)
         .await;
     bar.finish_and_clear();

@@ -1,5 +1,5 @@
 use amoro::units::{format_size, format_time};
-use amoro::{Amoro, Event, FileInfo, PartitionInfo, Result, Snapshot, TableHandle};
+use amoro::{Amoro, FileInfo, HistoryEntry, PartitionInfo, Result, Snapshot, TableHandle};
 use serde_json::json;
 
 use crate::arguments::Version;
@@ -99,7 +99,7 @@ pub async fn partitions(table: &TableHandle, version: Version, printer: &Printer
 
 pub async fn history(table: &TableHandle, printer: &Printer) -> Result<()> {
     let events = table.history().await?;
-    let row = |event: &Event| {
+    let row = |event: &HistoryEntry| {
         let kind = json!(event.kind).as_str().unwrap_or_default().into();
         vec![
             event.timestamp_ms.map(format_time).unwrap_or_default(),

@@ -95,6 +95,7 @@ fn show_progress(bar: &ProgressBar, progress: Progress) {
         _ => {}
     }
     bar.set_message(match progress {
+        Progress::Planning => "Planning",
         Progress::Committing => "Committing",
         Progress::Verifying => "Verifying",
         _ => "Compacting",

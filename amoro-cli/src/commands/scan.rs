@@ -55,7 +55,7 @@ fn limited(rows: Rows, limit: usize) -> Rows {
 
 /// As a JSON list.
 pub async fn print_rows(mut rows: Rows) -> Result<()> {
-    let mut writer = amoro_api::json_rows::writer();
+    let mut writer = amoro_api::internal::json_rows::writer();
     while let Some(batch) = rows.try_next().await? {
         writer.write(&batch)?;
         print(&std::mem::take(writer.get_mut()))?;

@@ -1,15 +1,15 @@
 //! Runs each job once for each of its requests, with a fault at that one.
 
 use std::io::ErrorKind::{AlreadyExists, PermissionDenied, TimedOut};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Action, Context, Error, Optimize, Outcome};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use super::retention::with_history;
 use super::{all_but, orphans_of_any_age};
 use crate::lab::Lab;
-use crate::store::lock;
 use crate::subject::Subject;
 use crate::{Checked, Fault, FaultyStore, Suite, Verb, during, ensure};
 
@@ -21,7 +21,7 @@ pub(super) struct Struck(Arc<Mutex<Option<String>>>);
 
 impl Struck {
     pub fn request(&self) -> Option<String> {
-        lock(&self.0).clone()
+        self.0.lock().clone()
     }
 }
 
@@ -35,7 +35,7 @@ pub(super) fn strike(
     store.set_rule(move |verb, path| {
         let number = numbers.next()?;
         let fault = fault(verb, number)?;
-        lock(&first).get_or_insert_with(|| format!("request {number} ({verb:?} {path})"));
+        first.lock().get_or_insert_with(|| format!("request {number} ({verb:?} {path})"));
         Some(fault)
     });
     struck

@@ -8,9 +8,10 @@ mod reading;
 mod retention;
 mod versions;
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::{
     Action, Error, ExpireSnapshots, Moment, Optimize, RemoveDanglingDeletes, RemoveOrphans, Result,
-    RewriteManifests, did_you_mean,
+    RewriteManifests,
 };
 use futures::future::LocalBoxFuture;
 

@@ -8,7 +8,8 @@ mod types;
 use std::time::{Duration, Instant};
 
 use amoro_api::ErrorKind::{AlreadyExists, InvalidInput, NotFound, Storage};
-use amoro_api::{Error, FolderPurge, Location, Properties, Result, unless_missing};
+use amoro_api::internal::{FolderPurge, unless_missing};
+use amoro_api::{Error, Location, Properties, Result};
 
 pub use connection::Metastore;
 pub use records::{Database, Partition, Table};

@@ -2,10 +2,11 @@
 
 mod uri;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use amoro_api::{CatalogConfig, Error, ErrorKind, Result};
+use parking_lot::Mutex;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, Connection};
@@ -123,7 +124,8 @@ impl Client {
             None => (Instant::now(), self.connect(false).await?),
         };
         let rows = self.within(QUERY_TIMEOUT, statement.fetch_all(&mut connection)).await?;
-        if let Some(mut idle) = self.idle.lock().ok().filter(|idle| idle.len() < MAX_IDLE) {
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE {
             idle.push((made, connection));
         }
         Ok(rows)
@@ -131,7 +133,7 @@ impl Client {
 
     /// One that is young, and still answers.
     async fn take_idle(&self) -> Option<(Instant, AnyConnection)> {
-        let (made, mut connection) = self.idle.lock().ok()?.pop()?;
+        let (made, mut connection) = self.idle.lock().pop()?;
         if made.elapsed() > REUSE_FOR || self.is_absent() {
             // It is done with, whatever becomes of the goodbye.
             let _ = self.within(CONNECT_TIMEOUT, connection.close()).await;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use amoro_api::internal::FolderPurge;
 use amoro_api::{
-    CatalogConfig, Context, Error, ErrorKind, FolderPurge, Location, NewTable, Properties, Result,
-    async_trait,
+    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Properties, Result, async_trait,
 };
 use amoro_connectors::hive::{Metastore, Table, columns_of};
 

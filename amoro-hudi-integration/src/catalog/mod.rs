@@ -7,10 +7,11 @@ mod warehouse;
 
 use std::sync::Arc;
 
+use amoro_api::internal::{FolderPurge, did_you_mean, unless_missing};
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, FolderPurge,
-    Location, NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
-    async_trait, did_you_mean, unless_missing,
+    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
+    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    async_trait,
 };
 
 use crate::table::{Home, HudiTable};

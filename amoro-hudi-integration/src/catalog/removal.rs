@@ -1,8 +1,8 @@
 //! Dropping a table, with or without its files.
 
+use amoro_api::internal::FolderPurge;
 use amoro_api::{
-    Change, Context, Error, ErrorKind, FolderPurge, Location, Properties, Result, Settings,
-    TableName,
+    Change, Context, Error, ErrorKind, Location, Properties, Result, Settings, TableName,
 };
 
 use super::HudiCatalog;
@@ -50,8 +50,9 @@ impl HudiCatalog {
             };
         };
         let [main, backup] = FILES;
-        let is_whole = amoro_api::unless_missing(context.storage().read(&config.location()).await)?
-            .is_some_and(|file| file == config.file());
+        let is_whole =
+            amoro_api::internal::unless_missing(context.storage().read(&config.location()).await)?
+                .is_some_and(|file| file == config.file());
         Settings::new(Properties::new(), config.properties, self.defaults.clone())
             .check_may_delete()?;
         // Its metadata table is in there too.

@@ -1,8 +1,7 @@
 //! A warehouse of folders `DATABASE.db/TABLE`, as Spark makes them, or `DATABASE/TABLE`, as Flink does.
 
-use amoro_api::{
-    CatalogConfig, Context, Error, FolderPurge, Location, NewTable, Result, async_trait,
-};
+use amoro_api::internal::FolderPurge;
+use amoro_api::{CatalogConfig, Context, Error, Location, NewTable, Result, async_trait};
 
 use super::Backend;
 use crate::config::Config;

@@ -1,6 +1,7 @@
 //! Writes the files of instants, markers and heartbeats.
 
-use amoro_api::{Context, Error, ErrorKind, Location, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, ErrorKind, Location, Result};
 use amoro_optimizer::sweep::{self, Garbage};
 use bytes::Bytes;
 

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use amoro_api::internal::unless_missing;
 use amoro_api::object_store::{ObjectStoreExt, PutMode, UpdateVersion};
-use amoro_api::{Context, Error, ErrorKind, Location, Result, Settings, Storage, unless_missing};
+use amoro_api::{Context, Error, ErrorKind, Location, Result, Settings, Storage};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 

@@ -1,10 +1,11 @@
 //! Puts a plan on the timeline, where Hudi's writers see it and keep to it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Context, Error, Order, Plan, Properties, Result};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -12,7 +13,6 @@ use super::pick::io_mib;
 use super::plan::may_be_running;
 use super::{ORDER_KEY, Origin, Service, TaskSpec};
 use crate::commit::{Locked, files};
-use crate::lock;
 use crate::presence::Job;
 use crate::reader::Reader;
 use crate::settings::{self, SORT_COLUMNS};
@@ -41,7 +41,7 @@ impl Reservations {
     /// The time of its instant, and its job.
     pub(super) async fn end(&self, plan: &Plan) -> Option<(String, Arc<Job>)> {
         self.last.lock().await.take_if(|(id, _)| *id == plan.id);
-        lock(&self.made).remove(&plan.id)
+        self.made.lock().remove(&plan.id)
     }
 
     /// A task may run in another process than the one that reserved it, so the heartbeat says.
@@ -65,7 +65,7 @@ impl Reservations {
 
 impl Reserved {
     pub async fn view(&self, partition: &str, context: &Context) -> Result<Arc<View>> {
-        let cell = lock(&self.views).entry(partition.into()).or_default().clone();
+        let cell = self.views.lock().entry(partition.into()).or_default().clone();
         let list = || async {
             Ok(Arc::new(View::of(&self.state, &[partition.into()].into(), context).await?.0))
         };
@@ -105,17 +105,17 @@ pub(crate) async fn reserve(table: &HudiTable, plan: &Plan, context: &Context) -
     let job = Job::new(&plan.id);
     if let Some(time) = held_by(&state, &plan.id) {
         let (time, job) =
-            lock(&table.reservations.made).entry(plan.id.clone()).or_insert((time, job)).clone();
+            table.reservations.made.lock().entry(plan.id.clone()).or_insert((time, job)).clone();
         return files::beat(&state.config, &time, &job, context).await;
     }
-    if lock(&table.reservations.made).contains_key(&plan.id) {
+    if table.reservations.made.lock().contains_key(&plan.id) {
         return Err(lost());
     }
     let (mut locked, mut begun) = (Locked::to_change(table, Need::Rewrite, context).await?, None);
     let result = start(&mut locked, &job, &specs, &mut begun).await;
     match (&result, begun) {
         (Ok(()), Some(time)) => {
-            drop(lock(&table.reservations.made).insert(plan.id.clone(), (time, job)))
+            drop(table.reservations.made.lock().insert(plan.id.clone(), (time, job)))
         }
         (Err(_), Some(time)) => {
             if let Err(error) = locked.withdraw(&time, &plan.id).await {

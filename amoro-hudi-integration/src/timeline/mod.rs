@@ -6,7 +6,8 @@ pub(crate) mod schemas;
 
 use std::collections::{BTreeMap, HashMap};
 
-use amoro_api::{Context, Result, StoredFile, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Result, StoredFile};
 
 use crate::config::Config;
 use crate::names::is_instant;

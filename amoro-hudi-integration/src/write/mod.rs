@@ -6,22 +6,23 @@ mod records;
 mod update;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use amoro_api::{
-    Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions, unless_missing,
-};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions};
 use amoro_optimizer::overlay::{self, Destination, Holder, Keying, Routed};
 use amoro_optimizer::{Codec, DataFile, Footer, rehearse};
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use crate::base_file::{self, Target, stat_of};
 
 use crate::commit::{check_allowed, or_conflict};
 use crate::keys::KeyGenerator;
+use crate::metadata_table;
 use crate::optimize::is_bucketed;
 use crate::reader::Reader;
 use crate::schema::KEY;
@@ -31,7 +32,6 @@ use crate::support::{self, Need, refusal};
 use crate::table::HudiTable;
 use crate::timeline::records::WriteStat;
 use crate::view::{Group, GroupId, Slice, View};
-use crate::{lock, metadata_table};
 use instant::Pending;
 use records::{Intake, scoped};
 use update::Update;
@@ -193,7 +193,7 @@ impl Writer<'_> {
         let holders = async {
             let state =
                 Pending::request(self.table, operation, pending, context).await?.state.clone();
-            let partitions = lock(&homes).clone();
+            let partitions = homes.lock().clone();
             let view = if intake.is_global {
                 View::load(&state, None, context).await?
             } else {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Context, Error, Result, Rows, WriteMode};
 use amoro_optimizer::overlay::{Changes, Keys};
@@ -12,10 +12,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use arrow_schema::Schema;
 use futures::{Stream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 
 use super::Batches;
 use crate::keys::KeyGenerator;
-use crate::lock;
 use crate::ranking::Ranking;
 use crate::schema::{FILE_NAME, KEY, META_COLUMNS, PARTITION, TableSchema};
 
@@ -123,7 +123,7 @@ pub(super) fn changes(
     let (intake, seen) = (intake.clone(), seen.clone());
     compute(rows, context, move |batch| {
         let homes = batch.column(PARTITION).as_string::<i32>().clone();
-        lock(&seen)
+        seen.lock()
             .extend(BTreeSet::from_iter(homes.iter().flatten()).into_iter().map(String::from));
         let mut changes = match intake.mode {
             WriteMode::Delete => Changes { rows: Some(batch.clone()), ..removals(&batch) },
@@ -152,7 +152,7 @@ pub(super) fn stamp(
     compute(rows, context, move |batch| {
         let (mut columns, count, mut numbers) =
             (batch.columns().to_vec(), batch.num_rows(), StringBuilder::new());
-        let mut next = lock(&next);
+        let mut next = next.lock();
         for number in *next..*next + count {
             let _ = write!(numbers, "{time}_{task}_{number}");
             numbers.append_value("");

@@ -14,7 +14,6 @@ use super::graph::Graph;
 use super::ownership::{check_may_delete, check_not_shared, territory};
 use super::retention::{Expired, Retention};
 use crate::commit::{self, Decision, Operation};
-use crate::lock;
 use crate::metadata::{Edit, SnapshotId};
 use crate::state::State;
 use crate::table::IcebergTable;
@@ -106,7 +105,7 @@ pub(super) async fn plan(
         check_not_shared(table, None, context).await?;
         let proof = Proof::new(state, &expired.snapshots, context).await?;
         let (mut garbage, foreign) = proof.garbage(state)?;
-        *lock(&table.last_proof) = Some(proof);
+        *table.last_proof.lock() = Some(proof);
         if table.pointer.keeps_our_log() {
             garbage.extend(commit::superseded(state, log_from_ms(state, &expired))?.1);
         }
@@ -181,7 +180,7 @@ pub(super) async fn commit(
     context: &Context,
 ) -> Result<Commit> {
     // Snapshots never change, and those that came since the plan are walked below.
-    let proof = Mutex::new(lock(&table.last_proof).take().filter(|_| !planned.keep_files));
+    let proof = Mutex::new(table.last_proof.lock().take().filter(|_| !planned.keep_files));
     let expiry = Arc::new(Expiry { planned, proof });
     let mut commit = commit::commit(table, expiry.clone(), context).await?;
     let (Commit::Committed(change), Some(mut proof)) =

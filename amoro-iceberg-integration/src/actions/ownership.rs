@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use amoro_api::{Context, Error, Location, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, Location, Result};
 use amoro_optimizer::sweep::Territory;
 
 use crate::catalog::{is_metadata_file, version};

@@ -1,6 +1,7 @@
 //! Schema evolution. It changes the JSON in place, so that docs and defaults stay.
 
-use amoro_api::{Error, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result};
 use amoro_optimizer::MappedName;
 use amoro_optimizer::fields::{children, field_id};
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};

@@ -1,6 +1,6 @@
 //! What the clients of Glue and S3 Tables share.
 
-use amoro_api::aws::Identity;
+use amoro_api::internal::aws::Identity;
 use amoro_api::{CatalogConfig, Result};
 use amoro_connectors::http::Client;
 

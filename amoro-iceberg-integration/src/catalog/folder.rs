@@ -1,11 +1,10 @@
 //! A table that is opened by path. Its commit is the creation of the next `vN.metadata.json`.
 
-use std::sync::Mutex;
-
 use amoro_api::{
     Context, Error, ErrorKind, Location, NewTable, Properties, Result, StorageAccess, TableName,
 };
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::discover::{
@@ -16,7 +15,6 @@ use super::{Head, IcebergCatalog, MetadataFile, Neighbours, Pointer, Swap};
 
 use crate::commit::NextMetadata;
 use crate::create::first_metadata;
-use crate::lock;
 
 use crate::settings::METADATA_PATH;
 use crate::state::State;
@@ -116,7 +114,7 @@ async fn certain_current(folder: &Location, context: &Context) -> Result<String>
 #[async_trait]
 impl Pointer for FolderPointer {
     async fn current(&self, context: &Context) -> Result<Head> {
-        let mut position = lock(&self.position).clone();
+        let mut position = self.position.lock().clone();
         if let (Position::Fixed(_), Some((_, next))) = (&position, &self.picked)
             && let Some(name) = self.find(*next, context).await?
         {
@@ -126,7 +124,7 @@ impl Pointer for FolderPointer {
             Position::Fixed(name) => name,
             Position::Current(name) => {
                 let name = self.follow(name, context).await?;
-                *lock(&self.position) = Position::Current(name.clone());
+                *self.position.lock() = Position::Current(name.clone());
                 name
             }
         };
@@ -139,7 +137,7 @@ impl Pointer for FolderPointer {
 
     fn check_writable(&self, state: &State) -> Result<()> {
         let file = &state.head.location;
-        match &*lock(&self.position) {
+        match &*self.position.lock() {
             Position::Fixed(_) if self.picked.is_none() => Err(Error::unsupported(format!(
                 "{file} is not the table's current metadata, so it is read-only; give the table's folder to change it"
             ))),
@@ -194,7 +192,7 @@ impl Pointer for FolderPointer {
         let name = format!("v{number}{}", next.extension);
         match context.storage().create(&self.folder.join(&name), next.bytes.clone()).await {
             Ok(()) => {
-                *lock(&self.position) = Position::Current(name);
+                *self.position.lock() = Position::Current(name);
                 Swap::Done
             }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Swap::Lost,
@@ -203,7 +201,7 @@ impl Pointer for FolderPointer {
     }
 
     async fn settle(&self, context: &Context) {
-        let Position::Current(name) = lock(&self.position).clone() else { return };
+        let Position::Current(name) = self.position.lock().clone() else { return };
         if let Some(number) = filesystem_version(&name) {
             write_hint(&self.folder, number, context).await;
         }

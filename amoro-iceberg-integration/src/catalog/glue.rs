@@ -10,7 +10,7 @@ use super::backend::one_level;
 use super::hive_entry::{columns, pointer_in, require_pointer, with_pointer};
 use super::{Backend, Head, Swap};
 use crate::metadata::Metadata;
-use amoro_api::unless_missing;
+use amoro_api::internal::unless_missing;
 
 /// The members of a table and of a database that can be written back.
 const TABLE_INPUT: [&str; 8] = [

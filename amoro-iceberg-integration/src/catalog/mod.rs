@@ -28,7 +28,8 @@ mod stored;
 
 use std::sync::Arc;
 
-use amoro_api::{CatalogConfig, Error, Result, StorageAccess, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{CatalogConfig, Error, Result, StorageAccess};
 
 use backend::Backend;
 pub(crate) use discover::{HINT, is_metadata_file, is_table, version};

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::{
     Catalog, CatalogAlteration, CatalogConfig, Change, Commit, Context, Error, ErrorKind, Location,
     NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
-    did_you_mean, without_secrets,
+    without_secrets,
 };
 use amoro_optimizer::sweep;
 use async_trait::async_trait;

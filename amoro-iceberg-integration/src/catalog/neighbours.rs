@@ -1,15 +1,14 @@
 //! The folders that other tables write into.
 
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use amoro_api::{Context, Location, Result, TableName};
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 
 use super::discover::discover;
 use super::filesystem::Warehouse;
 use super::{Backend, Head, IcebergCatalog};
-use crate::lock;
 use crate::metadata::{RawObject, parse_raw};
 
 /// A survey that took longer than this is used again, for twenty times as long as it took. Without
@@ -68,7 +67,7 @@ impl Neighbours {
     ) -> Self {
         let start = Instant::now();
         let remembered =
-            lock(&catalog.neighbours).clone().filter(|(until, _)| may_be_stale && start < *until);
+            catalog.neighbours.lock().clone().filter(|(until, _)| may_be_stale && start < *until);
         let mut all = match remembered {
             Some((_, all)) => all,
             None => {
@@ -82,7 +81,7 @@ impl Neighbours {
                 let all =
                     Self::survey(tables.map(|_| by_text.keys().cloned().collect()), head, context)
                         .await;
-                *lock(&catalog.neighbours) =
+                *catalog.neighbours.lock() =
                     (start.elapsed() > SLOW).then(|| (start + 21 * start.elapsed(), all.clone()));
                 all
             }

@@ -12,7 +12,7 @@ use super::backend::{Deleter, lacks, one_level};
 use super::{Backend, Head, IcebergCatalog, Swap};
 use crate::create::first_metadata;
 use crate::metadata::Metadata;
-use amoro_api::unless_missing;
+use amoro_api::internal::unless_missing;
 
 pub(super) struct S3Tables {
     client: Client,

@@ -1,18 +1,19 @@
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
 use amoro_optimizer::{Block, Scalar, Spill};
 use arrow_schema::DataType;
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::entry::Carried;
 use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
 use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, Vector};
 use crate::metadata::Metadata;
 use crate::partition::Spec;
-use crate::{lock, values};
+use crate::values;
 use amoro_optimizer::avro::{Container, Logical, Shape, take_long};
 
 #[derive(Debug)]
@@ -32,22 +33,22 @@ pub(crate) struct ManifestCache {
 impl ManifestCache {
     pub fn get(&self, listed: &ManifestFile) -> Option<Arc<Manifest>> {
         // A manifest from before v3 has other row ids in each branch, and none in older snapshots.
-        let manifest = lock(&self.manifests).get(&listed.path).cloned();
+        let manifest = self.manifests.lock().get(&listed.path).cloned();
         manifest.filter(|manifest| manifest.described.first_row_id == listed.first_row_id)
     }
 
     pub fn clear(&self) {
-        *lock(&self.manifests) = HashMap::new();
-        *lock(&self.headers) = HashMap::new();
+        *self.manifests.lock() = HashMap::new();
+        *self.headers.lock() = HashMap::new();
     }
 
     /// Keeps these and forgets the rest.
     pub fn keep(&self, manifests: &[Arc<Manifest>]) {
-        *lock(&self.manifests) = manifests
+        *self.manifests.lock() = manifests
             .iter()
             .map(|manifest| (manifest.described.path.clone(), manifest.clone()))
             .collect();
-        lock(&self.headers).retain(|_, header| Arc::strong_count(header) > 1);
+        self.headers.lock().retain(|_, header| Arc::strong_count(header) > 1);
     }
 
     pub fn parse(
@@ -142,11 +143,11 @@ impl ManifestCache {
     }
 
     fn header(&self, container: &Container<'_>) -> Result<Arc<Header>> {
-        if let Some(header) = lock(&self.headers).get(container.raw_header) {
+        if let Some(header) = self.headers.lock().get(container.raw_header) {
             return Ok(header.clone());
         }
         let header = Arc::new(Header::new(container)?);
-        Ok(lock(&self.headers).entry(container.raw_header.to_vec()).or_insert(header).clone())
+        Ok(self.headers.lock().entry(container.raw_header.to_vec()).or_insert(header).clone())
     }
 }
 

@@ -7,7 +7,8 @@ mod records;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use amoro_api::{Error, Properties, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Properties, Result};
 use amoro_optimizer::MappedName;
 use amoro_optimizer::fields::field_id;
 use arrow_schema::FieldRef;

@@ -1,6 +1,7 @@
 //! Finds the columns that users name in keys, partitioning and sort orders.
 
-use amoro_api::{Error, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result};
 use amoro_optimizer::fields::{field_id, path_to};
 use arrow_schema::{DataType, FieldRef, Fields};
 

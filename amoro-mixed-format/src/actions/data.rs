@@ -65,7 +65,7 @@ pub(super) async fn commit(
     context: &Context,
 ) -> Result<Commit> {
     let (planned, mut series) = (&HashSet::from_iter(planned), Series::default());
-    let change_files = &std::sync::Mutex::new(0);
+    let change_files = &parking_lot::Mutex::new(0);
     let judge = |base| async move {
         let state = table.with_base(base, context).await?;
         let contents = Contents::read(&state, state.heads(), context).await?;
@@ -91,13 +91,13 @@ pub(super) async fn commit(
         let files = expired.values().flat_map(|(files, _)| files);
         let (changes, base): (Vec<&&File>, _) = files.partition(|file| file.is_change());
         revision.removed = base.into_iter().map(|file| file.stored.path.clone()).collect();
-        *crate::lock(change_files) = changes.len() as u64;
+        *change_files.lock() = changes.len() as u64;
         Ok(revision.into())
     };
     if series.add(hive::sync(table, context).await) {
         let mut commit = table.base.commit(judge, context).await;
         if let Ok(Commit::Committed(change)) = &mut commit {
-            change.files_removed += *crate::lock(change_files);
+            change.files_removed += *change_files.lock();
             hive::after_publishing(table, change, context).await;
         }
         series.add(commit);

@@ -86,7 +86,8 @@ impl HiveCatalog {
             (&mut table.hive, stored.filter(|stored| *stored != owner))
             && let Some(old_name) = stored.strip_prefix(&format!("{} ", found.created()))
         {
-            let old = amoro_api::unless_missing(self.entry(&old_name.parse()?).mixed().await)?;
+            let old =
+                amoro_api::internal::unless_missing(self.entry(&old_name.parse()?).mixed().await)?;
             let is_gone =
                 old.is_none_or(|(_, old)| old.parameters().get(ROOT) != parameters.get(ROOT));
             hive.renamed_from = is_gone.then_some(stored);

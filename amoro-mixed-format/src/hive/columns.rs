@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use amoro_api::internal::NULL_PARTITION;
 use amoro_api::{Alteration, Error, Result};
 use amoro_optimizer::fields::children;
 use amoro_optimizer::{MappedName, Scalar};
@@ -13,8 +14,6 @@ use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::state::State;
 
-/// A partition's value when that is null.
-pub(super) const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const NAME_MAPPING: &str = "schema.name-mapping.default";
 
 pub(super) fn check_type(field: &Field) -> Result<()> {
@@ -118,7 +117,12 @@ pub(crate) fn check_values(
     for field in partitions {
         let texts =
             added.column_by_name(field.name()).and_then(|column| column.as_string_opt::<i32>());
-        if texts.into_iter().flatten().flatten().any(|text| text.is_empty() || text == NULL) {
+        if texts
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|text| text.is_empty() || text == NULL_PARTITION)
+        {
             return Err(Error::invalid(format!(
                 "Hive takes empty text in the partition column `{}` for null; write null or another value",
                 field.name()
@@ -178,7 +182,8 @@ pub(super) fn parse_values(columns: &[FieldRef], texts: &[String]) -> Result<Vec
         Error::unsupported(format!("Hive's partition {texts:?} does not fit the partition columns"))
     };
     let parse = |(field, text): (&FieldRef, &String)| {
-        let text = StringArray::from(vec![Some(text.as_str()).filter(|text| *text != NULL)]);
+        let text =
+            StringArray::from(vec![Some(text.as_str()).filter(|text| *text != NULL_PARTITION)]);
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         Scalar::from_array(
             &cast_with_options(&text, field.data_type(), &strict).map_err(|_| unfit())?,
@@ -194,7 +199,7 @@ pub(super) fn parse_values(columns: &[FieldRef], texts: &[String]) -> Result<Vec
 
 pub(super) fn spell_values(columns: &[FieldRef], values: &[Scalar]) -> Result<Vec<String>> {
     let spell = |(field, value): (&FieldRef, &Scalar)| match value {
-        Scalar::Null => Ok(NULL.into()),
+        Scalar::Null => Ok(NULL_PARTITION.into()),
         _ => Ok(array_value_to_string(&value.to_array(field.data_type(), 1)?, 0)?),
     };
     columns.iter().zip(values).map(spell).collect()

@@ -16,6 +16,7 @@ mod upgrade;
 
 use std::sync::Arc;
 
+use amoro_api::internal::NULL_PARTITION;
 use amoro_api::{Alteration, Catalog, CatalogConfig, Error, Location, Result, async_trait};
 use amoro_iceberg_integration::store::StoreState;
 use amoro_optimizer::Scalar;
@@ -250,7 +251,7 @@ pub(crate) fn published_ms(state: &State, marks: &Marks, path: &str) -> i64 {
 /// Why Hive cannot have a partition, if so.
 pub(crate) fn obstacle(state: &State, files: &[File]) -> Option<String> {
     let partitions = by_values(files);
-    let is_unfit = |value: &Scalar| matches!(value, Scalar::Text(text) if text.is_empty() || text == columns::NULL);
+    let is_unfit = |value: &Scalar| matches!(value, Scalar::Text(text) if text.is_empty() || text == NULL_PARTITION);
     let values =
         partitions.keys().rfind(|values| partitions.len() > 1 || values.iter().any(is_unfit))?;
     Some(format!(

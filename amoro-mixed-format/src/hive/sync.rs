@@ -7,7 +7,6 @@ use super::survey::Drift;
 use super::{FORMER_SNAPSHOT, Hive, survey};
 use crate::actions::Series;
 use crate::contents::Contents;
-use crate::lock;
 use crate::marks::Marks;
 use crate::state::State;
 use crate::table::MixedTable;
@@ -94,11 +93,11 @@ async fn take_files(
     hive: &Hive,
     context: &Context,
 ) -> Result<(Commit, Vec<super::Move>)> {
-    let lagging = &std::sync::Mutex::default();
+    let lagging = &parking_lot::Mutex::default();
     let judge = |base| async move {
         let state = table.with_base(base, context).await?;
         let (contents, drift) = drift_of(hive, &state, context).await?;
-        *lock(lagging) = drift.lagging.clone();
+        *lagging.lock() = drift.lagging.clone();
         if !drift.has_files() {
             let properties =
                 drift.marks.iter().map(Marks::to_property).chain(hive.claim(&state)).collect();
@@ -114,7 +113,7 @@ async fn take_files(
         Ok(revision.into())
     };
     let commit = table.base.commit(judge, context).await?;
-    Ok((commit, std::mem::take(&mut *lock(lagging))))
+    Ok((commit, std::mem::take(&mut *lagging.lock())))
 }
 
 /// Tells the metastore. A failure leaves Hive with its old rows until the next compaction.

@@ -15,7 +15,6 @@ use super::cursors::Seen;
 use super::message::Message;
 use super::{Address, Cursors, json};
 use crate::changes::{Place, Step, steps};
-use crate::lock;
 use crate::state::State;
 use crate::table::MixedTable;
 
@@ -49,7 +48,7 @@ pub(crate) async fn follow(
     context: &Context,
 ) -> Result<Changes> {
     let kept = {
-        let mut readers = lock(&table.log.readers);
+        let mut readers = table.log.readers.lock();
         readers.retain(|reader| reader.last_used.elapsed() < IDLE_LIMIT);
         let at = readers.iter().position(|one| one.place == place && one.cursors == cursors);
         at.map(|at| readers.remove(at))
@@ -60,7 +59,7 @@ pub(crate) async fn follow(
     };
     let changes = reader.next(table, Duration::from_millis(wait_ms), context).await?;
     reader.last_used = Instant::now();
-    let mut readers = lock(&table.log.readers);
+    let mut readers = table.log.readers.lock();
     readers.insert(0, reader);
     readers.truncate(MAX_KEPT);
     Ok(changes)

@@ -65,7 +65,7 @@ impl Address {
 pub(crate) struct Log {
     /// Held for as long as a write lasts, and empty unless the last one ended well.
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
-    readers: std::sync::Mutex<Vec<follow::Reader>>,
+    readers: parking_lot::Mutex<Vec<follow::Reader>>,
     /// In place of a broker's.
     #[cfg(test)]
     pub topic: Option<Arc<dyn Topic>>,

@@ -1,6 +1,6 @@
 //! A writer's hold on the log.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use amoro_api::{Commit, Context, Error, Result, Rows};
@@ -9,6 +9,7 @@ use amoro_iceberg_integration::store::{Revision, StoreState, Verdict};
 use arrow_array::RecordBatch;
 use futures::TryStreamExt;
 use futures::future::join_all;
+use parking_lot::Mutex;
 
 use super::cursors::{Cursor, Cursors, POSITION, STORE, TOPIC};
 use super::message::header;
@@ -16,7 +17,6 @@ use super::{Address, json};
 use crate::alter::landed;
 use crate::changes::steps;
 use crate::key::Key;
-use crate::lock;
 use crate::settings::{CHANGE_BUCKETS, buckets};
 use crate::state::State;
 use crate::table::MixedTable;
@@ -130,23 +130,23 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
     }
 
     pub fn has_sent(&self) -> bool {
-        lock(&self.progress).has_sent
+        self.progress.lock().has_sent
     }
 
     pub(super) fn next_epoch(&self) {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         (progress.epoch, progress.has_sent) = (progress.epoch + 1, false);
     }
 
     /// Closes the earlier epochs in each partition, and says where.
     async fn flip(&self) -> Result<Cursors> {
         let flips = {
-            let Progress { epoch, cursors, .. } = &mut *lock(&self.progress);
+            let Progress { epoch, cursors, .. } = &mut *self.progress.lock();
             cursors.partitions.iter_mut().for_each(|cursor| cursor.closed = *epoch - 1);
             vec![vec![header(cursors.upstream, *epoch - 1, None)]; cursors.partitions.len()]
         };
         self.deliver(flips).await?;
-        Ok(lock(&self.progress).cursors.clone())
+        Ok(self.progress.lock().cursors.clone())
     }
 
     /// `messages` are those of each partition.
@@ -163,7 +163,7 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
             let topic = topic.clone();
             async move {
                 let end = topic.send(partition, messages).await?;
-                let cursor = &mut lock(&self.progress).cursors.partitions[partition];
+                let cursor = &mut self.progress.lock().cursors.partitions[partition];
                 let before = std::mem::replace(&mut cursor.offset, end);
                 if end > before { Ok(()) } else { Err(lost(&self.address)) }
             }
@@ -189,7 +189,7 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
 
     /// The upstream id, the epoch, the number of partitions, and the number of this batch.
     fn will_send(&self) -> ([u8; 4], i64, usize, usize) {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         (progress.has_sent, progress.batches) = (true, progress.batches + 1);
         (
             progress.cursors.upstream,
@@ -255,7 +255,7 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
                 )));
             }
         }
-        let Progress { epoch, cursors, .. } = &*lock(&self.progress);
+        let Progress { epoch, cursors, .. } = &*self.progress.lock();
         revision.summary.insert(POSITION.into(), cursors.to_string());
         revision.properties.extend([
             (POSITION.into(), cursors.to_string()),

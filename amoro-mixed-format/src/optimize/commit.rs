@@ -57,14 +57,14 @@ pub(crate) async fn commit(
     if let (Some(why), []) = (&left_out, &whole[..]) {
         return Err(Error::invalid(why));
     }
-    let found = std::sync::Mutex::default();
+    let found = parking_lot::Mutex::default();
     let judge = |base| async {
         let state = table.with_base(base, context).await?;
         judge(table, &state, plan, &whole, &found, context).await
     };
     let mut commit = table.base.commit(judge, context).await?;
     let Commit::Committed(change) = &mut commit else { return Ok(commit) };
-    let found: Change = std::mem::take(&mut *crate::lock(&found));
+    let found: Change = std::mem::take(&mut *found.lock());
     (change.parent, change.failure) = (found.parent, left_out);
     change.files_removed += found.files_removed;
     if !partial.is_empty()
@@ -84,7 +84,7 @@ async fn judge(
     state: &State,
     plan: &Plan,
     tasks: &[Finished],
-    found: &std::sync::Mutex<Change>,
+    found: &parking_lot::Mutex<Change>,
     context: &Context,
 ) -> Result<Verdict> {
     if let Some(earlier) = commit_of(&state.base, plan) {
@@ -123,7 +123,7 @@ async fn judge(
         let files = contents.of(path).iter().filter(folded);
         change.files_removed += files.filter(|file| file.stored.sequence <= *last).count() as u64;
     }
-    *crate::lock(found) = change;
+    *found.lock() = change;
     // To a plain Iceberg reader, the base store's rows do change when it takes changes in.
     let operation = if raised.is_empty() { "replace" } else { "overwrite" };
     let mut revision = contents.optimized.revision(state, raised, marks, context).await?;

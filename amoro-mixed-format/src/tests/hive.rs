@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use amoro_api::{Error, ErrorKind, ExpireData, Outcome, async_trait};
@@ -9,10 +8,10 @@ use amoro_optimizer::{
     DataFile, Footer, Inputs, Output, ParquetOptions, Placement, Projection, Scalar,
 };
 use arrow_schema::{DataType, Field};
+use parking_lot::Mutex;
 
 use super::*;
 use crate::hive::{Hive, Move, Registration, stored_schema};
-use crate::lock;
 
 #[derive(Default)]
 struct Metastore {
@@ -26,18 +25,18 @@ impl Registration for Metastore {
     async fn columns(&self) -> Result<Vec<Field>> {
         let own =
             [Field::new("id", DataType::Int64, true), Field::new("value", DataType::Utf8, true)];
-        Ok([&own[..], &lock(&self.added_columns)].concat())
+        Ok([&own[..], &self.added_columns.lock()].concat())
     }
 
     async fn folders(&self) -> Result<Vec<(Vec<String>, Location)>> {
-        Ok(lock(&self.folders).clone().into_iter().collect())
+        Ok(self.folders.lock().clone().into_iter().collect())
     }
 
     async fn repoint(&self, moves: &[Move]) -> Result<()> {
         if self.refuses.load(Relaxed) {
             return Err(Error::new(ErrorKind::Storage, "the metastore is read-only"));
         }
-        lock(&self.folders).extend(moves.iter().map(|one| (one.values.clone(), one.to.clone())));
+        self.folders.lock().extend(moves.iter().map(|one| (one.values.clone(), one.to.clone())));
         Ok(())
     }
 }
@@ -77,7 +76,7 @@ impl Warehouse {
 
     fn folder(&self, part: i64) -> Location {
         let usual = self.lab.location.parent().join(&format!("hives/part={part}"));
-        lock(&self.metastore.folders).entry(vec![part.to_string()]).or_insert(usual).clone()
+        self.metastore.folders.lock().entry(vec![part.to_string()]).or_insert(usual).clone()
     }
 
     /// As Spark writes for Hive: no field ids, no partition column, and names in their own case.
@@ -195,8 +194,8 @@ async fn what_hive_writes_is_taken_in_and_our_rows_stay() {
 
         // An overwrite under the same name, a dropped partition, and a new column.
         hive.put(hive.folder(0).join("000000_0"), &["5|0|overwritten"]).await;
-        lock(&hive.metastore.folders).remove(&vec!["1".to_owned()]);
-        lock(&hive.metastore.added_columns).push(Field::new("note", DataType::Utf8, true));
+        hive.metastore.folders.lock().remove(&vec!["1".to_owned()]);
+        hive.metastore.added_columns.lock().push(Field::new("note", DataType::Utf8, true));
         let due = ["2|0|ours|", "3|0|h|", "5|0|overwritten|"];
         assert_eq!(lab.rows().await, due);
         lab.run(full()).await;
@@ -282,10 +281,10 @@ async fn deleted_rows_do_not_come_back_with_a_file_that_hive_moved() {
     lab.run(Optimize::new()).await;
     let moved = before.parent().join("renamed");
     hive.put(moved.join("a"), &["1|0|h", "2|0|h"]).await;
-    lock(&hive.metastore.folders).insert(vec!["0".into()], moved);
+    hive.metastore.folders.lock().insert(vec!["0".into()], moved);
     let error = lab.try_run(full()).await.unwrap_err();
     assert!(error.to_string().contains("would come back"), "{error}");
-    lock(&hive.metastore.folders).insert(vec!["0".into()], before);
+    hive.metastore.folders.lock().insert(vec!["0".into()], before);
     lab.run(full()).await;
     hive.check_both(&["1|0|h"]).await;
 }

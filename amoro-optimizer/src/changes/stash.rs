@@ -1,6 +1,6 @@
 //! Rows that are put by for later, and looked up in a table by their keys.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Context, Result, Rows};
 use arrow_array::{BooleanArray, RecordBatch};
@@ -8,10 +8,10 @@ use arrow_schema::SchemaRef;
 use arrow_select::filter::filter_record_batch;
 use foldhash::HashSet;
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use crate::deletes::KeyEncoder;
 use crate::job::{Budget, Job};
-use crate::lock;
 use crate::spill::{Block, Spill};
 use crate::write::{pack_batch, unpack_batch};
 
@@ -41,19 +41,19 @@ impl Stash {
         if batch.num_rows() > 0 {
             let spill = self.spill.clone();
             let block = self.job.context.compute(move || pack_batch(&batch, &spill)).await?;
-            lock(&self.blocks).push(Arc::new(block));
+            self.blocks.lock().push(Arc::new(block));
         }
         Ok(())
     }
 
     /// Whether it has no rows.
     pub fn is_empty(&self) -> bool {
-        lock(&self.blocks).is_empty()
+        self.blocks.lock().is_empty()
     }
 
     /// The batches, last first.
     pub fn backwards(&self, schema: SchemaRef) -> Rows {
-        let (blocks, context) = (lock(&self.blocks).clone(), self.job.context.clone());
+        let (blocks, context) = (self.blocks.lock().clone(), self.job.context.clone());
         let read = move |block: Arc<Block>| {
             let context = context.clone();
             async move { context.compute(move || unpack_batch(&block)).await }
@@ -71,7 +71,7 @@ impl Stash {
     ) -> Result<Rows> {
         let (encoder, job) = (Arc::new(KeyEncoder::new(key)?), self.job.clone());
         let (loader, context) = (encoder.clone(), job.context.clone());
-        let lots = stream::try_unfold(lock(&self.blocks).clone(), move |mut blocks| {
+        let lots = stream::try_unfold(self.blocks.lock().clone(), move |mut blocks| {
             let (encoder, job) = (loader.clone(), job.clone());
             let limit = job.budget.keys;
             let load = move || {

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::hint::black_box;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Error, Result};
 use arrow_array::cast::AsArray;
@@ -12,10 +12,10 @@ use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{DataType, Field, SchemaRef};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use parking_lot::Mutex;
 
 use crate::fields::{field_id, values_of};
 use crate::job::Job;
-use crate::lock;
 use crate::spill::{Block, Spill};
 
 /// Spilled keys are joined in one pass while they take up to this many times their budget.
@@ -115,7 +115,7 @@ impl KeySet {
             }
             match &self.spilled {
                 None => self.table.insert(key.data(), sequence_of(row)),
-                Some(spilled) => lock(spilled).keys.push(key.data(), &[sequence_of(row)])?,
+                Some(spilled) => spilled.lock().keys.push(key.data(), &[sequence_of(row)])?,
             }
         }
         Ok(())
@@ -142,7 +142,7 @@ impl KeySet {
         probe_of: impl Fn(usize) -> Probe,
         mut deleted: impl FnMut(Probe),
     ) -> Result<()> {
-        if let Some(mut spilled) = self.spilled.as_ref().map(lock) {
+        if let Some(mut spilled) = self.spilled.as_ref().map(Mutex::lock) {
             return keys.iter().enumerate().try_for_each(|(row, key)| {
                 let Probe { sequence, file, position } = probe_of(row);
                 spilled.probes.push(key.data(), &[sequence, file as i64, position as i64])
@@ -171,7 +171,7 @@ impl KeySet {
 
     /// Joins the spilled keys with the rows that were probed.
     pub fn finish(&self, mut deleted: impl FnMut(Probe)) -> Result<()> {
-        let Some(spilled) = self.spilled.as_ref().map(lock) else { return Ok(()) };
+        let Some(spilled) = self.spilled.as_ref().map(Mutex::lock) else { return Ok(()) };
         for partition in 0..PARTITIONS {
             self.job.context.check_cancelled()?;
             let mut join = |table: KeyTable| {

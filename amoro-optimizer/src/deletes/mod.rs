@@ -5,7 +5,7 @@ mod sieve;
 mod vector;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::Arc;
 
 use amoro_api::{Error, Result};
 use arrow_array::RecordBatch;
@@ -15,6 +15,7 @@ use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{Fields, Schema, SchemaRef};
 use arrow_select::take::take_record_batch;
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::{Mutex, RwLock};
 use roaring::RoaringTreemap;
 
 pub(crate) use key_set::{KeyEncoder, KeySet, Probe, one_nan};
@@ -26,7 +27,7 @@ use crate::job::Job;
 use crate::overlay::Added;
 use crate::page::decode::Selection;
 use crate::read::{RowGroup, Waves};
-use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Projection, lock};
+use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Projection};
 use sieve::Sieve;
 
 /// The deletes of a list of data files. Each delete file is read once.
@@ -148,7 +149,7 @@ impl Deletes {
                 })?;
                 let target: &DataFile = &inputs.files[at];
                 positions.remove_range(target.records..);
-                *lock(&self.positions[at]) |= positions;
+                *self.positions[at].lock() |= positions;
                 Ok(())
             });
         }
@@ -178,7 +179,7 @@ impl Deletes {
                     if let Some((at, sequence, records)) = targets.get(name)
                         && *sequence <= group.source().sequence
                     {
-                        lock(&positions[*at]).extend(
+                        positions[*at].lock().extend(
                             rows[start..end]
                                 .iter()
                                 .map(|row| *row as u64)
@@ -216,14 +217,14 @@ impl Deletes {
         let probe = move |group: &RowGroup| {
             let mut found = RoaringTreemap::new();
             probing.probe(group, |position| _ = found.insert(position))?;
-            *lock(&positions[group.file_index()]) |= found;
+            *positions[group.file_index()].lock() |= found;
             Ok(())
         };
         waves.for_each(job, probe).await?;
         let positions = self.positions.clone();
         job.context
             .compute(move || {
-                equality.set().finish(|row| _ = lock(&positions[row.file]).insert(row.position))
+                equality.set().finish(|row| _ = positions[row.file].lock().insert(row.position))
             })
             .await
     }
@@ -237,13 +238,13 @@ impl Deletes {
         for equality in &self.equality {
             self.resolve(job, inputs, equality.clone()).await?;
         }
-        Ok(self.positions.iter().map(|positions| std::mem::take(&mut *lock(positions))).collect())
+        Ok(self.positions.iter().map(|positions| std::mem::take(&mut *positions.lock())).collect())
     }
 
     /// Whether no row of any file is deleted.
     pub fn spares_all(&self) -> bool {
         self.equality.is_empty()
-            && self.positions.iter().all(|positions| lock(positions).is_empty())
+            && self.positions.iter().all(|positions| positions.lock().is_empty())
     }
 
     /// The columns that [`live_rows`](Self::live_rows) reads.
@@ -267,7 +268,7 @@ impl Deletes {
             live.get_or_insert_with(all_live).set_bit((position - first) as usize, false);
         };
         {
-            let positions = lock(&self.positions[group.file_index()]);
+            let positions = self.positions[group.file_index()].lock();
             let mut positions = positions.iter();
             positions.advance_to(first);
             positions.take_while(|position| *position < first + rows as u64).for_each(&mut delete);
@@ -283,8 +284,8 @@ impl Deletes {
 }
 
 impl EqualityDeletes {
-    fn set(&self) -> std::sync::RwLockReadGuard<'_, KeySet> {
-        self.set.read().unwrap_or_else(PoisonError::into_inner)
+    fn set(&self) -> parking_lot::RwLockReadGuard<'_, KeySet> {
+        self.set.read()
     }
 
     fn columns(&self) -> &Projection {
@@ -331,10 +332,10 @@ impl EqualityDeletes {
         }
         self.for_keys(group, |batch, sequence_of| {
             if let Some(sieve) = &self.sieve {
-                sieve.write().unwrap_or_else(PoisonError::into_inner).add(batch.column(0));
+                sieve.write().add(batch.column(0));
             }
             let keys = self.encoder.encode(batch)?;
-            self.set.write().unwrap_or_else(PoisonError::into_inner).insert(&keys, sequence_of)
+            self.set.write().insert(&keys, sequence_of)
         })
     }
 
@@ -345,9 +346,8 @@ impl EqualityDeletes {
             return Ok(());
         }
         self.for_keys(group, |batch, sequence_of| {
-            let suspects = self.sieve.as_ref().and_then(|sieve| {
-                sieve.read().unwrap_or_else(PoisonError::into_inner).suspects(batch.column(0))
-            });
+            let suspects =
+                self.sieve.as_ref().and_then(|sieve| sieve.read().suspects(batch.column(0)));
             let keys = match &suspects {
                 Some(rows) => self.encoder.encode(&take_record_batch(batch, rows)?)?,
                 None => self.encoder.encode(batch)?,

@@ -1,6 +1,7 @@
 //! From SQL text to a [`Filter`].
 
-use amoro_api::{Error, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result};
 use arrow_array::StringArray;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, FieldRef, Schema};

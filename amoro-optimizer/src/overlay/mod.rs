@@ -7,13 +7,14 @@ mod index;
 mod route;
 mod stage;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Context, Error, Progress, Result};
 use arrow_array::{BinaryArray, BooleanArray, RecordBatch, StringArray};
 use arrow_schema::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, TryStreamExt};
+use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 pub use route::{Destination, Holder, KeySource, Routed, route};
@@ -23,7 +24,7 @@ use crate::deletes::Deletes;
 use crate::job::{Budget, Job};
 use crate::read::{RowGroup, Waves};
 use crate::scan::LiveRows;
-use crate::{DataFile, Filter, Inputs, Output, Projection, RowOrder, Written, lock};
+use crate::{DataFile, Filter, Inputs, Output, Projection, RowOrder, Written};
 use index::Index;
 use stage::{Shelf, Stage};
 
@@ -184,7 +185,7 @@ impl Overlay {
                 };
                 (winners, tally) = job.context.compute(settle).await?;
             }
-            positions.extend(base.map(|_| std::mem::take(&mut *lock(&gone))));
+            positions.extend(base.map(|_| std::mem::take(&mut *gone.lock())));
             added.extend(job.context.compute(move || Ok(stage.pick(winners))).await?);
         }
         Ok((Arc::new(Deletes::new(job, positions.into_iter(), added)), tally))
@@ -218,7 +219,7 @@ impl Overlay {
                 });
                 first += keys.len() as u64;
             }
-            *lock(&gone) |= found;
+            *gone.lock() |= found;
             Ok(())
         };
         waves.for_each(job, probe).await

@@ -1,13 +1,14 @@
 //! Makes columns narrow for the sort, whose time goes into moving them twice. Short decimals become
 //! 64 bits, and strings with few distinct values become codes. The encoder takes both as they are.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use amoro_api::Result;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal64Type, Decimal128Type, UInt16Type};
 use arrow_array::{Array, ArrayRef, DictionaryArray, StringArray, UInt16Array};
 use arrow_schema::DataType;
+use parking_lot::RwLock;
 
 const MAX_CODES: usize = 1024;
 const MAX_CODED_BYTES: usize = 128;
@@ -60,12 +61,12 @@ impl Packing {
             DataType::Utf8 => {
                 let (texts, shared) = (array.as_string(), &self.0[column]);
                 let look_up = || {
-                    let codes = shared.read().unwrap_or_else(PoisonError::into_inner);
+                    let codes = shared.read();
                     (!codes.is_full).then(|| codes.look_up(texts))
                 };
                 let codes = look_up().and_then(|known| {
                     known.or_else(|| {
-                        shared.write().unwrap_or_else(PoisonError::into_inner).learn(texts);
+                        shared.write().learn(texts);
                         look_up().flatten()
                     })
                 });
@@ -78,7 +79,7 @@ impl Packing {
     /// Codes as a dictionary array, and anything else as it is.
     pub fn label(&self, column: usize, array: &ArrayRef) -> Result<ArrayRef> {
         let Some(codes) = array.as_primitive_opt::<UInt16Type>() else { return Ok(array.clone()) };
-        let known = self.0[column].read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.0[column].read();
         let mut texts = vec![""; known.by_text.len().max(1)];
         known.by_text.iter().for_each(|(text, code)| texts[usize::from(*code)] = text);
         Ok(Arc::new(DictionaryArray::try_new(codes.clone(), Arc::new(StringArray::from(texts)))?))

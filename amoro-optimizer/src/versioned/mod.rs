@@ -14,8 +14,7 @@ use std::fmt::Debug;
 use amoro_api::{Context, Location, Result, async_trait};
 use serde::{Deserialize, Serialize};
 
-use crate::Checkpoints;
-
+pub use crate::checkpoints::Checkpoints;
 pub use definition::Definition;
 pub use table::VersionedTable;
 

@@ -1,6 +1,7 @@
 //! Tags by Paimon's schedule: the first snapshot after a period gets the period's name.
 
-use amoro_api::{Change, Commit, Context, Error, ErrorKind, Plan, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Change, Commit, Context, Error, ErrorKind, Plan, Result};
 use amoro_optimizer::TimePattern;
 use chrono::{Datelike, Local, NaiveDate, Timelike};
 use serde_json::json;

@@ -1,8 +1,8 @@
 //! A warehouse of folders `DATABASE.db/TABLE`.
 
+use amoro_api::internal::FolderPurge;
 use amoro_api::{
-    CatalogConfig, Context, Error, FolderPurge, Location, NewTable, Result, StorageAccess,
-    async_trait,
+    CatalogConfig, Context, Error, Location, NewTable, Result, StorageAccess, async_trait,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 

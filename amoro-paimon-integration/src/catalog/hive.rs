@@ -1,8 +1,9 @@
 //! The Hive Metastore, with the lock that Java takes.
 
+use amoro_api::internal::FolderPurge;
 use amoro_api::{
-    CatalogConfig, Context, Error, FolderPurge, Location, NewTable, Properties, Result,
-    StorageAccess, async_trait,
+    CatalogConfig, Context, Error, Location, NewTable, Properties, Result, StorageAccess,
+    async_trait,
 };
 use amoro_connectors::hive::{Metastore, Table, columns_of};
 

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use amoro_api::internal::{FolderPurge, unless_missing};
 use amoro_api::{
-    CatalogConfig, Context, Error, ErrorKind, FolderPurge, Location, NewTable, Result,
-    StorageAccess, async_trait, unless_missing,
+    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Result, StorageAccess,
+    async_trait,
 };
 use amoro_connectors::sql::{Client, Statement};
 use futures::future::BoxFuture;

@@ -11,10 +11,11 @@ mod rest;
 
 use std::sync::Arc;
 
+use amoro_api::internal::{FolderPurge, did_you_mean, unless_missing};
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, FolderPurge,
-    Location, NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
-    async_trait, did_you_mean, unless_missing,
+    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
+    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    async_trait,
 };
 use futures::future::BoxFuture;
 use serde_json::Value;

@@ -1,8 +1,7 @@
 //! Dropping a table, with or without its files.
 
-use amoro_api::{
-    Change, Context, Error, FolderPurge, Location, Properties, Result, Settings, TableName,
-};
+use amoro_api::internal::FolderPurge;
+use amoro_api::{Change, Context, Error, Location, Properties, Result, Settings, TableName};
 
 use super::PaimonCatalog;
 use crate::folder::Folder;

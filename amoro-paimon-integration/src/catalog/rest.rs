@@ -1,17 +1,19 @@
 //! Paimon's own REST protocol, with a bearer token. The catalog keeps each table's latest snapshot.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use amoro_api::internal::FolderPurge;
 use amoro_api::{
-    CatalogConfig, Context, CredentialVendor, Error, ErrorKind, FolderPurge, Location, NewTable,
-    Properties, Result, StorageAccess, async_trait,
+    CatalogConfig, Context, CredentialVendor, Error, ErrorKind, Location, NewTable, Properties,
+    Result, StorageAccess, async_trait,
 };
 use amoro_connectors::http::{Client, Request, all_pages, escape};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Authority, Backend, Deleter, Home, Service, storage_options, texts};
+use crate::now_ms;
 use crate::snapshot::Snapshot;
-use crate::{lock, now_ms};
 
 #[derive(Clone)]
 pub(super) struct Rest {
@@ -273,17 +275,17 @@ impl Service for RestTable {
 #[async_trait]
 impl CredentialVendor for RestTable {
     fn options(&self, _: &Location) -> (String, Properties) {
-        (String::new(), lock(&self.token).0.clone())
+        (String::new(), self.token.lock().0.clone())
     }
 
     async fn refresh(&self) -> Result<()> {
-        if lock(&self.token).1 <= now_ms() {
+        if self.token.lock().1 <= now_ms() {
             let answer =
                 self.rest.json(Request::new("GET", format!("{}/token", self.path))).await?;
             let life = answer["expiresAt"]
                 .as_i64()
                 .map_or(600_000, |end| end.saturating_sub(now_ms()) / 2);
-            *lock(&self.token) =
+            *self.token.lock() =
                 (storage_options(&texts(&answer["token"])), now_ms() + life.max(1000));
         }
         Ok(())

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use amoro_api::{Context, Error, ErrorKind, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
 use super::Delta;

@@ -1,6 +1,7 @@
 //! Whether a commit can harm, or be harmed by, another engine's writer.
 
-use amoro_api::{Action, Context, Error, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Action, Context, Error, Result};
 
 use crate::catalog::Authority;
 use crate::snapshot::Snapshot;

@@ -1,6 +1,7 @@
 //! The coarser check for conflicts that `commit.conflict-scope` asks for.
 
-use amoro_api::{Context, Result, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Context, Result};
 use amoro_optimizer::{ConflictScope, Places};
 
 use super::Delta;

@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use amoro_api::{
-    Change, Commit, Context, Error, Plan, Result, TaskOutput, async_trait, unless_missing,
-};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Change, Commit, Context, Error, Plan, Result, TaskOutput, async_trait};
 use amoro_optimizer::sweep::{self, Garbage};
 
 use super::sections::tree;

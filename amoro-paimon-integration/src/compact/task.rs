@@ -13,7 +13,6 @@ use crate::commit::VectorFile;
 use crate::contents::{Bucket, Place, Vector};
 use crate::engine::{Combiner, Duty, Engine, Purpose, RunRole};
 use crate::inputs::Reader;
-use crate::lock;
 use crate::manifest::{Entry, IndexEntry};
 use crate::outputs::Destination;
 use crate::settings::FileSettings;
@@ -261,7 +260,7 @@ impl Running<'_> {
         let mut entries = self.describe(&written, &data, work.level).await?.into_iter();
         self.made.files.extend(entries.next().into_iter().flatten());
         self.made.changelog.extend(entries.flatten());
-        let superseded = std::mem::take(&mut *lock(&combiner.superseded));
+        let superseded = std::mem::take(&mut *combiner.superseded.lock());
         Ok(superseded
             .into_iter()
             .map(|(file, positions)| (names[file as usize].clone(), positions))

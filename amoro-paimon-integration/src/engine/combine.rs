@@ -1,7 +1,7 @@
 //! Applies an engine to each key, for a scan, a write or a compaction.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::Result;
 use amoro_optimizer::fields::with_field_id;
@@ -10,11 +10,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use super::rows::{Made, Records};
 use super::{DELETE, Engine, INSERT, Kind, Producer, UPDATE_AFTER, UPDATE_BEFORE, is_retraction};
-use crate::lock;
 use crate::schema::{TableSchema, record_fields};
 
 #[derive(Debug, Clone, Copy)]
@@ -309,7 +309,7 @@ impl Combine for Combiner {
         if self.marks_positions() {
             let [files, positions] =
                 [2, 3].map(|after| batch.column(records.width + after).as_primitive::<Int64Type>());
-            let mut superseded = lock(&self.superseded);
+            let mut superseded = self.superseded.lock();
             for row in results.superseded {
                 superseded
                     .entry(files.value(row as usize))

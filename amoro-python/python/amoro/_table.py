@@ -12,7 +12,7 @@ from amoro._progress import Progress, showing
 from amoro._records import Records, build, build_all
 from amoro._rows import Changes, Rows, checked, columns_of
 from amoro.errors import InvalidInputError, _of_report
-from amoro.results import Event, File, Partition, Ref, Report, Snapshot, TableInfo
+from amoro.results import HistoryEntry, File, Partition, Ref, Report, Snapshot, TableInfo
 
 #: Takes tasks, and yields each one's index and answer as they end.
 Dispatch = Callable[[list[str]], Generator[tuple[int, str], None, None]]
@@ -76,9 +76,9 @@ class Table:
         """Its branches, tags and consumers."""
         return build_all(Ref, json.loads(self._native.refs()))
 
-    def history(self) -> Records[Event]:
+    def history(self) -> Records[HistoryEntry]:
         """The changes of its definition, and its maintenance, oldest first."""
-        return build_all(Event, json.loads(self._native.history()))
+        return build_all(HistoryEntry, json.loads(self._native.history()))
 
     def snapshot_as_of(self, moment: Moment) -> str:
         """The id of the snapshot that was current then."""

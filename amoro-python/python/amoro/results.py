@@ -135,7 +135,7 @@ class Ref(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Event(Record):
+class HistoryEntry(Record):
     """A change of a table's definition, or maintenance that it records."""
 
     kind: str

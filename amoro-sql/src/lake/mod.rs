@@ -6,13 +6,11 @@ mod tables;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use amoro_api::{
-    Catalog, CatalogConfig, Context, Error, OpenOptions, Registry, Result, did_you_mean,
-};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Catalog, CatalogConfig, Context, Error, OpenOptions, Registry, Result};
 use tokio::sync::OnceCell;
 
 use crate::Access;
-use crate::cancel::unless_cancelled;
 
 pub(crate) use names::Namespace;
 pub(crate) use tables::{Opened, Place};
@@ -58,7 +56,7 @@ impl Lake {
         // The connection outlives this statement, and so its cancellation.
         let lasting = self.context.uncancellable();
         let connect = connection.get_or_try_init(|| self.registry.open_catalog(config, &lasting));
-        let connected = unless_cancelled(&self.context, connect).await;
+        let connected = self.context.unless_cancelled(connect).await;
         connected.map_err(|e| e.context(format!("the catalog `{name}`")))
     }
 

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use amoro_api::{Error, Result, TableName, did_you_mean, unless_missing};
+use amoro_api::internal::{did_you_mean, unless_missing};
+use amoro_api::{Error, Result, TableName};
 
 use super::Lake;
 use crate::syntax::{Name, Part};

@@ -3,14 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use amoro_api::{
-    Error, ErrorKind, Location, OpenOptions, Result, Table, TableName, did_you_mean, unless_missing,
-};
+use amoro_api::internal::{did_you_mean, unless_missing};
+use amoro_api::{Error, ErrorKind, Location, OpenOptions, Result, Table, TableName};
 
 use super::Lake;
 use super::names::{find, texts};
 use crate::Access;
-use crate::cancel::unless_cancelled;
 use crate::syntax::{Name, Part};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,7 +41,7 @@ impl Lake {
     pub async fn open_on(&self, name: &Name, branch: Option<&str>) -> Result<Opened> {
         let mut options = self.options.clone();
         options.branch = branch.map(str::to_owned).or(options.branch);
-        let (place, table) = unless_cancelled(&self.context, self.find(name, &options)).await?;
+        let (place, table) = self.context.unless_cancelled(self.find(name, &options)).await?;
         Ok(Opened { place, table: table? })
     }
 
@@ -51,7 +49,7 @@ impl Lake {
     pub async fn locate(&self, name: &Name) -> Result<Place> {
         let mut options = self.options.clone();
         options.branch = None;
-        unless_cancelled(&self.context, self.find(name, &options)).await.map(|(place, _)| place)
+        self.context.unless_cancelled(self.find(name, &options)).await.map(|(place, _)| place)
     }
 
     /// Fails with [`ErrorKind::NotFound`] only if there is no such table.

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use super::bounded::bound_functions;
 use super::failure::from_engine;
-use crate::cancel::{joined, unless_cancelled};
+use crate::cancel::joined;
 
 /// Planning recurses over the trees that the limits on statements allow. Only what is used is mapped.
 const STACK_BYTES: usize = 256 << 20;
@@ -81,7 +81,7 @@ where
     let state = (receiver, running, threads, context.clone());
     let batches =
         stream::try_unfold(state, |(mut receiver, running, threads, context)| async move {
-            match unless_cancelled(&context, async { Ok(receiver.recv().await) }).await? {
+            match context.unless_cancelled(async { Ok(receiver.recv().await) }).await? {
                 Some(batch) => Ok(Some((batch, (receiver, running, threads, context)))),
                 None => joined(running.await).map(|()| None),
             }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Error, ErrorKind, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, ErrorKind};
 use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use tokio::task::JoinError;

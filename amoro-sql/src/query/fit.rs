@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Context, Error, Result, Rows, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Context, Error, Result, Rows};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, RecordBatch, StructArray,
     new_null_array,

@@ -1,7 +1,7 @@
 //! The tables about a table, such as `"orders$snapshots"`.
 
 use amoro_api::{
-    Context, Error, ErrorKind, EventKind, PartitionInfo, Result, Table, without_secrets,
+    Context, Error, ErrorKind, HistoryKind, PartitionInfo, Result, Table, without_secrets,
 };
 use datafusion::arrow::array::RecordBatch;
 
@@ -103,9 +103,9 @@ impl Metadata {
                 .batch(),
             Self::History => Listing::of(&table.history(context).await?)
                 .text("kind", |event| match event.kind {
-                    EventKind::Definition => "definition",
-                    EventKind::Maintenance => "maintenance",
-                    EventKind::Write => "write",
+                    HistoryKind::Definition => "definition",
+                    HistoryKind::Maintenance => "maintenance",
+                    HistoryKind::Write => "write",
                     _ => "other",
                 })
                 .text("id", |event| &event.id)

@@ -19,7 +19,6 @@ use amoro_api::{Result, Rows};
 use datafusion::arrow::datatypes::Fields;
 
 use crate::Session;
-use crate::cancel::unless_cancelled;
 use crate::syntax::Query;
 
 pub(crate) use engine::SharedMemory;
@@ -45,5 +44,5 @@ pub(crate) async fn start(session: &Session, query: Query, purpose: Purpose) -> 
         let plan = move |engine| plan::plan(engine, query, sources, purpose, access);
         engine::run(&session.memory, context, plan).await
     };
-    unless_cancelled(&session.lake.context, start).await
+    session.lake.context.unless_cancelled(start).await
 }

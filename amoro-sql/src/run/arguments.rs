@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::units::parse_size;
-use amoro_api::{Error, Moment, Properties, Result, did_you_mean};
+use amoro_api::{Error, Moment, Properties, Result};
 
 use crate::syntax::{Argument, Name};
 

@@ -1,9 +1,10 @@
 //! `CALL`: the actions, and what else is done to a table by name.
 
+use amoro_api::internal::did_you_mean;
 use amoro_api::{
     Action, Alteration, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Maintenance,
     Optimize, OptimizeMode, Order, RemoveDanglingDeletes, RemoveOrphans, Result, RewriteManifests,
-    RunOptions, did_you_mean,
+    RunOptions,
 };
 
 use super::arguments::Arguments;

@@ -1,6 +1,7 @@
 //! Columns by names that were typed in any case.
 
-use amoro_api::{Error, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 
 use crate::syntax::Term;

@@ -12,7 +12,6 @@ mod write;
 use amoro_api::{Result, Rows};
 use datafusion::arrow::datatypes::Schema;
 
-use crate::cancel::unless_cancelled;
 use crate::query::{self, Purpose};
 use crate::syntax::{self, Change, Read, Statement};
 use crate::{Output, Session};
@@ -21,7 +20,7 @@ pub(crate) async fn statement(session: &mut Session, text: String) -> Result<Out
     let (access, context) = (session.lake.access, session.lake.context.clone());
     match syntax::parse(text, access, &context).await? {
         Statement::Read(wanted) => {
-            unless_cancelled(&context, Box::pin(read(session, wanted))).await.map(Output::of_rows)
+            context.unless_cancelled(Box::pin(read(session, wanted))).await.map(Output::of_rows)
         }
         Statement::Change(verb, wanted) => {
             access.check_change(&verb)?;

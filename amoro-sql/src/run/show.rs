@@ -1,6 +1,7 @@
 //! `SHOW` and `DESCRIBE`.
 
-use amoro_api::{Error, Result, Rows, TableInfo, did_you_mean, without_secrets};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result, Rows, TableInfo, without_secrets};
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::compute::kernels::comparison::ilike;

@@ -1,6 +1,7 @@
 //! Reading a statement's tokens from left to right.
 
-use amoro_api::{Error, Properties, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Properties, Result};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{Name, Part};

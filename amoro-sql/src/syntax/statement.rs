@@ -6,7 +6,6 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::cursor::Cursor;
 use super::{Change, Name, Query, Read, Statement, tokens};
 use crate::Access;
-use crate::cancel::unless_cancelled;
 
 pub(super) const DATABASE: &[&str] = &["DATABASE", "SCHEMA", "NAMESPACE"];
 
@@ -17,7 +16,7 @@ pub(crate) async fn parse(text: String, access: Access, context: &Context) -> Re
         let statement = cursor.statement()?;
         cursor.expect_end().map(|()| statement)
     });
-    unless_cancelled(context, parse).await
+    context.unless_cancelled(parse).await
 }
 
 impl Cursor {

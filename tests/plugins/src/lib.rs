@@ -146,7 +146,7 @@ impl Table for ProbeTable {
             }
             action => match action.name() {
                 "work" => spans = future::try_join_all((0..30).map(|_| work(context))).await?,
-                "reserve" => drop(context.reserve(u64::MAX).await?),
+                "reserve" => drop(context.reserve_memory(u64::MAX).await?),
                 "store" => self
                     .use_store(context.storage())
                     .await

@@ -66,7 +66,7 @@ impl Fixture {
         let options = settings
             .iter()
             .fold(OpenOptions::new(), |options, (key, value)| options.with_setting(*key, *value));
-        Amoro::with_context(context).open_with(self.path.to_str().unwrap(), &options).await.unwrap()
+        Amoro::from_context(context).open_with(self.path.to_str().unwrap(), &options).await.unwrap()
     }
 
     pub async fn with(&self, settings: &[(&str, &str)]) -> TableHandle {

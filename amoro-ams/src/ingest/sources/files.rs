@@ -1,6 +1,7 @@
 //! The files under a folder, each loaded once.
 
 use amoro_api::arrow_schema::{DataType, Field, FieldRef, SchemaRef};
+use amoro_api::internal::NULL_PARTITION;
 use amoro_api::{
     Context, Error, ErrorKind, Location, Result, StorageAccess, StoredFile, async_trait,
 };
@@ -9,7 +10,6 @@ use percent_encoding::percent_decode_str;
 
 use super::decode::{self, FileFormat, Input};
 use super::{Done, IngestionSpec, Reading, Source, Step};
-use crate::columns::NULL_VALUE;
 use crate::config::Section;
 
 const STEP_FILES: usize = 1000;
@@ -154,7 +154,7 @@ impl Source for Files {
 fn folder_values(path: &str) -> Vec<(FieldRef, Option<String>)> {
     let named = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
     let column = |(name, value): (&str, &str)| {
-        let value = (value != NULL_VALUE)
+        let value = (value != NULL_PARTITION)
             .then(|| percent_decode_str(value).decode_utf8_lossy().into_owned());
         (Field::new(name, DataType::Utf8, true).into(), value)
     };

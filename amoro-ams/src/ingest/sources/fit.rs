@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Error, Result, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Error, Result};
 use amoro_sql::fit_exactly;
 use arrow_array::{RecordBatch, RecordBatchOptions, StringArray, new_null_array};
 use arrow_schema::{FieldRef, SchemaRef};

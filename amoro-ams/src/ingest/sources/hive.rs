@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::arrow_schema::{FieldRef, Schema, SchemaRef};
+use amoro_api::internal::NULL_PARTITION;
 use amoro_api::{Context, Error, Location, Result, StorageAccess, StoredFile, async_trait};
 use amoro_connectors::hive::{Metastore, parse_type};
 
 use super::decode::{self, FileFormat, Input};
 use super::files::{access, first_step, is_hidden, oldest_first};
 use super::{Done, IngestionSpec, Reading, Source, Step};
-use crate::columns::NULL_VALUE;
 use crate::config::Section;
 
 const PARQUET: &str = "MapredParquetInputFormat";
@@ -100,7 +100,7 @@ impl Layout {
             Error::not_found(format!("the partition of {file} was dropped while it was loaded"))
         })?;
         let values =
-            values.iter().map(|value| Some(value.clone()).filter(|value| value != NULL_VALUE));
+            values.iter().map(|value| Some(value.clone()).filter(|value| value != NULL_PARTITION));
         Ok(Input {
             location,
             format: FileFormat::Parquet,

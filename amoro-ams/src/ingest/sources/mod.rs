@@ -15,7 +15,8 @@ mod topic;
 use std::collections::HashSet;
 
 use amoro_api::arrow_schema::SchemaRef;
-use amoro_api::{Context, Error, Result, Rows, async_trait, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{Context, Error, Result, Rows, async_trait};
 use serde::{Deserialize, Serialize};
 
 use super::IngestionSpec;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use amoro_api::{CatalogConfig, Context, Error, Result, Rows, async_trait, did_you_mean};
+use amoro_api::internal::did_you_mean;
+use amoro_api::{CatalogConfig, Context, Error, Result, Rows, async_trait};
 use amoro_connectors::sql::Client;
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};

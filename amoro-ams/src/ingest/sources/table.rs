@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use amoro_api::arrow_schema::SchemaRef;
-use amoro_api::{ChangeOptions, Context, Error, Result, Snapshot, async_trait, unless_missing};
+use amoro_api::internal::unless_missing;
+use amoro_api::{ChangeOptions, Context, Error, Result, Snapshot, async_trait};
 
 use super::{Done, IngestionSpec, Reading, Source, Step};
 use crate::lake::Lake;

@@ -1,9 +1,10 @@
 //! A [`Context`] whose stores, budget, progress and cancellation are the host's.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::local;
@@ -14,7 +15,7 @@ use crate::plugin::blocking;
 use crate::plugin::message::{Message, malformed};
 use crate::plugin::object::Remote;
 use crate::plugin::wire::Limits;
-use crate::{Context, Result, Storage, lock};
+use crate::{Context, Result, Storage};
 
 /// A host's context that outlives the call that brought it.
 #[derive(Debug, Clone)]
@@ -63,7 +64,7 @@ pub(super) fn keep(hosts: ContextRef<'_>) -> Result<Context> {
 
 fn pool(threads: usize) -> Result<Arc<rayon::ThreadPool>> {
     static POOLS: Mutex<BTreeMap<usize, Arc<rayon::ThreadPool>>> = Mutex::new(BTreeMap::new());
-    let mut pools = lock(&POOLS);
+    let mut pools = POOLS.lock();
     let pool = pools.get(&threads).cloned().map_or_else(|| start_pool(threads), Ok)?;
     Ok(pools.entry(threads).or_insert(pool).clone())
 }

@@ -1,7 +1,7 @@
 //! The host's storage as an [`ObjectStore`].
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::DateTime;
@@ -12,6 +12,7 @@ use object_store::{
     ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode, PutMultipartOptions, PutOptions,
     PutPayload, PutResult, Result as StoreResult, UpdateVersion, UploadPart,
 };
+use parking_lot::Mutex;
 
 use super::context::Link;
 use super::local;
@@ -20,7 +21,7 @@ use crate::plugin::message::Message;
 use crate::plugin::object::Remote;
 use crate::plugin::wire::{Condition, Part, Revision, WireError, WireFile};
 use crate::storage::{Store, Stores};
-use crate::{Error, ErrorKind, Location, Result, StorageAccess, lock};
+use crate::{Error, ErrorKind, Location, Result, StorageAccess};
 
 const DELETES_AT_ONCE: usize = 10_000;
 
@@ -37,7 +38,7 @@ impl HostStores {
     }
 
     fn in_host(&self, access: &StorageAccess) -> Result<Arc<Remote>> {
-        let mut in_host = lock(&access.in_host);
+        let mut in_host = access.in_host.lock();
         if let Some(opened) = &*in_host {
             return Ok(opened.clone());
         }
@@ -60,7 +61,7 @@ impl Stores for HostStores {
         let key = (location.root().to_owned(), access.as_ref().map(|at| Arc::as_ptr(at).addr()));
         let new =
             || Arc::new(HostStore { link: self.link.clone(), access, root: location.top() }) as _;
-        Ok((lock(&self.stores).entry(key).or_insert_with(new).clone(), location.key()))
+        Ok((self.stores.lock().entry(key).or_insert_with(new).clone(), location.key()))
     }
 }
 

@@ -1,8 +1,9 @@
 //! The functions that a plugin calls: the host's context.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +15,7 @@ use crate::plugin::abi::{
 use crate::plugin::message::Message;
 use crate::plugin::object::{Local, Remote};
 use crate::plugin::wire::Limits;
-use crate::{Context, Result, lock};
+use crate::{Context, Result};
 
 static TABLE: FunctionTable<{ F::ALL.len() }> = F::table::<Host>();
 
@@ -74,7 +75,7 @@ impl Side for Host {
                     Some(false) => &context.uncancellable(),
                     _ => context,
                 };
-                let lease = call.runtime.block_on(context.reserve(bytes))?;
+                let lease = call.runtime.block_on(context.reserve_memory(bytes))?;
                 Ok(reply.with("bytes", &bytes).with_object(local(lease)))
             }
             F::TakeTurn => {
@@ -86,7 +87,7 @@ impl Side for Host {
                 Ok(reply.with_object(local(Mutex::new(Ticket { coming, granted }))))
             }
             F::AwaitTurn => {
-                let mut ticket = lock(Local::get::<Mutex<Ticket>>(this)?);
+                let mut ticket = Local::get::<Mutex<Ticket>>(this)?.lock();
                 if ticket.granted.is_none() {
                     ticket.granted = Some(ticket.coming.recv().map_err(|_| cancelled())??);
                 }

@@ -5,9 +5,9 @@ use crate::plugin::abi::PluginFunction as F;
 use crate::plugin::message::Message;
 use crate::plugin::stream;
 use crate::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Event, FileInfo, Moment, Plan,
-    Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, Table, TableInfo, Task, TaskOutput,
-    WriteOptions,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, FileInfo, HistoryEntry, Moment,
+    Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, Table, TableInfo, Task,
+    TaskOutput, WriteOptions,
 };
 
 /// Where the plugin lacks a function, this does what the trait's default would.
@@ -43,7 +43,7 @@ impl Table for LoadedTable {
         self.0.call(F::Refs, Message::new(), context, |reply| reply.get("refs")).await
     }
 
-    async fn history(&self, context: &Context) -> Result<Vec<Event>> {
+    async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         self.0.need(F::History, "listing a table's history")?;
         self.0.call(F::History, Message::new(), context, |reply| reply.get("events")).await
     }

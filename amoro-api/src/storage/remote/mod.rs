@@ -14,7 +14,8 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 
 use super::{CredentialVendor, Location};
-use crate::{Error, Properties, Result, did_you_mean};
+use crate::internal::did_you_mean;
+use crate::{Error, Properties, Result};
 
 pub(super) const FAMILIES: &[&str] = &["s3.", "client.", "gcs.", "adls.", "hadoop."];
 

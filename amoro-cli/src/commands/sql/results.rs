@@ -2,7 +2,7 @@
 
 use amoro::arrow_schema::Schema;
 use amoro::{Error, Result, Rows};
-use amoro_api::json_rows;
+use amoro_api::internal::json_rows;
 use amoro_sql::Session;
 use futures::TryStreamExt;
 

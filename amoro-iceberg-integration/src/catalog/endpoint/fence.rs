@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use amoro_api::{Error, ErrorKind, Location, Result, Storage, TableName, refuse_locations};
+use amoro_api::internal::refuse_locations;
+use amoro_api::{Error, ErrorKind, Location, Result, Storage, TableName};
 use futures::TryStreamExt;
 use tokio::sync::OnceCell;
 
 use super::Endpoint;
 use crate::catalog::{Neighbours, is_table};
-use crate::lock;
 use crate::metadata::Metadata;
 use crate::settings::METADATA_PATH;
 use crate::state::State;
@@ -228,7 +228,7 @@ impl<'a> Fence<'a> {
         }
         if !is_usual {
             // The next survey must see this claim, which may leave no trace in storage.
-            *lock(&self.endpoint.catalog.neighbours) = None;
+            *self.endpoint.catalog.neighbours.lock() = None;
         }
         self.endpoint.check_in_no_table(vec![folder.parent()]).await
     }

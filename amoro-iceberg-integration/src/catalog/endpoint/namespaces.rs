@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use amoro_api::{
-    Catalog, CatalogAlteration, Error, ErrorKind, Properties, Result, TableName, unless_missing,
-};
+use amoro_api::internal::unless_missing;
+use amoro_api::{Catalog, CatalogAlteration, Error, ErrorKind, Properties, Result, TableName};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -5,9 +5,8 @@ mod table;
 
 use std::sync::Arc;
 
-use amoro_api::{
-    CatalogConfig, Context, Location, NewTable, Properties, Result, TableName, unless_missing,
-};
+use amoro_api::internal::unless_missing;
+use amoro_api::{CatalogConfig, Context, Location, NewTable, Properties, Result, TableName};
 use amoro_connectors::http::{Request, all_pages, escape};
 use async_trait::async_trait;
 use serde_json::{Value, json};

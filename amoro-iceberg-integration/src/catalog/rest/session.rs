@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use amoro_api::aws::Identity;
+use amoro_api::internal::aws::Identity;
 use amoro_api::{CatalogConfig, Error, ErrorKind, Result};
 use amoro_connectors::http::{Client, Request, Response};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! One table of a REST catalog: its metadata, its commits and the credentials that come with it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{
     Context, CredentialVendor, Error, Location, Moment, Properties, Result, StorageAccess,
@@ -8,13 +8,13 @@ use amoro_api::{
 };
 use amoro_connectors::http::Request;
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Rest, identifier};
 use crate::catalog::{Head, IcebergCatalog, Neighbours, Pointer, Swap};
 use crate::commit::NextMetadata;
-use crate::lock;
 use crate::state::State;
 
 /// Credentials that do not say when they expire are fetched again after this long.
@@ -83,7 +83,7 @@ impl RestTable {
             .filter_map(|(_, time)| time.parse::<i64>().ok())
             .min()
             .map(|end| end.saturating_sub(now) / 2);
-        *lock(&self.vended) =
+        *self.vended.lock() =
             Vended { config, scoped, renew_at_ms: now + life.unwrap_or(USUAL_LIFE_MS).max(1000) };
         let inline = Some(loaded.metadata.get().to_owned().into());
         Ok(Some(Head { inline, ..Head::at(loaded.metadata_location)? }))
@@ -93,7 +93,7 @@ impl RestTable {
 #[async_trait]
 impl CredentialVendor for RestTable {
     fn options(&self, location: &Location) -> (String, Properties) {
-        let (vended, path) = (lock(&self.vended), format!("{location}/"));
+        let (vended, path) = (self.vended.lock(), format!("{location}/"));
         let covers = |scoped: &&Scoped| {
             path.starts_with(&scoped.prefix.replacen("s3a:", "s3:", 1).replacen("s3n:", "s3:", 1))
         };
@@ -106,7 +106,7 @@ impl CredentialVendor for RestTable {
 
     async fn refresh(&self) -> Result<()> {
         let _one_at_a_time = self.renewing.lock().await;
-        if lock(&self.vended).renew_at_ms <= Moment::NOW.timestamp_ms() {
+        if self.vended.lock().renew_at_ms <= Moment::NOW.timestamp_ms() {
             self.load().await?;
         }
         Ok(())
@@ -131,7 +131,7 @@ impl Pointer for RestPointer {
         let (RestTable { rest, name, .. }, mut body) =
             (self.table.as_ref(), next.edit.to_request());
         body["identifier"] = identifier(name);
-        let token = lock(&self.table.vended).config.get("token").cloned();
+        let token = self.table.vended.lock().config.get("token").cloned();
         let response = match rest
             .session
             .send_with(Request::new("POST", rest.table_path(name)).with_json(&body), token)

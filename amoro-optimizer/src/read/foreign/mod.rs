@@ -5,12 +5,13 @@ mod orc;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use amoro_api::{Error, ErrorKind, Location, Result};
 use arrow_array::{ArrayRef, RecordBatch, make_array};
 use arrow_schema::{ArrowError, DataType, Fields, Schema};
 use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
@@ -20,7 +21,6 @@ use tempfile::SpooledTempFile;
 
 use super::{DataFile, FileFormat};
 use crate::job::Job;
-use crate::lock;
 
 const BATCH_ROWS: usize = 2048;
 const WINDOW_BYTES: u64 = 4 << 20;
@@ -59,14 +59,14 @@ impl Transcoded {
         };
         // A decoder would pass a storage error off as damage.
         let explain =
-            |error: Error| lock(&failure).take().unwrap_or_else(|| error.context(&location));
+            |error: Error| failure.lock().take().unwrap_or_else(|| error.context(&location));
         job.context.compute(transcode).await.map_err(explain)
     }
 
     pub async fn read(self: Arc<Self>, range: Range<u64>) -> Result<Bytes> {
         let read = move || {
             let (mut file, mut bytes) =
-                (lock(&self.file), vec![0; (range.end - range.start) as usize]);
+                (self.file.lock(), vec![0; (range.end - range.start) as usize]);
             file.seek(SeekFrom::Start(range.start))?;
             file.read_exact(&mut bytes).map(|()| bytes.into())
         };
@@ -146,7 +146,7 @@ impl Input {
             .runtime
             .block_on(self.job.context.storage().read_range(&self.location, start..end));
         read.map_err(|error| {
-            *lock(&self.failure) = Some(error);
+            *self.failure.lock() = Some(error);
             io::Error::other("storage failed")
         })
     }

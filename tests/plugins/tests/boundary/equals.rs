@@ -47,8 +47,8 @@ async fn a_custom_action_reports_progress_and_logs() {
     tracing_subscriber::fmt().with_writer(move || writer.clone()).init();
     assert_eq!(run(&table, "tell").await.outcome, Outcome::Committed);
     assert_eq!(
-        [steps.recv().await, steps.recv().await],
-        [Progress::Planned(0), Progress::Advanced(7)].map(Some)
+        [steps.recv().await, steps.recv().await, steps.recv().await],
+        [Progress::Planning, Progress::Planned(0), Progress::Advanced(7)].map(Some)
     );
     assert!(
         String::from_utf8_lossy(&log.0.lock().unwrap())
@@ -87,11 +87,11 @@ async fn cancelling_and_dropping_both_stop_the_plugin() {
 async fn it_waits_for_the_hosts_memory() {
     let table = probe().await;
     let (held, mut running) =
-        (table.context().reserve(1 << 20).await.unwrap(), Box::pin(run(&table, "reserve")));
+        (table.context().reserve_memory(1 << 20).await.unwrap(), Box::pin(run(&table, "reserve")));
     assert!(tokio::time::timeout(Duration::from_millis(200), &mut running).await.is_err());
     drop(held);
     assert_eq!(running.await.outcome, Outcome::Committed);
-    assert_eq!(table.context().reserve(u64::MAX).await.unwrap().bytes(), 16 << 20);
+    assert_eq!(table.context().reserve_memory(u64::MAX).await.unwrap().bytes(), 16 << 20);
 }
 
 #[tokio::test]

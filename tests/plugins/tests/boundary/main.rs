@@ -16,7 +16,7 @@ fn probe_library() -> PathBuf {
 }
 
 fn load(library: &Path, context: Context) -> Result<Amoro> {
-    Amoro::with_context(context).with_registry(Registry::new()).with_plugin(library)
+    Amoro::from_context(context).with_registry(Registry::new()).with_plugin(library)
 }
 
 fn context() -> Context {
