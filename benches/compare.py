@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from benches import deletes, history, hudi, mixed, paimon, queries, service, store
+from benches import deletes, history, hudi, mixed, paimon, python_package, queries, service, store
 from benches.iceberg import (
     PEERS,
     SORT_BY,
@@ -53,10 +53,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cases",
-        default="abcdewntfsmpkhxloqjguv",
+        default="abcdewntfsmpkhxloqjguvyz",
         help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
         "l its log, o the object store, q the queries, j one core, g a million files, "
-        "u deletes beyond the memory, and v the service",
+        "u deletes beyond the memory, v the service, y Python, and z a Spark cluster",
     )
     everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
@@ -109,6 +109,10 @@ def main() -> None:
             )
         if "h" in arguments.cases:
             others[hudi.TITLE] = compare_hudi(lake, arguments.peers, memory, arguments.scale)
+        if "y" in arguments.cases:
+            others["(y) (a) from Python"] = python_package.compare_python(lake, memory)
+        if "z" in arguments.cases:
+            others |= python_package.compare_spark(lake, memory)
         if "x" in arguments.cases:
             others |= mixed.compare(lake.folder, memory, prepare(lake, "b", 1).checksum)
 

@@ -121,7 +121,8 @@ def run_once(runner: Runner, lake: Lake, source: Source, check: bool, scan: bool
         kept = set(new) & set(map(Path, files))
         result.output_files = len(kept)
         result.output_bytes = sum(file.stat().st_size for file in kept)
-        result.note = f"{len(new)} files written" if len(new) > len(kept) else ""
+        if len(new) > len(kept):
+            result.note += f" {len(new)} files written"
         rows = f"read_parquet({files}, hive_partitioning = false)"
         if not new:
             raise RuntimeError("it compacted nothing")

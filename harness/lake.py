@@ -49,7 +49,7 @@ class Client:
 
     def __init__(self, folder: Path, options: dict[str, str], profile: str = "debug") -> None:
         self.folder = folder
-        config = folder / f"{uuid.uuid4()}.toml"
+        self.config = config = folder / f"{uuid.uuid4()}.toml"
         lines = [f'"{key}" = "{value}"' for key, value in {"format": "iceberg", **options}.items()]
         config.write_text("\n".join([f"[catalogs.{CATALOG}]", *lines]))
         binary = os.environ.get("AMORO_BINARY", str(ROOT / "target" / profile / "amoro"))

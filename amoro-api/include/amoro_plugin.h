@@ -176,7 +176,7 @@ typedef struct AmoroPlugin {
     AmoroFunction credentials;       /* location -> scope, options; must not wait */
     AmoroFunction renew_credentials; /* called before each request to a store */
 
-    AmoroFunction history; /* `self` is a table -> events: [HistoryEntry] */
+    AmoroFunction history; /* `self` is a table -> history: [HistoryEntry] */
     /* `self` is a table; options: ChangeOptions -> position, notes: [string], and rows */
     AmoroFunction changes;
     /* `self` is a table -> version: text. Without it, the host reads all of the table's metadata. */

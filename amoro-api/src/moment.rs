@@ -94,4 +94,12 @@ mod tests {
             assert!(text.parse::<Moment>().is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn fuzz_moments() {
+        let samples = ["2024-05-01T02:00:00.123+02:00", "2024-05-01", "1714521600000", "3d"];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            text.parse().map(|moment: Moment| crate::units::format_time(moment.timestamp_ms()))
+        });
+    }
 }

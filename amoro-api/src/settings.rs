@@ -325,4 +325,17 @@ mod tests {
         assert_eq!(interval.normalize("30d").unwrap(), "2592000000");
         assert_eq!(interval.normalize("-5").unwrap(), "-1");
     }
+
+    #[test]
+    fn fuzz_values_are_read_as_they_are_spelled() {
+        use PropertyKind::*;
+        for kind in [Size, Integer, Number, Interval, Minutes] {
+            let property = Property::new("key", kind, "");
+            amoro_fuzz::fuzz_text(&["5000", "123456"], |text| {
+                let normal = property.normalize(text)?;
+                assert!(property.normalize(&normal).is_ok(), "{kind:?} {normal}");
+                Ok::<_, Error>(())
+            });
+        }
+    }
 }

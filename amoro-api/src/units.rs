@@ -123,4 +123,10 @@ mod tests {
         let shown = [0, 1536, 128 << 20].map(format_size);
         assert_eq!(shown, ["0 B", "1.5 KiB", "128 MiB"]);
     }
+
+    #[test]
+    fn fuzz_sizes_and_ages() {
+        amoro_fuzz::fuzz_text(&["1,024.5 KiB", "1_000", "3 terabytes"], parse_size);
+        amoro_fuzz::fuzz_text(&["1w 2d 3.5h", "1,000 ms"], parse_age);
+    }
 }

@@ -69,3 +69,24 @@ fn field(name: &str, text: &str, depth: usize) -> Option<Field> {
     };
     Some(Field::new(name, data_type, true))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_columns() {
+        let samples = ["a=map<string,list<decimal(9,2)>>", "b struct<c:fixed[4], d uuid>"];
+        amoro_fuzz::fuzz_text(&samples, parse_column);
+    }
+
+    #[test]
+    fn nesting_has_a_limit() {
+        let nested = |depth| format!("a={}int{}", "list<".repeat(depth), ">".repeat(depth));
+        assert!(parse_column(&nested(MAX_DEPTH - 1)).is_ok());
+        for depth in [MAX_DEPTH, 10_000] {
+            let text = nested(depth);
+            amoro_fuzz::refusal(text.as_bytes(), |_| parse_column(&text));
+        }
+    }
+}

@@ -339,3 +339,18 @@ fn sql_scripts_print_one_list_that_stays_json_when_a_statement_fails() {
         run(b"\xff\xfeU\0S\0E\0", "").1["error"].as_str().unwrap().contains("save it as UTF-8")
     );
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = Folder(tempfile::tempdir().unwrap()).run("completions bash").stdout;
+    let completed = |words: &str, at: usize| {
+        let ask = format!(
+            "COMP_WORDS=({words}) COMP_CWORD={at}\n_amoro amoro ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}\necho $COMPREPLY"
+        );
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, [&script, ask.as_bytes()].concat()).unwrap();
+        String::from_utf8(Command::new("bash").arg(file.path()).output().unwrap().stdout).unwrap()
+    };
+    assert_eq!(completed("amoro opt", 1), "optimize\n");
+    assert_eq!(completed("amoro optimize --zo", 2), "--zorder\n");
+}

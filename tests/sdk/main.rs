@@ -23,6 +23,8 @@ mod pages;
 #[cfg(feature = "paimon")]
 mod paimon;
 mod pipeline;
+#[cfg(all(feature = "paimon", feature = "hudi", feature = "mixed"))]
+mod stored;
 mod support;
 #[cfg(all(feature = "paimon", feature = "hudi", feature = "mixed"))]
 mod unified;

@@ -5,39 +5,21 @@ import shutil
 import signal
 import threading
 
-import pyarrow as pa
 import pytest
+from keyed_tables import FORMATS, contents, fragmented, rows
 
 import amoro
 from amoro.spark import _executor, _scale, distribute
-from harness.lake import Lake
-from harness.service import eventually
-
-FORMATS = ["iceberg", "paimon", "hudi", "mixed-iceberg"]
+from harness.lake import Client, Lake
+from harness.proxy import Answer, proxy
+from harness.servers import aws, minio
+from harness.service import eventually, serve
 
 
 @pytest.fixture(scope="module")
 def spark(cluster):
     with cluster.session() as session:
         yield session
-
-
-def rows(ids, tick):
-    return pa.table({"id": ids, "part": [id % 6 for id in ids], "tick": [tick] * len(ids)})
-
-
-def fragmented(folder, format):
-    table = amoro.Amoro().create(
-        folder, rows([0], 0), format=format, key=["id", "part"], partition_by="part"
-    )
-    for tick in range(3):
-        table.write(rows(list(range(200 * tick, 200 * tick + 600)), tick), "upsert")
-    table.write(rows(list(range(0, 1000, 7)), 0), "delete")
-    return table
-
-
-def contents(table):
-    return pa.table(table.scan()).sort_by("id").to_pylist()
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -81,8 +63,7 @@ def test_one_partition_makes_many_tasks_and_partial_commits_keep_what_is_done(sp
     theirs = lake.catalog.create_table("db.t", rows([0], 0).schema, properties=sizes)
     for id in range(20):
         theirs.append(rows([id], 0))
-    config = lake.command[lake.command.index("--config") + 1]
-    table = distribute(spark, amoro.Amoro(config).open("lake.db.t"), commit_every=1)
+    table = distribute(spark, amoro.Amoro(lake.config).open("lake.db.t"), commit_every=1)
     broken = table.files()[0].path.removeprefix("file://")
     shutil.move(broken, tmp_path / "away")
     with pytest.raises(amoro.AmoroError) as raised:
@@ -110,3 +91,53 @@ def test_no_secret_is_sent_and_another_version_is_refused(spark, tmp_path, monke
     with pytest.raises(amoro.errors.UnsupportedError, match=r"executor on \S+ has amoro 0.*99"):
         distribute(spark, tmp_path / "db" / "t").optimize()
     assert len(table.snapshots()) == 2
+
+
+def test_each_executor_gets_vended_credentials_of_its_own(spark, tmp_path):
+    vended, writers = [], set()
+
+    def vend(call):
+        answer = call.forward()
+        if call.method != "GET" or "/tables/" not in call.path:
+            return answer
+        role = aws("sts", s3).assume_role(
+            RoleArn="arn:minio:iam:::role/any", RoleSessionName="test"
+        )
+        vended.append(role["Credentials"]["AccessKeyId"])
+        config = {
+            "s3.access-key-id": role["Credentials"]["AccessKeyId"],
+            "s3.secret-access-key": role["Credentials"]["SecretAccessKey"],
+            "s3.session-token": role["Credentials"]["SessionToken"],
+        }
+        return Answer.of(json.loads(answer.body) | {"config": config})
+
+    def watch(call):
+        if call.method == "PUT" and call.path.endswith(".parquet"):
+            writers.add(call.headers["Authorization"].split("Credential=")[1].split("/")[0])
+        return call.forward()
+
+    with minio(tmp_path / "minio") as s3:
+        stored = {"uri": f"sqlite:///{tmp_path}/catalog.db", "warehouse": "s3://lake/w"}
+        owner = Client(tmp_path, {"type": "sql", "s3.endpoint": s3} | stored)
+        table = amoro.Amoro(owner.config).create(
+            "lake.db.t",
+            rows([0], 0),
+            format="iceberg",
+            partition_by="part",
+            properties={"self-optimizing.enabled": False},
+        )
+        for tick in range(2):
+            table.write(rows(list(range(12 * tick, 12 * tick + 12)), tick))
+        expected = contents(table)
+        with (
+            serve(owner) as service,
+            proxy(service.url, vend) as catalog,
+            proxy(s3, watch) as store,
+        ):
+            keys = {"s3.access-key-id": "own", "s3.secret-access-key": "wrong"}
+            entry = {"type": "rest", "uri": f"{catalog}/catalogs/lake", "s3.endpoint": store}
+            opened = amoro.Amoro(Client(tmp_path, entry | keys).config).open("lake.db.t")
+            of_driver = set(vended)
+            assert distribute(spark, opened).optimize().files_added == 6
+        assert len(writers) > 1 and writers <= set(vended) - of_driver
+        assert contents(table) == expected

@@ -27,8 +27,7 @@ def is_compacted(table):
 def test_the_entry_point_compacts_and_prints_its_report(cluster, tmp_path):
     table = fragmented(lake := Lake(tmp_path))
     entry = subprocess.check_output([sys.executable, "-m", "amoro.spark"], text=True).strip()
-    config = lake.command[lake.command.index("--config") + 1]
-    command = [SUBMIT, "--master", cluster.url, entry, "lake.db.t", "--config", config]
+    command = [SUBMIT, "--master", cluster.url, entry, "lake.db.t", "--config", lake.config]
     printed = subprocess.check_output(command, text=True)
     assert json.loads(printed.splitlines()[-1])["files_removed"] == 4 and is_compacted(table)
 

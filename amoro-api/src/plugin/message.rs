@@ -121,15 +121,12 @@ impl RawMessage {
             let received = object.map(|(sender, object)| Remote::new(sender, object));
             (received, slice(self.chunks, self.chunk_count).iter().map(keep).collect())
         };
-        let json = keep(&self.json);
-        let fields = serde_json::from_slice(if json.is_empty() { b"{}" } else { &json });
         Ok(Message {
-            fields: fields.map_err(|e| malformed("it is no JSON object").with_source(e))?,
             chunks,
-            offered: None,
             received,
             schema: self.schema.release.is_some().then_some(self.schema),
             rows: self.rows.release.is_some().then_some(self.rows),
+            ..Message::parse(&keep(&self.json))?
         })
     }
 }
@@ -151,6 +148,12 @@ pub(super) fn malformed(why: impl std::fmt::Display) -> Error {
 impl Message {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub fn parse(json: &[u8]) -> Result<Self> {
+        let fields = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        let fields = fields.map_err(|e| malformed("it is no JSON object").with_source(e))?;
+        Ok(Self { fields, ..Self::default() })
     }
 
     pub fn with(mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {

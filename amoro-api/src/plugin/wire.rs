@@ -319,4 +319,36 @@ mod tests {
         let message = Message::new().with_alterations(&alterations).unwrap();
         assert_eq!(message.alterations().unwrap(), alterations);
     }
+
+    #[test]
+    fn fuzz_replies() {
+        let change = json!({"snapshot": "2", "files_added": 10, "bytes_deleted": 10});
+        let payload = json!({"version": 1, "body": [1]});
+        let task = json!({"plan": "p", "id": 0, "summary": {"data_bytes": 10}, "payload": payload});
+        let action = json!({"expire-snapshots": {"older_than": {"ago": {"secs": 10, "nanos": 0}}}});
+        let replies = [
+            json!({"report": {"outcome": "partial", "commits": 10, "rows_read": 10, "notes": [""]}}),
+            json!({"schedule": {"actions": [action, {"vacuum": []}], "skipped": [["a", "b"]]}}),
+            json!({"commit": {"committed": change}}),
+            json!({"table": {"format": "f", "location": "/t", "health": {"score": 10}}}),
+            json!({"plan": {"version": 1, "id": "p", "table": "t", "action": action,
+                "allow_partial_commit": false, "task_retries": 0, "tasks": [task]}}),
+        ];
+        amoro_fuzz::fuzz(&replies.map(|reply| reply.to_string()), |json| {
+            let reply = Message::parse(json)?.with_schema(&Schema::empty())?;
+            let count = |commit| Report::default().record_commit(commit, Default::default());
+            (reply.report().map(|report| drop(report.into_result())))
+                .or(reply.schedule().map(drop))
+                .or(reply.get("commit").map(count))
+                .or(reply.info().map(drop))
+                .or(reply.options::<crate::Plan>("plan").map(drop))
+        });
+    }
+
+    #[test]
+    fn a_reply_nested_without_end_is_refused() {
+        let json = format!(r#"{{"schedule": {}{}}}"#, "[".repeat(1 << 20), "]".repeat(1 << 20));
+        let error = amoro_fuzz::refusal(json.as_bytes(), |json| Message::parse(json)?.schedule());
+        assert!(error.to_string().contains("recursion limit"), "{error}");
+    }
 }

@@ -171,4 +171,15 @@ mod tests {
         assert_eq!(at("/a/bc").relative_to(&at("/a/b")), None);
         assert_eq!(at("s3://x/a/b").relative_to(&at("s3://y/a")), None);
     }
+
+    #[test]
+    fn fuzz_locations() {
+        let samples = ["s3a://bucket/a/../b/", "file:///a/./b", "abfss://c@a.dfs.core/x", "a/b"];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let place = Location::parse(text)?;
+            assert_eq!(Location::parse(&place.to_url())?, place);
+            assert_eq!(place.join("x").relative_to(&place), Some("x"));
+            Ok::<_, Error>(())
+        });
+    }
 }

@@ -4,6 +4,7 @@ mod alter;
 mod catalog;
 mod changes;
 mod cleanup;
+mod completions;
 #[cfg(feature = "plugins")]
 mod conformance;
 mod inspect;
@@ -61,6 +62,7 @@ pub async fn run(
             Err(Error::invalid("--set is not stored; give --property"))
         }
         Command::Formats => shown(lists::formats(amoro, printer)),
+        Command::Completions { shell } => shown(completions::print_script(shell)),
         Command::Inspect { table } => {
             shown(inspect::inspect(&open(&table).await?, &global.repeat(&table), printer).await)
         }

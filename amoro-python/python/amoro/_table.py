@@ -12,7 +12,7 @@ from amoro._progress import Progress, showing
 from amoro._records import Records, build, build_all
 from amoro._rows import Changes, Rows, checked, columns_of
 from amoro.errors import InvalidInputError, _of_report
-from amoro.results import HistoryEntry, File, Partition, Ref, Report, Snapshot, TableInfo
+from amoro.results import File, HistoryEntry, Partition, Ref, Report, Snapshot, TableInfo
 
 #: Takes tasks, and yields each one's index and answer as they end.
 Dispatch = Callable[[list[str]], Generator[tuple[int, str], None, None]]

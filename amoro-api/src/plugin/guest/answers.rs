@@ -140,7 +140,7 @@ async fn of_table(
         }
         F::Version => reply.with("version", &table.version(context).await?),
         F::Refs => reply.with("refs", &table.refs(context).await?),
-        F::History => reply.with("events", &table.history(context).await?),
+        F::History => reply.with("history", &table.history(context).await?),
         F::SnapshotAsOf => {
             let moment = Moment::At(request.get("timestamp_ms")?);
             reply.with("snapshot", &table.snapshot_as_of(moment, context).await?)

@@ -45,7 +45,7 @@ impl Table for LoadedTable {
 
     async fn history(&self, context: &Context) -> Result<Vec<HistoryEntry>> {
         self.0.need(F::History, "listing a table's history")?;
-        self.0.call(F::History, Message::new(), context, |reply| reply.get("events")).await
+        self.0.call(F::History, Message::new(), context, |reply| reply.get("history")).await
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
