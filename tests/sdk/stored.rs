@@ -4,14 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use amoro::object_store::prefix::PrefixStore;
+use amoro::object_store::memory::InMemory;
 use amoro::{
-    Amoro, Checkpoint, Commit, Config, Context, LocalStore, NewTable, OpenOptions, Optimize,
+    Amoro, Checkpoint, Commit, Config, Context, Location, NewTable, OpenOptions, Optimize,
     OptimizeMode, Origin, Outcome, Plan, ScanOptions, TableHandle, Task, WriteMode, WriteOptions,
 };
 
 use crate::support::{contents, optimize, rows, scan};
 
+const BUCKET: &str = "s3://stored";
 const FORMATS: [&str; 4] = ["iceberg", "paimon", "hudi", "mixed-iceberg"];
 
 fn root() -> PathBuf {
@@ -23,12 +24,21 @@ fn releases() -> Vec<PathBuf> {
     all.filter(|path| path.is_dir()).collect()
 }
 
-/// Tables record where they are, so the folder stands in for one bucket wherever it is.
-fn lake_in(folder: &Path) -> Amoro {
+/// Tables record where they are, so a folder is loaded into a bucket that is always the same.
+async fn lake_in(folder: &Path) -> Amoro {
     let mut config = Config::load(folder.join("amoro.toml")).unwrap();
     config.plugins.clear();
-    let bucket = PrefixStore::new(LocalStore::new(), folder.to_str().unwrap());
-    Amoro::from_config(config, Context::builder().store("s3://stored", Arc::new(bucket))).unwrap()
+    let context = Context::builder().store(BUCKET, Arc::new(InMemory::new()));
+    let (amoro, bucket) = (Amoro::from_config(config, context).unwrap(), bucket());
+    for (path, bytes) in contents(folder) {
+        let file = bucket.join(path.strip_prefix(folder).unwrap().to_str().unwrap());
+        amoro.context().storage().write(&file, bytes).await.unwrap();
+    }
+    amoro
+}
+
+fn bucket() -> Location {
+    Location::parse(BUCKET).unwrap()
 }
 
 fn name_of(format: &str) -> String {
@@ -41,7 +51,8 @@ async fn open(amoro: &Amoro, format: &str) -> TableHandle {
 
 async fn store(folder: &Path, format: &str) {
     let new = NewTable::new(format, rows(0..0, 0, "").schema());
-    let (amoro, new) = (lake_in(folder), new.with_key(["id", "part"]).with_partitioning(["part"]));
+    let (amoro, new) =
+        (lake_in(folder).await, new.with_key(["id", "part"]).with_partitioning(["part"]));
     amoro.create(&name_of(format), &new).await.unwrap();
     let table = open(&amoro, format).await;
     let upsert = WriteOptions::from(WriteMode::Upsert);
@@ -56,6 +67,12 @@ async fn store(folder: &Path, format: &str) {
         |what: &str| fs::File::create_new(folder.join(format!("{format}.{what}.json"))).unwrap();
     serde_json::to_writer(file("plan"), &plan).unwrap();
     serde_json::to_writer(file("tasks"), &plan.tasks).unwrap();
+    let storage = amoro.context().storage();
+    for stored in storage.list_all(&bucket().join("lake")).await.unwrap() {
+        let path = folder.join(stored.location.key());
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, storage.read(&stored.location).await.unwrap()).unwrap();
+    }
 }
 
 /// For a new release, put an `amoro.toml` into its folder and run this with `AMORO_BLESS=1`.
@@ -74,13 +91,7 @@ async fn this_release_has_its_folder() {
 #[tokio::test]
 async fn stored_tables_open_and_stored_plans_run() {
     for (release, format) in releases().iter().flat_map(|one| FORMATS.map(|format| (one, format))) {
-        let copy = tempfile::tempdir().unwrap();
-        for (path, bytes) in contents(release) {
-            let path = copy.path().join(path.strip_prefix(release).unwrap());
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, bytes).unwrap();
-        }
-        let handle = open(&lake_in(copy.path()), format).await;
+        let handle = open(&lake_in(release).await, format).await;
         let (table, context) = (handle.table(), handle.context());
         let is_whole = async || {
             assert_eq!(scan(&handle, ScanOptions::new()).await, ["1|7|old", "2|7|new"], "{format}");
