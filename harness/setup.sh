@@ -1,6 +1,6 @@
 # Installs the engines under target/tools and puts their Python on the PATH.
 # Source it from the repository's root. With `venv`, it installs Python packages alone. With `jvm`,
-# it adds Spark, Trino, Java Paimon, Java Hudi, the S3 servers, the brokers and Chromium.
+# it adds Spark, Trino, Java Paimon, Java Hudi, the S3 servers, the brokers, Airflow and Chromium.
 
 tools=${AMORO_TOOLS:-$PWD/target/tools}
 export AMORO_CORPUS=${AMORO_CORPUS:-$PWD/../shared/corpus}
@@ -33,6 +33,7 @@ pip install --quiet -r harness/requirements.txt
 command -v pg_ctl >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl' >/dev/null ||
     debian_packages postgresql
 [ -x /usr/bin/time ] || debian_packages time
+command -v jq >/dev/null || debian_packages jq
 command -v valgrind >/dev/null || debian_packages valgrind
 # Debian 13's, from this machine's mirror. That of Debian 12 faults the word "summary" in Amoro's names.
 [ -x "$tools/promtool/usr/bin/promtool" ] || (
@@ -53,6 +54,8 @@ if [ "${1:-}" = jvm ]; then
     pip install --quiet -r harness/requirements-browser.txt
     [ -x "$tools/spark4/bin/pip" ] || python3 -m venv "$tools/spark4"
     "$tools/spark4/bin/pip" install --quiet -r harness/requirements.txt -r harness/requirements-spark.txt
+    [ -x "$tools/airflow/bin/pip" ] || python3 -m venv "$tools/airflow"
+    "$tools/airflow/bin/pip" install --quiet -r harness/requirements-airflow.txt
     # This old release carries Java Paimon 0.9.
     [ -d "$tools/paimon/pypaimon/jars" ] ||
         pip install --quiet --no-deps --use-pep517 --target "$tools/paimon" pypaimon==0.2.0
