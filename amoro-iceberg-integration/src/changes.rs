@@ -1,10 +1,11 @@
 //! The changes of each snapshot, from the files that it added and removed. A position is a snapshot's id.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use amoro_api::{ChangeKind, ChangeOptions, Changes, Context, Result, Rows, ScanOptions};
-use amoro_optimizer::Inputs;
 use amoro_optimizer::changes::{difference, newly_deleted};
+use amoro_optimizer::{Inputs, Projection};
 use futures::{StreamExt, stream};
 
 use crate::index::{FileIndex, Keyed, Partition};
@@ -21,7 +22,8 @@ pub(crate) async fn changes(
     options: &ChangeOptions,
     context: &Context,
 ) -> Result<Changes> {
-    let (schema, last) = (&state.metadata.schema, state.find_snapshot(options.to.as_deref())?);
+    let schema = &state.metadata.schema;
+    let last = state.find_snapshot(options.to.as_deref())?;
     schema.check_supported(schema.arrow.fields())?;
     let position = last.map_or(START.into(), |last| last.snapshot_id.to_string());
     let Some(from) = options.from.as_deref().map(str::trim) else {
@@ -42,9 +44,9 @@ pub(crate) async fn changes(
     while reached != first {
         let snapshot = ancestry.next().ok_or_else(|| Changes::gone(from))?;
         reached = snapshot.parent_snapshot_id.map_or(START.into(), |id| id.to_string());
-        let operation = snapshot.summary.get("operation").map_or("", String::as_str);
+        let operation = snapshot.operation();
         // Some writers clear the parent of the oldest snapshot when they expire the one before.
-        let is_first = reached == START && snapshot.sequence_number.unwrap_or(0) <= 1;
+        let is_first = reached == START && snapshot.sequence() <= 1;
         let parent = ancestry.peek().copied().cloned();
         if parent.is_none()
             && !is_first
@@ -67,74 +69,93 @@ async fn of_commit(
     snapshot: SnapshotRecord,
     context: Context,
 ) -> Result<Rows> {
-    let (metadata, context) = (&state.metadata, &context);
-    let (schema, projection) = (
-        &metadata.schema.arrow,
-        ReadRules::new(metadata)?.projection(metadata.schema.arrow.clone()),
-    );
-    let inputs = |index: &FileIndex, partition: &Partition, files: &[&Keyed]| {
-        FileSet::new(index, partition, files, metadata)?.to_inputs(projection.clone(), &state.paths)
-    };
-    let scan = |groups: Vec<Inputs>| amoro_optimizer::scan(schema.clone(), groups, None, context);
-    let all_of = |index: &FileIndex, is_wanted: &dyn Fn(&Entry) -> bool| {
-        let wanted = |partition| {
-            inputs(
-                index,
-                partition,
-                &Vec::from_iter(partition.data.iter().filter(|file| is_wanted(&file.entry))),
-            )
-        };
-        index.partitions.iter().map(wanted).collect::<Result<Vec<_>>>().map(scan)
-    };
-    let is_append =
-        snapshot.summary.get("operation").is_some_and(|operation| operation == "append");
-    let Some(parent) = parent.filter(|_| !is_append) else {
-        let index = state.files_added_by(&snapshot, context).await?;
+    let schema = &state.metadata.schema;
+    let projection = ReadRules::new(&state.metadata)?.projection(schema.arrow.clone());
+    let reader = Reader { state: &state, projection, context: &context };
+    let Some(parent) = parent.filter(|_| snapshot.operation() != "append") else {
+        let index = state.files_added_by(&snapshot, &context).await?;
         let is_new = |file: &Entry| file.snapshot_id == Some(snapshot.snapshot_id as i64);
-        return Ok(ChangeKind::Insert.for_all(all_of(&index, &is_new)?));
+        return Ok(ChangeKind::Insert.for_all(reader.rows(&index, is_new)?));
     };
+    let old = Side::new(state.files(Some(&parent), &context).await?);
+    let new = Side::new(state.files(Some(&snapshot), &context).await?);
+    let (before, after) = (reader.only_in(&old, &new)?, reader.only_in(&new, &old)?);
+    Ok(difference(before, after, schema.identifier_ids.clone(), &context))
+}
 
-    let (old, new) =
-        (state.files(Some(&parent), context).await?, state.files(Some(&snapshot), context).await?);
-    let identify = |entry: &Entry| (entry.id().to_owned(), entry.sequence);
-    let [old_ids, new_ids] = [&old, &new]
-        .map(|index| HashSet::<_>::from_iter(index.entries().map(|entry| identify(entry))));
-    // The rows that one side has and the other lacks: whole files, and rows that only the other deletes.
-    let lost =
-        |ours: &FileIndex, our_ids: &HashSet<_>, theirs: &FileIndex, their_ids: &HashSet<_>| {
-            let mut parts = vec![all_of(ours, &|file| !their_ids.contains(&identify(file)))?];
-            for partition in &theirs.partitions {
-                let is_hit = |file: &&Keyed| {
-                    our_ids.contains(&identify(&file.entry))
-                        && theirs
-                            .deletes_of(partition, &[file])
-                            .iter()
-                            .any(|delete| !our_ids.contains(&identify(delete)))
-                };
-                let hit = Vec::from_iter(partition.data.iter().filter(is_hit));
-                let is_same = |other: &&Partition| {
-                    other.values == partition.values && other.spec.spec == partition.spec.spec
-                };
-                if let Some(same) = ours.partitions.iter().filter(|_| !hit.is_empty()).find(is_same)
-                {
-                    let paths: HashSet<_> = hit.iter().map(|file| &file.entry.path).collect();
-                    let before = inputs(
-                        ours,
-                        same,
-                        &Vec::from_iter(
-                            same.data.iter().filter(|file| paths.contains(&file.entry.path)),
-                        ),
-                    )?;
-                    parts.push(newly_deleted(
-                        before,
-                        inputs(theirs, partition, &hit)?.deletes,
-                        context,
-                    ));
-                }
+/// The files before a commit, or after it.
+struct Side {
+    index: Arc<FileIndex>,
+    ids: HashSet<(String, i64)>,
+}
+
+impl Side {
+    fn new(index: Arc<FileIndex>) -> Self {
+        let ids = index.entries().map(|file| Self::identify(file)).collect();
+        Self { index, ids }
+    }
+
+    fn identify(file: &Entry) -> (String, i64) {
+        (file.id().to_owned(), file.sequence)
+    }
+
+    fn has(&self, file: &Entry) -> bool {
+        self.ids.contains(&Self::identify(file))
+    }
+}
+
+struct Reader<'a> {
+    state: &'a State,
+    projection: Projection,
+    context: &'a Context,
+}
+
+impl Reader<'_> {
+    fn inputs(
+        &self,
+        index: &FileIndex,
+        partition: &Partition,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Result<Inputs> {
+        let files = Vec::from_iter(partition.data.iter().filter(|file| is_wanted(&file.entry)));
+        let set = FileSet::new(index, partition, &files, &self.state.metadata)?;
+        set.to_inputs(self.projection.clone(), &self.state.paths)
+    }
+
+    /// The live rows of some data files.
+    fn rows(&self, index: &FileIndex, is_wanted: impl Fn(&Entry) -> bool) -> Result<Rows> {
+        let groups =
+            index.partitions.iter().map(|partition| self.inputs(index, partition, &is_wanted));
+        let groups = groups.collect::<Result<Vec<_>>>()?;
+        Ok(amoro_optimizer::scan(self.projection.schema.clone(), groups, None, self.context))
+    }
+
+    /// The rows that `theirs` lacks: those of whole files, and those that only it deletes.
+    fn only_in(&self, ours: &Side, theirs: &Side) -> Result<Rows> {
+        let mut parts = vec![self.rows(&ours.index, |file| !theirs.has(file))?];
+        for partition in &theirs.index.partitions {
+            let is_hit = |file: &&Keyed| {
+                ours.has(&file.entry)
+                    && theirs
+                        .index
+                        .deletes_of(partition, &[file])
+                        .iter()
+                        .any(|delete| !ours.has(delete))
+            };
+            let hit = Vec::from_iter(partition.data.iter().filter(is_hit));
+            if hit.is_empty() {
+                continue;
             }
-            Ok::<_, amoro_api::Error>(Rows::new(schema.clone(), stream::iter(parts).flatten()))
-        };
-    let (before, after) =
-        (lost(&old, &old_ids, &new, &new_ids)?, lost(&new, &new_ids, &old, &old_ids)?);
-    Ok(difference(before, after, metadata.schema.identifier_ids.clone(), context))
+            let is_same = |other: &&Partition| {
+                other.values == partition.values && other.spec.spec == partition.spec.spec
+            };
+            let Some(same) = ours.index.partitions.iter().find(is_same) else { continue };
+            let paths: HashSet<_> = hit.iter().map(|file| &file.entry.path).collect();
+            let before = self.inputs(&ours.index, same, |file| paths.contains(&file.path))?;
+            let after = FileSet::new(&theirs.index, partition, &hit, &self.state.metadata)?;
+            let after = after.to_inputs(self.projection.clone(), &self.state.paths)?;
+            parts.push(newly_deleted(before, after.deletes, self.context));
+        }
+        Ok(Rows::new(self.projection.schema.clone(), stream::iter(parts).flatten()))
+    }
 }

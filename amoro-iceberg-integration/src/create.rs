@@ -6,12 +6,11 @@ use amoro_api::{Location, NewTable, Properties, Result};
 use arrow_schema::{DataType, FieldRef, Fields};
 use serde_json::json;
 
-use crate::catalog::MetadataFile;
-use crate::metadata::{Metadata, parse_raw, parse_version};
+use crate::metadata::{Metadata, MetadataFile, parse_version};
 use crate::order::SortOrder;
 use crate::partition::FIRST_FIELD_ID;
 use crate::paths::Paths;
-use crate::schema::{Columns, SchemaWriter, TableSchema};
+use crate::schema::{SchemaWriter, TableSchema};
 use crate::settings::{self, CODEC, METADATA_PATH};
 
 pub(crate) fn first_metadata(
@@ -22,16 +21,14 @@ pub(crate) fn first_metadata(
     let mut properties = settings::normalize_stored(&table.properties)?;
     let format_version =
         properties.remove("format-version").map_or(Ok(2), |text| parse_version(&text))?;
-    // Other engines never see our catalog's defaults, and take an unset codec for gzip.
-    for (key, value) in catalog_defaults.iter().filter(|(key, _)| key.starts_with("write.")) {
-        properties.entry(key.clone()).or_insert_with(|| value.clone());
+    for (key, value) in inherited_properties(catalog_defaults) {
+        properties.entry(key).or_insert(value);
     }
-    properties.entry(CODEC.key().into()).or_insert_with(|| "zstd".into());
 
     let mut writer = SchemaWriter { last_id: Some(0), is_v3: format_version > 2 };
     let mut schema =
         writer.struct_json(&with_required(table.schema.fields(), &table.key, ""), 0)?;
-    let columns = Columns(TableSchema::parse(schema.clone())?.arrow.fields().clone());
+    let columns = TableSchema::parse(schema.clone())?.columns();
     schema["schema-id"] = 0.into();
     if !table.key.is_empty() {
         schema["identifier-field-ids"] = columns.key_ids(&table.key)?.into();
@@ -75,7 +72,7 @@ pub(crate) fn first_metadata(
     }
 
     // A table that could not be opened or written is refused now rather than then.
-    let metadata = Metadata::parse(parse_raw(json.to_string().as_bytes())?)?;
+    let metadata = Metadata::from_file(json.to_string().as_bytes())?;
     if !table.format.eq_ignore_ascii_case(crate::store::STORE) {
         metadata.check_is_plain()?;
     }
@@ -86,6 +83,15 @@ pub(crate) fn first_metadata(
         "metadata",
     )?;
     MetadataFile::new(Arc::new(metadata), &settings, folder)
+}
+
+/// What a new table stores unless it says otherwise. Other engines never see our catalog's
+/// defaults, and take an unset codec for gzip.
+pub(crate) fn inherited_properties(catalog_defaults: &Properties) -> Properties {
+    let mut inherited = catalog_defaults.clone();
+    inherited.retain(|key, _| key.starts_with("write."));
+    inherited.entry(CODEC.key().into()).or_insert_with(|| "zstd".into());
+    inherited
 }
 
 /// Key columns, and the structs around them, cannot be null.

@@ -16,8 +16,8 @@ pub(crate) fn history(metadata: &Metadata) -> Vec<HistoryEntry> {
         // A schema has no time of its own, so it is placed at the first snapshot that has it.
         let users =
             metadata.snapshots.iter().filter(|snapshot| snapshot.schema_id == Some(schema.id));
-        let (time, fields) =
-            (users.map(|snapshot| snapshot.timestamp_ms).min(), schema.arrow.fields());
+        let time = users.map(|snapshot| snapshot.timestamp_ms).min();
+        let fields = schema.arrow.fields();
         events.push(HistoryEntry::new(
             HistoryKind::Definition,
             schema.id,
@@ -56,8 +56,8 @@ pub(crate) fn history(metadata: &Metadata) -> Vec<HistoryEntry> {
 }
 
 pub(crate) fn profile(state: &State) -> Profile {
-    let (mut profile, setting) =
-        (Profile::default(), |key| Some(state.settings.get(key).value.to_lowercase()));
+    let setting = |key| Some(state.settings.get(key).value.to_lowercase());
+    let mut profile = Profile::default();
     (profile.file_format, profile.compression) = (setting(&FORMAT), setting(&CODEC));
     profile.views = vec!["snapshot".into()];
     let last_write = state.ancestry().find(|snapshot| !is_maintenance(snapshot));
@@ -75,22 +75,18 @@ fn totals(state: &State) -> Option<Totals> {
     let mut totals = Totals::default();
     for snapshot in state.ancestry() {
         let deletes = ["deleted-records", "added-position-deletes", "added-equality-deletes"];
-        let (added, deleted) = (
-            count(snapshot, "added-records"),
-            deletes.iter().fold(0u64, |sum, key| sum.saturating_add(count(snapshot, key))),
-        );
-        if snapshot.summary.get("operation").is_some_and(|operation| operation == "replace") {
+        let added = count(snapshot, "added-records");
+        let deleted =
+            deletes.iter().fold(0u64, |sum, key| sum.saturating_add(count(snapshot, key)));
+        if snapshot.operation() == "replace" {
             totals.compactions += u64::from(added > 0 || deleted > 0);
         } else {
             totals.records_inserted = totals.records_inserted.saturating_add(added);
             totals.records_deleted = totals.records_deleted.saturating_add(deleted);
         }
     }
-    // Some writers clear the parent of the oldest snapshot when they expire the one before.
     let is_first = |oldest: &SnapshotRecord| {
-        oldest.parent_snapshot_id.is_none()
-            && oldest.sequence_number.unwrap_or(0) <= 1
-            && count(oldest, "total-records") == count(oldest, "added-records")
+        oldest.is_first() && count(oldest, "total-records") == count(oldest, "added-records")
     };
     state.ancestry().last().is_none_or(is_first).then_some(totals)
 }

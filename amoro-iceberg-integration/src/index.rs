@@ -65,8 +65,9 @@ impl FileIndex {
         // Equal bounds on a path could also be a shared prefix, cut short by a careless writer.
         let paths: HashSet<_> = entries.iter().map(|entry| entry.path.as_str()).collect();
 
-        let (mut deletes, mut global, mut by_data_file) =
-            (Vec::new(), Vec::new(), HashMap::<_, Vec<_>>::new());
+        let mut deletes = Vec::new();
+        let mut global = Vec::new();
+        let mut by_data_file = HashMap::<_, Vec<_>>::new();
         let mut partitions = BTreeMap::new();
         for entry in entries {
             let spec = metadata.spec(entry.spec_id)?;
@@ -85,25 +86,16 @@ impl FileIndex {
                     global.push(keyed(entry))
                 }
                 FileKind::EqualityDeletes => partition.equality.push(keyed(entry)),
-                _ => match (
-                    &entry.referenced_data_file,
-                    entry.range(POSITION_DELETE_PATH_ID, &DataType::Utf8),
-                ) {
-                    (Some(path), _) => {
-                        by_data_file.entry(path.clone()).or_default().push(entry.clone())
+                _ => {
+                    let range = entry.range(POSITION_DELETE_PATH_ID, &DataType::Utf8);
+                    let implied = only_path(&range).filter(|path| paths.contains(path.as_str()));
+                    match entry.referenced_data_file.as_ref().or(implied) {
+                        Some(path) => {
+                            by_data_file.entry(path.clone()).or_default().push(entry.clone())
+                        }
+                        None => partition.shared.push((entry.clone(), range)),
                     }
-                    (
-                        None,
-                        ColumnRange {
-                            lower: Some(Scalar::Text(lower)),
-                            upper: Some(Scalar::Text(upper)),
-                            ..
-                        },
-                    ) if lower == upper && paths.contains(lower.as_str()) => {
-                        by_data_file.entry(lower).or_default().push(entry.clone());
-                    }
-                    (None, range) => partition.shared.push((entry.clone(), range)),
-                },
+                }
             }
         }
         let partitions =
@@ -198,13 +190,24 @@ impl FileIndex {
 
     /// False only if no row of the file can meet `filter`.
     pub fn may_match(&self, partition: &Partition, file: &Entry, filter: &Filter) -> bool {
-        let by_metrics = |id| match self.metadata.column(id) {
-            Some(field) if !is_uuid(field) => file.range(id, field.data_type()),
-            _ => ColumnRange::default(),
-        };
-        filter.may_match(&|id| partition.spec.range(&partition.values, id).unwrap_or_default())
-            && filter.may_match(&by_metrics)
+        may_match(filter, &self.metadata, &partition.spec, &partition.values, Some(file))
     }
+}
+
+/// As [`FileIndex::may_match`], for a file whose metrics may not be at hand.
+pub(crate) fn may_match(
+    filter: &Filter,
+    metadata: &Metadata,
+    spec: &BoundSpec,
+    partition: &[Scalar],
+    file: Option<&Entry>,
+) -> bool {
+    let by_metrics = |id| match (file, metadata.column(id)) {
+        (Some(file), Some(field)) if !is_uuid(field) => file.range(id, field.data_type()),
+        _ => ColumnRange::default(),
+    };
+    filter.may_match(&|id| spec.range(partition, id).unwrap_or_default())
+        && filter.may_match(&by_metrics)
 }
 
 impl Keyed {
@@ -225,6 +228,13 @@ impl Keyed {
             !(values_apart && nulls_apart)
         };
         self.entry.sequence > data.entry.sequence && self.ranges.iter().all(may_overlap)
+    }
+}
+
+fn only_path(range: &ColumnRange) -> Option<&String> {
+    match &range.lower {
+        Some(Scalar::Text(path)) if range.lower == range.upper => Some(path),
+        _ => None,
     }
 }
 

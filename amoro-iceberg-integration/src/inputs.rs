@@ -1,6 +1,6 @@
 //! Files to read, as plain data that a task can carry to another process.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, btree_map};
 use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
@@ -108,24 +108,11 @@ impl FileSet {
             constants: partition.spec.spec.constants(&partition.values),
             keys: BTreeMap::new(),
         };
-        for (id, delete) in set
-            .deletes
-            .iter()
-            .flat_map(|delete| delete.equality_ids.iter().map(move |id| (*id, delete)))
-        {
-            if let std::collections::btree_map::Entry::Vacant(slot) = set.keys.entry(id) {
-                let path =
-                    metadata.schemas.iter().find_map(|schema| path_to(schema.arrow.fields(), id));
-                let path = path.filter(|_| {
-                    metadata.column(id).is_some_and(|field| !field.data_type().is_nested())
-                });
-                let path = path.ok_or_else(|| {
-                    Error::corrupt(format!(
-                        "{} deletes by field {id}, which is no plain column of any schema",
-                        delete.path
-                    ))
-                })?;
-                slot.insert(struct_json(&[all_nullable(&path)])?);
+        for delete in &set.deletes {
+            for &id in &delete.equality_ids {
+                if let btree_map::Entry::Vacant(slot) = set.keys.entry(id) {
+                    slot.insert(key_struct(id, &delete.path, metadata)?);
+                }
             }
         }
         Ok(set)
@@ -144,8 +131,9 @@ impl FileSet {
             .collect();
         let data_file = |input: &InputFile| {
             let mut file = DataFile::new(paths.resolve(&input.path)?, input.bytes, input.records);
-            (file.name, file.sequence, file.constants) =
-                (input.path.clone(), input.sequence, constants.clone());
+            file.name = input.path.clone();
+            file.sequence = input.sequence;
+            file.constants = constants.clone();
             file.format = input.format;
             if has_lineage {
                 file.inherited.push((LAST_UPDATED_ID, Inherited::Constant(input.sequence)));
@@ -155,8 +143,8 @@ impl FileSet {
             Ok(file)
         };
         let key = |(id, json): (&i32, &Value)| Ok((*id, TableSchema::parse(json.clone())?.arrow));
-        let (keys, positions) =
-            (self.keys.iter().map(key).collect::<Result<HashMap<_, _>>>()?, position_projection());
+        let keys = self.keys.iter().map(key).collect::<Result<HashMap<_, _>>>()?;
+        let positions = position_projection();
         let delete_file = |input: &InputFile| {
             let fields: Vec<_> = input
                 .equality_ids
@@ -196,6 +184,17 @@ pub(crate) fn position_projection() -> Projection {
     let mut projection = Projection::new(position_delete_schema());
     projection.name_mapping = projection.schema.fields().iter().map(MappedName::of).collect();
     projection
+}
+
+/// A struct that leads to the field `id`, by which `delete_file` deletes.
+fn key_struct(id: i32, delete_file: &str, metadata: &Metadata) -> Result<Value> {
+    let is_plain = metadata.column(id).is_some_and(|field| !field.data_type().is_nested());
+    match metadata.schemas.iter().find_map(|schema| path_to(schema.arrow.fields(), id)) {
+        Some(path) if is_plain => struct_json(&[all_nullable(&path)]),
+        _ => Err(Error::corrupt(format!(
+            "{delete_file} deletes by field {id}, which is no plain column of any schema"
+        ))),
+    }
 }
 
 /// A key may be null in a file from before its column was added or made required.

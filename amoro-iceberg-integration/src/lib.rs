@@ -2,10 +2,21 @@
 //!
 //! Register [`Iceberg`] in a [`Registry`](amoro_api::Registry); all else goes through the traits
 //! of [`amoro_api`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use amoro_api::Registry;
+//! use amoro_iceberg_integration::Iceberg;
+//!
+//! let mut registry = Registry::new();
+//! registry.register(Arc::new(Iceberg::default()));
+//! assert!(registry.get("iceberg")?.capabilities().time_travel);
+//! # Ok::<(), amoro_api::Error>(())
+//! ```
 
 mod actions;
 mod alter;
-
 mod catalog;
 mod changes;
 mod checkpoints;
@@ -80,10 +91,10 @@ impl Format for Iceberg {
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
         let pointer = FolderPointer::open(location, context).await?;
-        Ok(Arc::new(
+        let table =
             IcebergTable::open(Box::new(pointer), options, &Properties::new(), false, context)
-                .await?,
-        ))
+                .await?;
+        Ok(Arc::new(table))
     }
 
     async fn create_table(

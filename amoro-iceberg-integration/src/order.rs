@@ -14,8 +14,6 @@ use crate::metadata::Metadata;
 use crate::partition::{BoundSpec, Spec, SpecField};
 use crate::schema::{Columns, all_fields};
 
-const MAX_Z_COLUMNS: usize = RowOrder::MAX_Z_COLUMNS;
-
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct SortOrder {
@@ -77,10 +75,8 @@ impl SortOrder {
             source_id: field.source_id,
             field_id: 0,
         };
-        let (spec, all) = (
-            Spec { spec_id: 0, fields: self.fields.iter().map(as_partition).collect() },
-            all_fields(columns),
-        );
+        let spec = Spec { spec_id: 0, fields: self.fields.iter().map(as_partition).collect() };
+        let all = all_fields(columns);
         let column = |id| {
             let (name, field) = all.iter().find(|(_, field)| field_id(field) == Some(id))?;
             path_to(columns, id).map(|_| Arc::new(field.as_ref().clone().with_name(name)))
@@ -94,15 +90,13 @@ impl SortOrder {
     /// As users write them.
     pub fn terms(&self, columns: &Fields) -> Vec<String> {
         let BoundOrder(transforms, options) = self.bind(columns);
-        let term = |(expression, options): (String, SortOptions)| match (
-            options.descending,
-            options.nulls_first,
-        ) {
-            (false, true) => expression,
-            (false, false) => format!("{expression} NULLS LAST"),
-            (true, true) => format!("{expression} DESC NULLS FIRST"),
-            (true, false) => format!("{expression} DESC"),
-        };
+        let term =
+            |(expression, how): (String, SortOptions)| match (how.descending, how.nulls_first) {
+                (false, true) => expression,
+                (false, false) => format!("{expression} NULLS LAST"),
+                (true, true) => format!("{expression} DESC NULLS FIRST"),
+                (true, false) => format!("{expression} DESC"),
+            };
         transforms.expressions().into_iter().zip(options).map(term).collect()
     }
 }
@@ -127,20 +121,21 @@ pub(crate) enum Arrangement {
 impl Arrangement {
     /// What was asked for, or else the table's own order. `None` is no order.
     pub fn choose(asked: Option<&Order>, metadata: &Metadata) -> Result<Option<Self>> {
-        let columns = Columns(metadata.schema.arrow.fields().clone());
+        let columns = metadata.schema.columns();
         let order = match asked {
             None => metadata.sort_order.clone(),
             Some(Order::Unsorted) => return Ok(None),
             Some(Order::Sort(terms)) if !terms.is_empty() => {
                 SortOrder::parse(terms, &columns)?.with_id_among(&metadata.sort_orders)
             }
-            Some(Order::ZOrder(names)) if (1..=MAX_Z_COLUMNS).contains(&names.len()) => {
+            Some(Order::ZOrder(names)) if (1..=RowOrder::MAX_Z_COLUMNS).contains(&names.len()) => {
                 let ids = names.iter().map(|name| Ok(columns.find(name.trim())?.0));
                 return Ok(Some(Self::Z(ids.collect::<Result<_>>()?)));
             }
             Some(_) => {
                 return Err(Error::invalid(format!(
-                    "a sort needs a term, and a Z-order 1 to {MAX_Z_COLUMNS} columns"
+                    "a sort needs a term, and a Z-order 1 to {} columns",
+                    RowOrder::MAX_Z_COLUMNS
                 )));
             }
         };

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::manifest::NewFile;
 use crate::partition::BoundSpec;
 use crate::paths::Paths;
-use crate::settings::{DATA_PATH, FileSettings, SPREAD_PATHS};
+use crate::settings::{FileSettings, SPREAD_PATHS};
 use crate::state::State;
 
 /// The folder for data and delete files.
@@ -27,11 +27,7 @@ pub(crate) struct DataFolder {
 
 impl DataFolder {
     pub fn new(state: &State) -> Result<Self> {
-        let recorded = state.paths.folder_for_writing(
-            &state.metadata,
-            &state.settings.get(&DATA_PATH).value,
-            "data",
-        )?;
+        let recorded = state.data_folder()?;
         Ok(Self { recorded, spread: state.settings.flag(&SPREAD_PATHS)?, suffix: String::new() })
     }
 
@@ -84,7 +80,8 @@ impl Destination {
         let partition = partition.or_else(|| {
             spec.spec.is_unpartitioned().then(|| vec![Scalar::Null; spec.spec.fields.len()])
         });
-        let (resolved, prefix) = (paths.resolve(&folder.recorded)?, uuid::Uuid::new_v4());
+        let resolved = paths.resolve(&folder.recorded)?;
+        let prefix = uuid::Uuid::new_v4();
         Ok(Arc::new(Self {
             kind,
             schema,

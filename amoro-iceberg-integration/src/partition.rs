@@ -57,104 +57,47 @@ impl Spec {
 #[derive(Debug, Clone)]
 pub(crate) struct BoundSpec {
     pub spec: Spec,
-    /// For each field: its transform, its source column and its own type.
-    fields: Vec<(Transform, FieldRef, Field)>,
+    fields: Vec<BoundField>,
+}
+
+#[derive(Debug, Clone)]
+struct BoundField {
+    stored: SpecField,
+    transform: Transform,
+    source: FieldRef,
+    /// Its own name and type.
+    result: Field,
 }
 
 impl BoundSpec {
     pub fn new(spec: Spec, column: impl Fn(i32) -> Option<FieldRef>) -> Self {
-        let bind = |field: &SpecField| {
-            let found = column(field.source_id);
-            let transform = match field.transform.parse() {
-                Ok(Transform::Void) => Transform::Void,
-                Ok(Transform::Bucket(0) | Transform::Truncate(0)) | Err(_) => Transform::Unknown,
-                Ok(transform) => found.as_ref().map_or(Transform::Unknown, |_| transform),
-            };
-            let source =
-                found.unwrap_or_else(|| Arc::new(Field::new(&field.name, DataType::Int32, true)));
-            let result = match transform {
-                Transform::Identity | Transform::Truncate(_) | Transform::Void => {
-                    source.as_ref().clone()
-                }
-                Transform::Day => Field::new("", DataType::Date32, true),
-                _ => Field::new("", DataType::Int32, true),
-            };
-            (transform, source, result.with_name(&field.name))
-        };
+        let bind = |field: &SpecField| BoundField::new(field, column(field.source_id));
         Self { fields: spec.fields.iter().map(bind).collect(), spec }
     }
 
     /// Files can be read under any transform, but written only under known ones.
     pub fn check_writable(&self) -> Result<()> {
-        match self
-            .fields
-            .iter()
-            .zip(&self.spec.fields)
-            .find(|((transform, ..), _)| *transform == Transform::Unknown)
-        {
+        match self.fields.iter().find(|field| field.transform == Transform::Unknown) {
             None => Ok(()),
-            Some((_, field)) => Err(Error::unsupported(format!(
+            Some(BoundField { stored, .. }) => Err(Error::unsupported(format!(
                 "the partition field `{}` has the transform `{}` of field {}, which is not supported",
-                field.name, field.transform, field.source_id
+                stored.name, stored.transform, stored.source_id
             ))),
         }
     }
 
     pub fn result_fields(&self) -> impl Iterator<Item = &Field> {
-        self.fields.iter().map(|(_, _, result)| result)
+        self.fields.iter().map(|field| &field.result)
     }
 
     /// As users write them, such as `bucket(16, id)`.
     pub fn expressions(&self) -> Vec<String> {
-        let expression =
-            |((transform, source, _), field): (&(Transform, FieldRef, Field), &SpecField)| {
-                match transform {
-                    Transform::Void => None,
-                    Transform::Identity => Some(source.name().clone()),
-                    Transform::Bucket(count) => Some(format!("bucket({count}, {})", source.name())),
-                    Transform::Truncate(width) => {
-                        Some(format!("truncate({width}, {})", source.name()))
-                    }
-                    _ => Some(format!("{}({})", field.transform, source.name())),
-                }
-            };
-        self.fields.iter().zip(&self.spec.fields).filter_map(expression).collect()
+        self.fields.iter().filter_map(BoundField::expression).collect()
     }
 
     /// The partition values of each row.
     pub fn apply(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let apply =
-            |((transform, _, result), field): (&(Transform, FieldRef, Field), &SpecField)| {
-                if *transform == Transform::Void {
-                    return Ok(new_null_array(result.data_type(), batch.num_rows()));
-                }
-                let unusable = || {
-                    Error::unsupported(format!(
-                        "cannot compute the partition field `{}`",
-                        field.name
-                    ))
-                };
-                let values = values_of(batch.schema().fields(), batch.columns(), field.source_id)
-                    .ok_or_else(unusable)?;
-                // Buckets and periods of nanoseconds are those of their microseconds.
-                let values = match values.as_primitive_opt::<TimestampNanosecondType>() {
-                    Some(nanos) if *transform != Transform::Identity => Arc::new(
-                        nanos.unary::<_, TimestampMicrosecondType>(|time| time.div_euclid(1000)),
-                    ),
-                    _ => values,
-                };
-                match (transform, values.as_primitive_opt::<TimestampMicrosecondType>()) {
-                    (Transform::Identity, _) => Ok(values),
-                    // The crate is a day late for the last second of a day before 1970.
-                    (Transform::Day, Some(times)) => Ok(Arc::new(
-                        times.unary::<_, Date32Type>(|time| time.div_euclid(DAY_MICROS) as i32),
-                    ) as _),
-                    _ => create_transform_function(transform)
-                        .and_then(|function| function.transform(values))
-                        .map_err(|e| unusable().with_source(e)),
-                }
-            };
-        self.fields.iter().zip(&self.spec.fields).map(apply).collect()
+        self.fields.iter().map(|field| field.apply(batch)).collect()
     }
 
     /// Such as `day=2024-05-01/region=eu`, for people.
@@ -190,7 +133,7 @@ impl BoundSpec {
     }
 
     fn path(&self, partition: &[Scalar], escape: impl Fn(&str) -> String) -> String {
-        let part = |((transform, _, result), value): (&(Transform, FieldRef, Field), &Scalar)| {
+        let part = |(BoundField { transform, result, .. }, value): (&BoundField, &Scalar)| {
             let text = human(*transform, result, value).unwrap_or_else(|| format!("{value:?}"));
             format!("{}={}", escape(result.name()), escape(&text))
         };
@@ -199,47 +142,97 @@ impl BoundSpec {
 
     /// What a partition alone says of the column `source_id`.
     pub fn range(&self, partition: &[Scalar], source_id: i32) -> Option<ColumnRange> {
-        let fields = self.fields.iter().zip(&self.spec.fields).zip(partition);
-        fields.filter(|((_, field), _)| field.source_id == source_id).find_map(
-            |(((transform, source, _), _), value)| {
-                let (lower, upper) = match (transform, value) {
-                    (Transform::Void | Transform::Unknown, _) => return None,
-                    (_, Scalar::Null) => {
-                        return Some(ColumnRange {
-                            always_null: true,
-                            never_nan: true,
-                            ..ColumnRange::default()
-                        });
-                    }
-                    (Transform::Identity, value) => (value.clone(), value.clone()),
-                    // Old writers put times before 1970 one unit too high.
-                    (_, Scalar::Integer(ordinal @ 1..)) => {
-                        let start = |ordinal| {
-                            let micros = start_micros(*transform, ordinal)?;
-                            match source.data_type() {
-                                DataType::Date32 => Some(micros / DAY_MICROS),
-                                DataType::Timestamp(TimeUnit::Nanosecond, _) => {
-                                    micros.checked_mul(1000)
-                                }
-                                _ => Some(micros),
-                            }
-                        };
-                        (
-                            Scalar::Integer(start(*ordinal)?),
-                            Scalar::Integer(start(ordinal.checked_add(1)?)? - 1),
-                        )
-                    }
-                    _ => return None,
-                };
-                Some(ColumnRange {
-                    lower: Some(lower),
-                    upper: Some(upper),
-                    never_null: true,
-                    always_null: false,
-                    never_nan: true,
-                })
-            },
-        )
+        let fields = self.fields.iter().zip(partition);
+        fields
+            .filter(|(field, _)| field.stored.source_id == source_id)
+            .find_map(|(field, value)| field.range(value))
+    }
+}
+
+impl BoundField {
+    fn new(stored: &SpecField, source: Option<FieldRef>) -> Self {
+        let transform = match stored.transform.parse() {
+            Ok(Transform::Void) => Transform::Void,
+            Ok(Transform::Bucket(0) | Transform::Truncate(0)) | Err(_) => Transform::Unknown,
+            Ok(transform) => source.as_ref().map_or(Transform::Unknown, |_| transform),
+        };
+        let named = |data_type| Field::new(&stored.name, data_type, true);
+        let source = source.unwrap_or_else(|| Arc::new(named(DataType::Int32)));
+        let result = match transform {
+            Transform::Identity | Transform::Truncate(_) | Transform::Void => {
+                source.as_ref().clone().with_name(&stored.name)
+            }
+            Transform::Day => named(DataType::Date32),
+            _ => named(DataType::Int32),
+        };
+        Self { stored: stored.clone(), transform, source, result }
+    }
+
+    fn expression(&self) -> Option<String> {
+        let column = self.source.name();
+        match self.transform {
+            Transform::Void => None,
+            Transform::Identity => Some(column.clone()),
+            Transform::Bucket(count) => Some(format!("bucket({count}, {column})")),
+            Transform::Truncate(width) => Some(format!("truncate({width}, {column})")),
+            _ => Some(format!("{}({column})", self.stored.transform)),
+        }
+    }
+
+    fn apply(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let Self { stored: SpecField { name, source_id, .. }, transform, result, .. } = self;
+        if *transform == Transform::Void {
+            return Ok(new_null_array(result.data_type(), batch.num_rows()));
+        }
+        let unusable =
+            || Error::unsupported(format!("cannot compute the partition field `{name}`"));
+        let values =
+            values_of(batch.schema().fields(), batch.columns(), *source_id).ok_or_else(unusable)?;
+        // Buckets and periods of nanoseconds are those of their microseconds.
+        let values = match values.as_primitive_opt::<TimestampNanosecondType>() {
+            Some(nanos) if *transform != Transform::Identity => {
+                Arc::new(nanos.unary::<_, TimestampMicrosecondType>(|time| time.div_euclid(1000)))
+            }
+            _ => values,
+        };
+        match (transform, values.as_primitive_opt::<TimestampMicrosecondType>()) {
+            (Transform::Identity, _) => Ok(values),
+            // The crate is a day late for the last second of a day before 1970.
+            (Transform::Day, Some(times)) => Ok(Arc::new(
+                times.unary::<_, Date32Type>(|time| time.div_euclid(DAY_MICROS) as i32),
+            )),
+            _ => create_transform_function(transform)
+                .and_then(|function| function.transform(values))
+                .map_err(|e| unusable().with_source(e)),
+        }
+    }
+
+    /// What a `value` of this field says of its source column.
+    fn range(&self, value: &Scalar) -> Option<ColumnRange> {
+        let unknown = ColumnRange { never_nan: true, ..ColumnRange::default() };
+        let (lower, upper) = match (self.transform, value) {
+            (Transform::Void | Transform::Unknown, _) => return None,
+            (_, Scalar::Null) => return Some(ColumnRange { always_null: true, ..unknown }),
+            (Transform::Identity, value) => (value.clone(), value.clone()),
+            // Old writers put times before 1970 one unit too high.
+            (_, Scalar::Integer(ordinal @ 1..)) => {
+                let start = self.start(*ordinal)?;
+                let next = self.start(ordinal.checked_add(1)?)?;
+                (Scalar::Integer(start), Scalar::Integer(next - 1))
+            }
+            _ => return None,
+        };
+        Some(ColumnRange { lower: Some(lower), upper: Some(upper), never_null: true, ..unknown })
+    }
+
+    /// When a period starts, in the unit of the source column.
+    fn start(&self, ordinal: i64) -> Option<i64> {
+        let micros = start_micros(self.transform, ordinal)?;
+        match self.source.data_type() {
+            DataType::Date32 => Some(micros / DAY_MICROS),
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => micros.checked_mul(1000),
+            _ => Some(micros),
+        }
     }
 }
 

@@ -14,7 +14,8 @@ pub(crate) struct Paths {
 
 impl Paths {
     pub fn new(metadata: &Metadata, head: &Head, relocate: bool) -> Result<Self> {
-        let (recorded, folder) = (Location::parse(&metadata.location)?, head.location.parent());
+        let recorded = Location::parse(&metadata.location)?;
+        let folder = head.location.parent();
         let custom = metadata
             .properties
             .get(METADATA_PATH.key())

@@ -44,12 +44,34 @@ pub(crate) fn blob<'a>(file: &'a [u8], kind: &str) -> Result<Option<&'a [u8]>> {
     let start = rest.len().checked_sub(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
     let footer: Value = serde_json::from_slice(&rest[start..]).map_err(|_| damaged())?;
     let place = |about: &Value| {
-        let (offset, length) =
-            (about["offset"].as_u64()? as usize, about["length"].as_u64()? as usize);
+        let offset = about["offset"].as_u64()? as usize;
+        let length = about["length"].as_u64()? as usize;
         file.get(offset..offset.checked_add(length)?)
             .filter(|_| about["compression-codec"].is_null())
     };
     let found =
         footer["blobs"].as_array().into_iter().flatten().find(|about| about["type"] == kind);
     found.map(|about| place(about).ok_or_else(damaged)).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_puffin() {
+        let mut puffin = Puffin::new();
+        puffin.add(json!({"type": "first"}), b"one");
+        puffin.add(json!({"type": "second"}), b"two");
+        let (file, footer_bytes) = puffin.finish();
+        assert_eq!(blob(&file, "second").unwrap(), Some(&b"two"[..]));
+        amoro_fuzz::fuzz(&[&file], |file| blob(file, "second").map(drop));
+
+        // Damage to the footer alone, with its length put right.
+        let (start, footer) = file.split_at(file.len() - footer_bytes + MAGIC.len());
+        amoro_fuzz::fuzz(&[&footer[..footer.len() - 12]], |json| {
+            let length = (json.len() as u32).to_le_bytes();
+            blob(&[start, json, &length, &[0; 4], MAGIC].concat(), "second").map(drop)
+        });
+    }
 }

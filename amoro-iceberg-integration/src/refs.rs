@@ -11,8 +11,9 @@ use crate::state::State;
 pub(crate) fn list(metadata: &Metadata) -> Vec<Ref> {
     let describe = |(name, at): (&String, &RefRecord)| {
         let mut described = Ref::new(at.kind, name).with_snapshot(at.snapshot_id.to_string());
-        (described.max_age_ms, described.min_snapshots, described.max_snapshot_age_ms) =
-            (at.max_ref_age_ms, at.min_snapshots_to_keep, at.max_snapshot_age_ms);
+        described.max_age_ms = at.max_ref_age_ms;
+        described.min_snapshots = at.min_snapshots_to_keep;
+        described.max_snapshot_age_ms = at.max_snapshot_age_ms;
         described
     };
     metadata.refs.iter().map(describe).collect()

@@ -1,7 +1,8 @@
+//! The rows of a snapshot.
+
 use std::sync::Arc;
 
-use amoro_api::Location;
-use amoro_api::{Context, RefKind, Result, Rows, ScanOptions};
+use amoro_api::{Context, Location, RefKind, Result, Rows, ScanOptions};
 use amoro_optimizer::{DeleteFile, DeleteKind, Filter, Inputs, fields};
 use arrow_schema::Schema;
 
@@ -81,8 +82,8 @@ pub(crate) async fn scan(state: State, options: &ScanOptions, context: &Context)
 
 /// Vectors share files.
 fn place(file: &DeleteFile) -> (&Location, Option<u64>) {
-    (
-        &file.location,
-        if let DeleteKind::Vector(_, range) = &file.kind { Some(range.start) } else { None },
-    )
+    match &file.kind {
+        DeleteKind::Vector(_, range) => (&file.location, Some(range.start)),
+        _ => (&file.location, None),
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use amoro_api::{Action, Context, Error, Location, Plan, Result, Settings};
 use amoro_optimizer::Spill;
+use amoro_optimizer::sweep::GC_ENABLED;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
@@ -13,7 +14,7 @@ use crate::index::FileIndex;
 use crate::manifest::{Manifest, ManifestCache, ManifestFile, ManifestList};
 use crate::metadata::{MAIN, Metadata, SnapshotRecord};
 use crate::paths::Paths;
-use crate::settings::{GC_ENABLED, METADATA_PATH};
+use crate::settings::{DATA_PATH, METADATA_PATH};
 
 /// Manifests that are fetched together, and then parsed together.
 const MANIFESTS_AT_ONCE: usize = 16;
@@ -81,13 +82,16 @@ impl State {
         }
     }
 
+    /// The recorded folder for new data and delete files.
+    pub fn data_folder(&self) -> Result<String> {
+        let custom = self.settings.get(&DATA_PATH).value;
+        self.paths.folder_for_writing(&self.metadata, &custom, "data")
+    }
+
     /// The recorded folder for new metadata.
     pub fn metadata_folder(&self) -> Result<String> {
-        self.paths.folder_for_writing(
-            &self.metadata,
-            &self.settings.get(&METADATA_PATH).value,
-            "metadata",
-        )
+        let custom = self.settings.get(&METADATA_PATH).value;
+        self.paths.folder_for_writing(&self.metadata, &custom, "metadata")
     }
 
     /// False if the table does not own its files. No other setting overrules its own `false`.
@@ -103,7 +107,8 @@ impl State {
         let Some(snapshot) = snapshot else { return Ok(ManifestList::default()) };
         let mut list = match &snapshot.manifest_list {
             Some(path) => {
-                let (location, summary) = (self.paths.resolve(path)?, snapshot.summary.clone());
+                let location = self.paths.resolve(path)?;
+                let summary = snapshot.summary.clone();
                 let file = context.storage().read(&location).await?;
                 let parsed = context.compute(move || ManifestList::parse(&file, &summary)).await;
                 parsed.map_err(|e| e.context(format!("manifest list {location}")))?
@@ -129,8 +134,9 @@ impl State {
         let spill = &Spill::for_metadata(context);
         let load = |listed: Vec<ManifestFile>| async move {
             let fetched = futures::future::try_join_all(listed.into_iter().map(fetch)).await?;
-            let (cache, metadata, spill) =
-                (self.cache.clone(), self.metadata.clone(), spill.clone());
+            let cache = self.cache.clone();
+            let metadata = self.metadata.clone();
+            let spill = spill.clone();
             let parse = move |fetched| match fetched {
                 Fetched::Cached(manifest) => Ok(manifest),
                 Fetched::Read(file, location, listed) => cache

@@ -1,3 +1,5 @@
+//! An open table. Each call loads its latest state, and hands that to the module for the job.
+
 use std::sync::Arc;
 
 use amoro_api::{
@@ -15,7 +17,7 @@ use parking_lot::Mutex;
 
 use crate::catalog::{Head, Pointer};
 use crate::manifest::ManifestCache;
-use crate::metadata::{MAIN, Metadata, parse_raw};
+use crate::metadata::{MAIN, Metadata};
 use crate::paths::Paths;
 use crate::schema::all_fields;
 use crate::state::State;
@@ -121,8 +123,7 @@ impl IcebergTable {
             return Ok(metadata.clone());
         }
         let bytes = file.clone();
-        let parsed =
-            context.compute(move || Metadata::parse(parse_raw(&bytes)?).map(Arc::new)).await;
+        let parsed = context.compute(move || Metadata::from_file(&bytes).map(Arc::new)).await;
         let metadata = parsed.map_err(|e| e.context(&head.location))?;
         self.last_properties.lock().clone_from(&metadata.properties);
         *self.parsed.lock() = Some((file, metadata.clone()));
@@ -167,8 +168,8 @@ impl Table for IcebergTable {
         let context = &self.within(context);
         let state = self.load(context).await?;
         let (mut info, metadata) = (info(&state)?, state.metadata.clone());
-        let (index, policy) =
-            (state.files(state.snapshot(), context).await?, settings::policy(&state.settings)?);
+        let index = state.files(state.snapshot(), context).await?;
+        let policy = settings::policy(&state.settings)?;
         info.health =
             context.compute(move || Ok(optimize::health(&index, &metadata, &policy))).await?;
         Ok(info)
@@ -178,14 +179,14 @@ impl Table for IcebergTable {
         let context = &self.within(context);
         let state = self.load(context).await?;
         let mut records: Vec<_> = state.metadata.snapshots.iter().collect();
-        records.sort_by_key(|record| (record.sequence_number.unwrap_or(0), record.timestamp_ms));
+        records.sort_by_key(|record| (record.sequence(), record.timestamp_ms));
         let snapshots = records.into_iter().map(|record| {
             let mut summary = without_secrets(&record.summary);
             let operation = summary.remove("operation").unwrap_or_else(|| "unknown".into());
             let mut snapshot =
                 Snapshot::new(record.snapshot_id.to_string(), record.timestamp_ms, operation);
-            (snapshot.parent, snapshot.summary) =
-                (record.parent_snapshot_id.map(|id| id.to_string()), summary);
+            snapshot.parent = record.parent_snapshot_id.map(|id| id.to_string());
+            snapshot.summary = summary;
             snapshot
         });
         Ok(snapshots.collect())
@@ -203,10 +204,8 @@ impl Table for IcebergTable {
                     entry.bytes,
                     entry.records,
                 );
-                (file.partition, file.sequence) = (
-                    state.metadata.spec(entry.spec_id)?.label(&entry.partition),
-                    Some(entry.sequence),
-                );
+                file.partition = state.metadata.spec(entry.spec_id)?.label(&entry.partition);
+                file.sequence = Some(entry.sequence);
                 Ok(file)
             });
             files.collect()
@@ -299,13 +298,6 @@ impl Table for IcebergTable {
     }
 
     async fn abort(&self, plan: &Plan, outputs: &[TaskOutput], context: &Context) -> Result<()> {
-        if let Action::Optimize(_) = plan.action {
-            let context = &self.within(context).uncancellable();
-            let unused =
-                optimize::uncommitted_files(&self.load(context).await?, plan, outputs, context)
-                    .await?;
-            context.storage().discard(&unused).await;
-        }
-        Ok(())
+        actions::abort(self, plan, outputs, &self.within(context).uncancellable()).await
     }
 }

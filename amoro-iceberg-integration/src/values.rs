@@ -52,6 +52,34 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_values() {
+        use DataType::*;
+        let [micros, nanos] =
+            [TimeUnit::Microsecond, TimeUnit::Nanosecond].map(|unit| Timestamp(unit, None));
+        let types = [
+            Boolean,
+            Int32,
+            Int64,
+            Date32,
+            micros,
+            nanos,
+            Float32,
+            Float64,
+            Decimal128(38, 2),
+            Utf8,
+            Binary,
+        ];
+        amoro_fuzz::fuzz(&[&[1][..], b"Oslo", &[0x80; 8], &[0x7f; 16]], |bytes| {
+            for data_type in &types {
+                if let Some(value) = from_bytes(bytes, data_type) {
+                    assert_eq!(from_bytes(&to_bytes(&value, data_type), data_type), Some(value));
+                }
+            }
+            Ok::<_, ()>(())
+        });
+    }
+
+    #[test]
     fn decimals_take_the_fewest_bytes() {
         let decimal = DataType::Decimal128(9, 2);
         for (value, bytes) in [

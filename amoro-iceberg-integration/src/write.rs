@@ -8,7 +8,6 @@ use amoro_api::{
 };
 use amoro_optimizer::fields::{field_id, path_to};
 use amoro_optimizer::{Checkpoints, fit_keys, fit_rows, ingest, rehearse};
-
 use arrow_schema::{DataType, FieldRef, Fields, Schema};
 
 use crate::checkpoints;
@@ -144,11 +143,11 @@ fn delete_spec(metadata: &Metadata) -> Result<Arc<BoundSpec>> {
     {
         return Ok(metadata.default_spec.clone());
     }
-    let unpartitioned = metadata.specs.values().find(|spec| spec.spec.fields.is_empty()).cloned();
-    let spec_id = metadata.specs.keys().max().map_or(0, |id| id + 1);
-    Ok(unpartitioned.unwrap_or_else(|| {
-        Arc::new(BoundSpec::new(Spec { spec_id, fields: Vec::new() }, |_| None))
-    }))
+    if let Some(unpartitioned) = metadata.specs.values().find(|spec| spec.spec.fields.is_empty()) {
+        return Ok(unpartitioned.clone());
+    }
+    let spec = Spec { spec_id: metadata.next_spec_id()?, fields: Vec::new() };
+    Ok(Arc::new(BoundSpec::new(spec, |_| None)))
 }
 
 struct Written {

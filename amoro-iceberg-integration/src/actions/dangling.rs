@@ -28,7 +28,8 @@ pub(super) async fn plan(
     options: &RemoveDanglingDeletes,
     context: &Context,
 ) -> Result<Plan> {
-    let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
+    let mut plan = state.new_plan(options.clone())?;
+    let mut summary = TaskSummary::default();
     let ids: BTreeSet<_> =
         find(state, context).await?.iter().map(|file| file.id().to_owned()).collect();
     if !ids.is_empty() {

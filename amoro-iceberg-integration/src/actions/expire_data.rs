@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use amoro_api::units::{format_time, parse_age};
 use amoro_api::{Context, Error, ExpireData, FileKind, Moment, Plan, Result, TaskSummary};
-use amoro_optimizer::Scalar;
 use amoro_optimizer::fields::field_id;
+use amoro_optimizer::{Scalar, TimePattern};
 use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
@@ -15,13 +15,11 @@ use super::properties::*;
 use crate::commit::{Decision, Operation, Update, last_write_ms};
 use crate::index::{FileIndex, Partition};
 use crate::manifest::Entry;
-use crate::schema::Columns;
 use crate::state::State;
 use crate::store::ExpiredFiles;
 
 const NO_LAST_WRITE: &str =
     "the history no longer shows the last write, from which the retention counts";
-use amoro_optimizer::TimePattern;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Rule {
@@ -43,8 +41,7 @@ pub(super) struct Removal {
 impl Rule {
     fn new(state: &State, name: &str, cut_off_ms: i64) -> Result<Self> {
         let settings = &state.settings;
-        let (column, field) =
-            Columns(state.metadata.schema.arrow.fields().clone()).find(name.trim())?;
+        let (column, field) = state.metadata.schema.columns().find(name.trim())?;
         let cut_off = match field.data_type() {
             DataType::Timestamp(TimeUnit::Nanosecond, _) => {
                 Scalar::Integer(cut_off_ms.saturating_mul(1_000_000))
@@ -128,21 +125,24 @@ impl Rule {
         }
     }
 
-    /// The expired data files that are `allowed` to go, and the deletes that only they need.
+    /// The expired data files that are `allowed` to go, with the deletes that only they need, and
+    /// how many allowed files have no times that can be read.
     fn apply(
         &self,
         state: &State,
         index: &FileIndex,
         allowed: impl Fn(&Entry) -> bool,
-    ) -> Vec<Arc<Entry>> {
-        let mut files = Vec::new();
+    ) -> (Vec<Arc<Entry>>, usize) {
+        let (mut files, mut unknown) = (Vec::new(), 0);
         for partition in &index.partitions {
-            let all = partition.data.iter().map(|file| &file.entry);
-            let expired: Vec<_> = all
-                .filter(|file| {
-                    allowed(file) && self.has_expired(state, partition, file) == Some(true)
-                })
-                .collect();
+            let mut expired = Vec::new();
+            for file in partition.data.iter().map(|file| &file.entry).filter(|file| allowed(file)) {
+                match self.has_expired(state, partition, file) {
+                    Some(true) => expired.push(file),
+                    Some(false) => {}
+                    None => unknown += 1,
+                }
+            }
             if !self.by_partition || expired.len() == partition.data.len() {
                 files.extend(expired.into_iter().cloned());
             }
@@ -154,7 +154,7 @@ impl Rule {
                 index.deletes.iter().filter(|delete| !needed.contains(delete.id())).cloned(),
             );
         }
-        files
+        (files, unknown)
     }
 }
 
@@ -237,30 +237,18 @@ pub(crate) async fn expired_files(
 
 pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context) -> Result<Plan> {
     check_may_delete(state)?;
-    let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
+    let mut plan = state.new_plan(options.clone())?;
+    let mut summary = TaskSummary::default();
     let column = column(state, options)?;
     let Some(cut_off_ms) = cut_off_ms(state, options)? else {
         plan.notes.extend(state.snapshot().map(|_| NO_LAST_WRITE.into()));
         return Ok(plan);
     };
-    let (rule, index) =
-        (Rule::new(state, &column, cut_off_ms)?, state.files(state.snapshot(), context).await?);
+    let rule = Rule::new(state, &column, cut_off_ms)?;
+    let index = state.files(state.snapshot(), context).await?;
     let (files, unknown) = {
         let (rule, state) = (rule.clone(), state.clone());
-        let judge = move || {
-            let unknown = |partition: &Partition| {
-                partition
-                    .data
-                    .iter()
-                    .filter(|file| rule.has_expired(&state, partition, &file.entry).is_none())
-                    .count()
-            };
-            Ok((
-                rule.apply(&state, &index, |_| true),
-                index.partitions.iter().map(unknown).sum::<usize>(),
-            ))
-        };
-        context.compute(judge).await?
+        context.compute(move || Ok(rule.apply(&state, &index, |_| true))).await?
     };
     plan.notes.extend(rule.note(state, &column, unknown, !files.is_empty()));
     if files.is_empty() {
@@ -271,8 +259,8 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
     summary.partition = format!("{rows} rows with {column} before {} UTC", format_time(cut_off_ms));
     summary.targets = data().map(|file| file.path.clone()).collect();
     summary.data_files = summary.targets.len() as u64;
-    (summary.delete_files, plan.expected.files_removed) =
-        (files.len() as u64 - summary.data_files, files.len() as u64);
+    summary.delete_files = files.len() as u64 - summary.data_files;
+    plan.expected.files_removed = files.len() as u64;
     let planned = summary.targets.iter().cloned().collect();
     super::add_task(&mut plan, summary, Removal { rule, planned })?;
     Ok(plan)
@@ -282,14 +270,13 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
 impl Operation for Removal {
     async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
         check_may_delete(state)?;
-        let (index, state) = (state.files(state.snapshot(), context).await?, state.clone());
+        let index = state.files(state.snapshot(), context).await?;
+        let state = state.clone();
         let mut update = Update::new("delete", Vec::new());
         update.producer = Some("DATA_EXPIRATION");
-        update.removed = context
-            .compute(move || {
-                Ok(self.rule.apply(&state, &index, |file| self.planned.contains(&file.path)))
-            })
-            .await?;
+        let apply =
+            move || Ok(self.rule.apply(&state, &index, |file| self.planned.contains(&file.path)));
+        (update.removed, _) = context.compute(apply).await?;
         Ok(if update.removed.is_empty() { Decision::Unneeded } else { Decision::Apply(update) })
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::graph::Graph;
-use super::ownership::{check_may_delete, check_not_shared, territory};
+use super::ownership::{check_may_delete, check_no_twin, territory};
 use super::retention::{Expired, Retention};
 use crate::commit::{self, Decision, Operation};
 use crate::metadata::{Edit, SnapshotId};
@@ -89,7 +89,8 @@ pub(super) async fn plan(
     if !options.keep_files {
         check_may_delete(state)?;
     }
-    let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
+    let mut plan = state.new_plan(options.clone())?;
+    let mut summary = TaskSummary::default();
     let (expired, for_flink) = retention.apply(&state.metadata);
     if for_flink > 0 {
         plan.notes.push(format!(
@@ -102,7 +103,7 @@ pub(super) async fn plan(
 
     plan.expected = change_of(&expired);
     if !options.keep_files {
-        check_not_shared(table, None, context).await?;
+        check_no_twin(table, context).await?;
         let proof = Proof::new(state, &expired.snapshots, context).await?;
         let (mut garbage, foreign) = proof.garbage(state)?;
         *table.last_proof.lock() = Some(proof);

@@ -1,11 +1,13 @@
 //! Iceberg's metadata as the sweeper sees it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use amoro_api::{Context, Properties, Result};
+use amoro_api::{Context, Location, Properties, Result};
 use amoro_optimizer::sweep::{FileGraph, Links, Reachable};
 use bytes::Bytes;
 
+use crate::catalog::HINT;
 use crate::manifest::{ManifestFile, ManifestList};
 use crate::metadata::SnapshotId;
 use crate::state::State;
@@ -76,4 +78,44 @@ impl FileGraph for Graph {
         }
         Ok(links)
     }
+}
+
+/// All that the table needs. `listed` are files among which a Flink job's pending ones may be.
+pub(crate) async fn needed(
+    state: &State,
+    listed: &[Location],
+    context: &Context,
+) -> Result<Reachable> {
+    let graph = Arc::new(Graph(state.clone()));
+    let mut roots = graph.roots(|_| true)?;
+    for logged in state.metadata.log()? {
+        roots.file(state.paths.resolve(&logged.metadata_file)?, None);
+    }
+    roots.file(state.head.location.clone(), None);
+    roots.file(state.location()?.join("metadata").join(HINT), None);
+
+    // A restored job commits these manifests, and so needs their files too.
+    let jobs: HashSet<_> = state
+        .metadata
+        .snapshots
+        .iter()
+        .filter_map(|snapshot| snapshot.summary.get("flink.job-id"))
+        .collect();
+    let is_pending = |name: &str| {
+        let job = name.split('-').next().unwrap_or_default();
+        // A job that has committed nothing yet shows only by the shape of its id.
+        let is_job = job.len() == 32 && job.bytes().all(|byte| byte.is_ascii_hexdigit());
+        name.ends_with(".avro")
+            && (is_job || jobs.iter().any(|job| name.starts_with(&format!("{job}-"))))
+    };
+    for file in listed.iter().filter(|file| is_pending(file.name())) {
+        roots.index(
+            file.clone(),
+            Index::Manifest(ManifestFile { path: file.to_string(), ..Default::default() }.into()),
+        );
+    }
+    let reachable = Reachable::new(&graph, roots, context).await;
+    reachable.map_err(|e| {
+        e.context("nothing was deleted, since it is not known which files the table needs")
+    })
 }

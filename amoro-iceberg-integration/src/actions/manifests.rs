@@ -29,10 +29,8 @@ async fn small_groups(
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for manifest in state.manifests(&small, context).await? {
-        let (listed, unknown) = (
-            &manifest.described,
-            manifest.entries.first().map(|entry| entry.unknown_fields().clone()),
-        );
+        let listed = &manifest.described;
+        let unknown = manifest.entries.first().map(|entry| entry.unknown_fields().clone());
         groups
             .entry((listed.holds_deletes, listed.spec_id, unknown))
             .or_default()
@@ -46,7 +44,8 @@ pub(super) async fn plan(
     options: &RewriteManifests,
     context: &Context,
 ) -> Result<Plan> {
-    let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
+    let mut plan = state.new_plan(options.clone())?;
+    let mut summary = TaskSummary::default();
     let at_least = if options.when_due { state.settings.count(&MERGE_COUNT)? } else { 2 };
     for group in small_groups(state, at_least, context).await? {
         let bytes: u64 = group.iter().map(|listed| listed.length as u64).sum();
@@ -64,8 +63,8 @@ pub(super) async fn plan(
 #[async_trait::async_trait]
 impl Operation for Merge {
     async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
-        let (groups, mut update) =
-            (small_groups(state, 2, context).await?, Update::new("replace", Vec::new()));
+        let groups = small_groups(state, 2, context).await?;
+        let mut update = Update::new("replace", Vec::new());
         update.producer = Some("OPTIMIZE");
         update.merged_manifests = groups.into_iter().flatten().map(|listed| listed.path).collect();
         Ok(if update.merged_manifests.is_empty() {

@@ -1,5 +1,7 @@
-//! The actions that move no rows. Their one task does nothing: the commit judges the table's latest
-//! state again, and does no more than the plan named.
+//! Sends each step of an action to its module.
+//!
+//! All but [compaction](crate::optimize) move no rows. Their one task does nothing: the commit
+//! judges the table's latest state again, and does no more than the plan named.
 
 mod dangling;
 mod expire_data;
@@ -8,8 +10,8 @@ mod graph;
 mod manifests;
 mod orphans;
 mod ownership;
-
 mod properties;
+mod purge;
 mod retention;
 mod schedule;
 mod tags;
@@ -25,12 +27,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use expire_data::expired_files;
 pub(crate) use expire_snapshots::Proof;
-pub(crate) use graph::Graph;
-pub(crate) use orphans::{all_files, needed};
-pub(crate) use ownership::{check_not_shared, territory};
-pub(crate) use retention::Retention;
-
+pub(crate) use graph::{Graph, needed};
+pub(crate) use ownership::{check_no_twin, territory};
 pub(crate) use properties::{DATA_FIELD, PROPERTIES};
+pub(crate) use purge::files_to_purge;
+pub(crate) use retention::Retention;
 pub(crate) use schedule::schedule;
 
 use crate::commit::{self, Operation};
@@ -91,7 +92,7 @@ pub(crate) async fn plan(table: &IcebergTable, action: &Action, context: &Contex
         Action::RewriteManifests(options) => manifests::plan(&state, options, context).await,
         Action::ExpireData(options) => expire_data::plan(&state, options, context).await,
         Action::CreateTags(options) => tags::plan(&state, options),
-        other => Err(Error::unsupported(format!("Iceberg tables do not support {}", other.name()))),
+        other => Err(unsupported(other)),
     }
 }
 
@@ -100,9 +101,10 @@ pub(crate) async fn execute(
     task: &Task,
     context: &Context,
 ) -> Result<TaskOutput> {
-    match task.payload::<AtCommit<serde::de::IgnoredAny>>() {
-        Ok(_) => TaskOutput::new(task, Default::default(), &()),
-        Err(_) => optimize::execute(table, task, context).await,
+    // A compaction's tasks are named after their work, and all others after their action.
+    match NAMES.contains(&task.summary.work.as_str()) {
+        true => TaskOutput::new(task, Default::default(), &()),
+        false => optimize::execute(table, task, context).await,
     }
 }
 
@@ -117,14 +119,7 @@ pub(crate) async fn commit(
     }
     let task = match (&plan.action, outputs.first()) {
         (_, None) => return Ok(Commit::Unneeded),
-        (Action::Optimize(_), _) => {
-            return commit::commit(
-                table,
-                Arc::new(optimize::Replace::new(plan, outputs)?),
-                context,
-            )
-            .await;
-        }
+        (Action::Optimize(_), _) => return optimize::commit(table, plan, outputs, context).await,
         (_, Some(output)) => plan.task_of(output)?,
     };
     let state = table.load_for_writing(context).await?;
@@ -146,12 +141,25 @@ pub(crate) async fn commit(
         Action::RewriteManifests(_) => Arc::new(manifests::Merge),
         Action::ExpireData(_) => Arc::new(payload::<expire_data::Removal>(task)?),
         Action::CreateTags(_) => Arc::new(payload::<tags::NewTags>(task)?),
-        other => {
-            return Err(Error::unsupported(format!(
-                "Iceberg tables do not support {}",
-                other.name()
-            )));
-        }
+        other => return Err(unsupported(other)),
     };
     commit::commit(table, operation, context).await
+}
+
+pub(crate) async fn abort(
+    table: &IcebergTable,
+    plan: &Plan,
+    outputs: &[TaskOutput],
+    context: &Context,
+) -> Result<()> {
+    match plan.action {
+        Action::Optimize(_) => {
+            optimize::abort(&table.load(context).await?, plan, outputs, context).await
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unsupported(action: &Action) -> Error {
+    Error::unsupported(format!("Iceberg tables do not support {}", action.name()))
 }

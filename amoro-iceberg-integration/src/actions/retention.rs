@@ -17,12 +17,12 @@ use crate::state::State;
 pub(crate) struct Retention {
     now_ms: i64,
     /// For a branch with no age of its own.
-    pub branch_from_ms: i64,
+    branch_from_ms: i64,
     /// For snapshots on no branch, which may be staged for one.
     loose_from_ms: i64,
     ref_from_ms: i64,
     flink_from_ms: i64,
-    pub count: u64,
+    count: u64,
     /// Otherwise only the `named` snapshots expire.
     by_age: bool,
     named: BTreeSet<SnapshotId>,
@@ -79,6 +79,11 @@ impl Retention {
         })
     }
 
+    /// From when on a branch's snapshots stay, and how many stay whatever their age.
+    pub fn of_branches(&self) -> (i64, u64) {
+        (self.branch_from_ms, self.count)
+    }
+
     /// What expires, and the snapshots that would but for a Flink job.
     pub fn apply(&self, metadata: &Metadata) -> (Expired, usize) {
         let from =
@@ -101,10 +106,8 @@ impl Retention {
                 expired.refs.insert(name.clone());
                 continue;
             }
-            let (count, from_ms) = (
-                at.min_snapshots_to_keep.unwrap_or(self.count),
-                from(at.max_snapshot_age_ms, self.branch_from_ms),
-            );
+            let count = at.min_snapshots_to_keep.unwrap_or(self.count);
+            let from_ms = from(at.max_snapshot_age_ms, self.branch_from_ms);
             let young = history
                 .iter()
                 .zip(0..)

@@ -1,15 +1,17 @@
+//! The actions that a table's properties call for.
+
 use amoro_api::{
     Action, CreateTags, ExpireData, ExpireSnapshots, Optimize, RemoveDanglingDeletes,
     RemoveOrphans, Result, RewriteManifests, Schedule,
 };
-use amoro_optimizer::OPTIMIZING_ENABLED;
 use amoro_optimizer::sweep::OrphanRules;
+use amoro_optimizer::{OPTIMIZING_ENABLED, TO_PARQUET};
 
 use super::ownership::check_may_delete;
 use super::properties::*;
 use crate::catalog::Pointer;
 use crate::metadata::MAIN;
-use crate::settings::{TO_PARQUET, check_format};
+use crate::settings::check_format;
 use crate::state::State;
 
 /// Tags come before the expiry that could take their snapshots, and deleting comes last.

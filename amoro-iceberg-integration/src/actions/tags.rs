@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use amoro_api::{Change, Context, CreateTags, Error, Moment, Plan, RefKind, Result, TaskSummary};
+use amoro_optimizer::TimePattern;
 use chrono::{DateTime, Datelike};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,6 @@ use super::properties::{TAG_FORMAT, TAG_MAX_AGE, TAG_OFFSET, TAG_PERIOD, one_of}
 use crate::commit::{Decision, Operation};
 use crate::metadata::{Edit, RefRecord};
 use crate::state::State;
-use amoro_optimizer::TimePattern;
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -65,20 +65,14 @@ pub(super) fn plan(state: &State, options: &CreateTags) -> Result<Plan> {
     let tag = |(name, end): (String, i64)| {
         let snapshot = state.ancestry().find(|snapshot| snapshot.timestamp_ms < end)?;
         // A ref's age is its snapshot's, so the next expiry would take such a tag away again.
-        let would_last = max_age.is_none_or(|age| now - snapshot.timestamp_ms <= age);
-        would_last.then(|| {
-            (
-                name,
-                RefRecord {
-                    max_ref_age_ms: max_age,
-                    ..RefRecord::new(RefKind::Tag, snapshot.snapshot_id)
-                },
-            )
-        })
+        let would_last = max_age.is_none_or(|age| now.saturating_sub(snapshot.timestamp_ms) <= age);
+        let record = RefRecord::new(RefKind::Tag, snapshot.snapshot_id);
+        would_last.then_some((name, RefRecord { max_ref_age_ms: max_age, ..record }))
     };
     let tags: BTreeMap<_, _> = periods.into_iter().filter_map(tag).collect();
 
-    let (mut plan, mut summary) = (state.new_plan(options.clone())?, TaskSummary::default());
+    let mut plan = state.new_plan(options.clone())?;
+    let mut summary = TaskSummary::default();
     if !tags.is_empty() {
         summary.targets = tags.keys().cloned().collect();
         plan.expected.cleanup.refs_created.clone_from(&summary.targets);
@@ -101,6 +95,6 @@ impl Operation for NewTags {
             edit.set_ref(name, tag.clone())?;
             change.cleanup.refs_created.push(name.clone());
         }
-        Ok(if edit.is_empty() { Decision::Unneeded } else { Decision::Edit(edit.into(), change) })
+        Ok(Decision::of_edit(edit, change))
     }
 }

@@ -1,6 +1,5 @@
 //! Schema evolution. It changes the JSON in place, so that docs and defaults stay.
 
-use amoro_api::internal::did_you_mean;
 use amoro_api::{Error, Result};
 use amoro_optimizer::MappedName;
 use amoro_optimizer::fields::{children, field_id};
@@ -11,21 +10,6 @@ use crate::actions::DATA_FIELD;
 use crate::metadata::{Edit, Metadata, NAME_MAPPING};
 use crate::schema::{SchemaWriter, all_fields};
 use crate::settings::PER_COLUMN;
-
-/// A column at any depth.
-fn find(metadata: &Metadata, name: &str) -> Result<(i32, FieldRef)> {
-    let all = all_fields(metadata.schema.arrow.fields());
-    let found = all
-        .iter()
-        .find(|(known, _)| known == name)
-        .and_then(|(_, field)| Some((field_id(field)?, field.clone())));
-    found.ok_or_else(|| {
-        Error::invalid(format!(
-            "there is no column `{name}`{}",
-            did_you_mean(name, all.iter().map(|(known, _)| known))
-        ))
-    })
-}
 
 /// The JSON object that holds field `id`, and the key of the field's type in it.
 fn holder(json: &mut Value, id: i32) -> Option<(&mut Value, &'static str)> {
@@ -59,8 +43,7 @@ fn evolve(
     if schema == metadata.schema.json {
         return Ok(());
     }
-    schema["schema-id"] =
-        metadata.schemas.iter().map(|schema| schema.id.saturating_add(1)).max().into();
+    schema["schema-id"] = metadata.next_schema_id()?.into();
     edit.set_schema(schema, writer.last_id.unwrap_or_default())
 }
 
@@ -76,9 +59,8 @@ fn siblings<'a>(
     last: &'a str,
 ) -> Result<&'a mut Vec<Value>> {
     let parent = match name.strip_suffix(last).and_then(|rest| rest.strip_suffix('.')) {
-        Some(parent) => {
-            holder(schema, find(metadata, parent)?.0).map(|(holder, slot)| &mut holder[slot])
-        }
+        Some(parent) => holder(schema, metadata.schema.columns().find_any(parent)?.0)
+            .map(|(holder, slot)| &mut holder[slot]),
         None => Some(schema),
     };
     parent
@@ -185,7 +167,7 @@ pub(super) fn add(edit: &mut Edit, metadata: &Metadata, field: &Field) -> Result
 }
 
 pub(super) fn remove(edit: &mut Edit, metadata: &Metadata, name: &str) -> Result<()> {
-    let (id, field) = find(metadata, name)?;
+    let (id, field) = metadata.schema.columns().find_any(name)?;
     let ids: Vec<_> = all_fields(std::slice::from_ref(&field))
         .iter()
         .filter_map(|(_, field)| field_id(field))
@@ -220,7 +202,7 @@ pub(super) fn remove(edit: &mut Edit, metadata: &Metadata, name: &str) -> Result
 }
 
 pub(super) fn rename(edit: &mut Edit, metadata: &Metadata, name: &str, to: &str) -> Result<()> {
-    let (id, field) = find(metadata, name)?;
+    let (id, field) = metadata.schema.columns().find_any(name)?;
     evolve(edit, metadata, |schema, _| {
         let siblings = siblings(schema, metadata, name, field.name())?;
         check_free(siblings, to, Some(id))?;
@@ -241,7 +223,7 @@ pub(super) fn rename(edit: &mut Edit, metadata: &Metadata, name: &str, to: &str)
 
 pub(super) fn widen(edit: &mut Edit, metadata: &Metadata, name: &str, to: &DataType) -> Result<()> {
     use DataType::*;
-    let (id, field) = find(metadata, name)?;
+    let (id, field) = metadata.schema.columns().find_any(name)?;
     // Format v3 lets a date become a timestamp too, but Java would misread its bounds.
     let is_wider = match (field.data_type(), to) {
         (Int32, Int64) | (Float32, Float64) | (Null, _) => true,
@@ -267,7 +249,7 @@ pub(super) fn widen(edit: &mut Edit, metadata: &Metadata, name: &str, to: &DataT
 }
 
 pub(super) fn allow_nulls(edit: &mut Edit, metadata: &Metadata, name: &str) -> Result<()> {
-    let (id, field) = find(metadata, name)?;
+    let (id, field) = metadata.schema.columns().find_any(name)?;
     if all_fields(&[field])
         .iter()
         .filter_map(|(_, field)| field_id(field))

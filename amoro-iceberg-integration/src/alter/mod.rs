@@ -11,7 +11,6 @@ use crate::commit::{Decision, Operation, commit};
 use crate::metadata::{Edit, parse_version};
 use crate::order::SortOrder;
 use crate::refs;
-use crate::schema::Columns;
 use crate::settings::{METADATA_PATH, check_usable, normalize_stored};
 use crate::state::State;
 use crate::table::IcebergTable;
@@ -30,15 +29,13 @@ pub(crate) async fn alter(
     context: &Context,
 ) -> Result<Report> {
     let (identity, catalog_defaults) = (table.identity.clone(), table.catalog_defaults.clone());
-    let (operation, mut report) = (
-        Arc::new(Alterations {
-            list: list.into(),
-            identity,
-            is_store: table.is_store,
-            catalog_defaults,
-        }),
-        Report::default(),
-    );
+    let operation = Arc::new(Alterations {
+        list: list.into(),
+        identity,
+        is_store: table.is_store,
+        catalog_defaults,
+    });
+    let mut report = Report::default();
     if !dry_run {
         report.record_commit(commit(table, operation, context).await?, Default::default());
     } else if let Decision::Edit(_, change) =
@@ -76,11 +73,7 @@ impl Operation for Alterations {
             if (state.metadata.schema.id, state.metadata.specs.len()) != before {
                 state.metadata.check_names()?;
             }
-            Ok(if edit.is_empty() {
-                Decision::Unneeded
-            } else {
-                Decision::Edit(edit.into(), change)
-            })
+            Ok(Decision::of_edit(edit, change))
         };
         context.compute(decide).await
     }
@@ -128,7 +121,7 @@ pub(crate) fn apply(
         Alteration::AllowNulls(name) => columns::allow_nulls(edit, metadata, name),
         Alteration::SetPartitioning(expressions) => partitioning::set(edit, metadata, expressions),
         Alteration::SetSortOrder(terms) => {
-            let order = SortOrder::parse(terms, &Columns(metadata.schema.arrow.fields().clone()))?;
+            let order = SortOrder::parse(terms, &metadata.schema.columns())?;
             if order.fields == metadata.sort_order.fields {
                 Ok(())
             } else {

@@ -1,9 +1,14 @@
+//! What each type of catalog does in its own way.
+
 use amoro_api::{Context, Error, Location, NewTable, Properties, Result, TableName};
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::stored::{StoredPointer, create_with_file};
 use super::{Head, IcebergCatalog, Pointer, Swap};
 use crate::metadata::Metadata;
+
+const REQUESTS_AT_ONCE: usize = 8;
 
 /// One type of catalog. Its caller has checked what exists and what does not.
 #[async_trait]
@@ -34,6 +39,16 @@ pub(super) trait Backend: Send + Sync {
 
     /// The Iceberg tables directly in a namespace.
     async fn tables(&self, namespace: &[String], context: &Context) -> Result<Vec<String>>;
+
+    /// Those in all namespaces, in any order.
+    async fn all_tables(&self, context: &Context) -> Result<Vec<TableName>> {
+        let tables_of = |namespace: Vec<String>| async move {
+            let names = self.tables(&namespace, context).await?.into_iter();
+            names.map(|name| TableName::new(namespace.clone(), name)).collect::<Result<Vec<_>>>()
+        };
+        let namespaces = stream::iter(self.namespaces(context).await?);
+        namespaces.map(tables_of).buffer_unordered(REQUESTS_AT_ONCE).try_concat().await
+    }
 
     /// `None` if there is no such table.
     async fn head(&self, name: &TableName, context: &Context) -> Result<Option<Head>>;

@@ -1,5 +1,7 @@
 //! Finds the current metadata file in a table's metadata folder.
 
+use std::collections::HashSet;
+
 use amoro_api::{Context, Error, ErrorKind, Location, Result};
 
 use crate::metadata::parse_raw;
@@ -87,6 +89,18 @@ async fn follows(last: &Location, earlier: &[String], context: &Context) -> Resu
         .compute(move || parse_raw(&file)?.logged_names())
         .await
         .map_err(|e| e.context(last))?;
-    let logged: std::collections::HashSet<_> = logged.iter().collect();
+    let logged: HashSet<_> = logged.iter().collect();
     Ok(earlier.iter().rev().take(logged.len().max(1)).all(|name| logged.contains(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_file_names() {
+        let samples = ["v12.gz.metadata.json", "00007-f79c3e09.metadata.json"];
+        assert_eq!(samples.map(version), [Some(12), Some(7)]);
+        amoro_fuzz::fuzz_text(&samples, |name| version(name).ok_or(()));
+    }
 }

@@ -15,6 +15,13 @@ const MAX_DEPTH: usize = 8;
 
 pub(super) struct Warehouse(pub Location);
 
+/// What is directly in a namespace.
+#[derive(Default)]
+struct Contents {
+    tables: Vec<String>,
+    namespaces: Vec<Vec<String>>,
+}
+
 impl Warehouse {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
         config.check_options(&["warehouse"])?;
@@ -25,18 +32,31 @@ impl Warehouse {
         self.folder(&self.0, name.namespace()).join(name.name())
     }
 
-    /// The folders in a namespace that are tables, or those that are not.
-    async fn children(
-        &self,
-        namespace: &[String],
-        tables: bool,
-        context: &Context,
-    ) -> Result<Vec<String>> {
-        let (folder, mut found) = (self.folder(&self.0, namespace), Vec::new());
-        for name in context.storage().list(&folder).await?.1 {
-            if !name.starts_with('.') && is_table(&folder.join(&name), context).await? == tables {
-                found.push(name);
+    async fn contents(&self, namespace: &[String], context: &Context) -> Result<Contents> {
+        let (folder, mut contents) = (self.folder(&self.0, namespace), Contents::default());
+        let (_, folders) = context.storage().list(&folder).await?;
+        for name in folders.into_iter().filter(|name| !name.starts_with('.')) {
+            let child = folder.join(&name);
+            // A purged table leaves its folders behind.
+            let was_table =
+                || child.join("metadata").local_path().is_some_and(|path| path.is_dir());
+            if is_table(&child, context).await? {
+                contents.tables.push(name);
+            } else if namespace.is_empty() || !was_table() {
+                contents.namespaces.push([namespace, &[name]].concat());
             }
+        }
+        Ok(contents)
+    }
+
+    /// Each namespace, with the names of its tables.
+    async fn walk(&self, context: &Context) -> Result<Vec<(Vec<String>, Vec<String>)>> {
+        let mut found = Vec::new();
+        let mut unlisted = self.contents(&[], context).await?.namespaces;
+        while let Some(namespace) = unlisted.pop() {
+            let Contents { tables, namespaces } = self.contents(&namespace, context).await?;
+            unlisted.extend(namespaces.into_iter().filter(|child| child.len() <= MAX_DEPTH));
+            found.push((namespace, tables));
         }
         Ok(found)
     }
@@ -70,24 +90,7 @@ fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {
 #[async_trait]
 impl Backend for Warehouse {
     async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {
-        let (mut found, mut unlisted) = (Vec::new(), vec![Vec::<String>::new()]);
-        while let Some(parent) = unlisted.pop() {
-            for name in self.children(&parent, false, context).await? {
-                let namespace = [&parent[..], &[name]].concat();
-                // A purged table leaves its folders behind.
-                if !self
-                    .folder(&self.0, &namespace)
-                    .join("metadata")
-                    .local_path()
-                    .is_some_and(|path| path.is_dir())
-                    || parent.is_empty()
-                {
-                    unlisted.extend((namespace.len() < MAX_DEPTH).then(|| namespace.clone()));
-                    found.push(namespace);
-                }
-            }
-        }
-        Ok(found)
+        Ok(self.walk(context).await?.into_iter().map(|(namespace, _)| namespace).collect())
     }
 
     async fn namespace(
@@ -118,7 +121,18 @@ impl Backend for Warehouse {
     }
 
     async fn tables(&self, namespace: &[String], context: &Context) -> Result<Vec<String>> {
-        self.children(namespace, true, context).await
+        Ok(self.contents(namespace, context).await?.tables)
+    }
+
+    /// The search for namespaces finds the tables too.
+    async fn all_tables(&self, context: &Context) -> Result<Vec<TableName>> {
+        let mut all = Vec::new();
+        for (namespace, tables) in self.walk(context).await? {
+            for table in tables {
+                all.push(TableName::new(namespace.clone(), table)?);
+            }
+        }
+        Ok(all)
     }
 
     async fn head(&self, name: &TableName, context: &Context) -> Result<Option<Head>> {

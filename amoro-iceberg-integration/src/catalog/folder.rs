@@ -10,12 +10,10 @@ use tokio::sync::OnceCell;
 use super::discover::{
     EXTENSIONS, HINT, discover, filesystem_version, is_metadata_file, is_table, version,
 };
-
-use super::{Head, IcebergCatalog, MetadataFile, Neighbours, Pointer, Swap};
-
+use super::{Head, IcebergCatalog, Neighbours, Pointer, Swap};
 use crate::commit::NextMetadata;
 use crate::create::first_metadata;
-
+use crate::metadata::MetadataFile;
 use crate::settings::METADATA_PATH;
 use crate::state::State;
 
@@ -128,7 +126,7 @@ impl Pointer for FolderPointer {
                 name
             }
         };
-        Ok(Head { location: self.folder.join(&name), pointer: None, inline: None })
+        Ok(Head::of_file(self.folder.join(&name)))
     }
 
     fn folder(&self) -> Option<&Location> {

@@ -1,5 +1,6 @@
 //! The AWS Glue Data Catalog. A commit is an update that names the version which it read.
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{CatalogConfig, Context, Error, Location, Properties, Result, TableName};
 use amoro_connectors::http::{Client, Request, Response, all_pages};
 use async_trait::async_trait;
@@ -10,7 +11,6 @@ use super::backend::one_level;
 use super::hive_entry::{columns, pointer_in, require_pointer, with_pointer};
 use super::{Backend, Head, Swap};
 use crate::metadata::Metadata;
-use amoro_api::internal::unless_missing;
 
 /// The members of a table and of a database that can be written back.
 const TABLE_INPUT: [&str; 8] = [
@@ -67,8 +67,8 @@ fn database_input(database: &Value, mut properties: Properties) -> Value {
 }
 
 fn table_input(table: &Value, pointer: &str, metadata: &Metadata) -> Value {
-    let (mut input, before) =
-        (only(&TABLE_INPUT, table), table["StorageDescriptor"]["Columns"].as_array());
+    let mut input = only(&TABLE_INPUT, table);
+    let before = table["StorageDescriptor"]["Columns"].as_array();
     let column = |((name, kind, comment), field): ((String, String, Option<String>), &Value)| {
         // People write comments and parameters straight into Glue.
         let known = before.into_iter().flatten().find(|column| {
@@ -91,8 +91,8 @@ fn table_input(table: &Value, pointer: &str, metadata: &Metadata) -> Value {
     storage
         .insert("Columns".into(), columns(metadata).into_iter().zip(fields).map(column).collect());
     storage.insert("Location".into(), metadata.location.clone().into());
-    (input["StorageDescriptor"], input["Parameters"]) =
-        (storage.into(), json!(with_pointer(parameters(table), pointer, metadata)));
+    input["StorageDescriptor"] = storage.into();
+    input["Parameters"] = json!(with_pointer(parameters(table), pointer, metadata));
     input
 }
 

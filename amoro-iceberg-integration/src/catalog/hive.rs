@@ -153,7 +153,8 @@ impl Backend for Hive {
     }
 
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
-        let (database, target) = (one_level(from.namespace())?, one_level(to.namespace())?);
+        let database = one_level(from.namespace())?;
+        let target = one_level(to.namespace())?;
         let mut metastore = self.connect().await?;
         // Writing the entry back could otherwise undo a commit.
         let is_unlocked =

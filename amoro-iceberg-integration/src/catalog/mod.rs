@@ -1,5 +1,6 @@
 //! Catalogs. Each type is a [`Backend`], and all that they share is in [`IcebergCatalog`].
 
+mod alter;
 #[cfg(any(feature = "glue", feature = "s3tables"))]
 mod aws;
 mod backend;
@@ -14,16 +15,15 @@ mod glue;
 mod hive;
 #[cfg(any(feature = "glue", feature = "hive"))]
 mod hive_entry;
-mod names;
 mod neighbours;
 mod pointer;
 #[cfg(feature = "rest")]
 mod rest;
 #[cfg(feature = "s3tables")]
 mod s3tables;
+mod shared;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
-
 mod stored;
 
 use std::sync::Arc;
@@ -34,9 +34,9 @@ use amoro_api::{CatalogConfig, Error, Result, StorageAccess};
 use backend::Backend;
 pub(crate) use discover::{HINT, is_metadata_file, is_table, version};
 pub(crate) use folder::{FolderPointer, create_in_folder};
-pub(crate) use names::IcebergCatalog;
 pub(crate) use neighbours::Neighbours;
-pub(crate) use pointer::{Head, MetadataFile, Pointer, Swap};
+pub(crate) use pointer::{Head, Pointer, Swap};
+pub(crate) use shared::IcebergCatalog;
 
 use crate::settings::normalize_stored;
 

@@ -1,5 +1,6 @@
 //! The folders that other tables write into.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use amoro_api::{Context, Location, Result, TableName};
@@ -10,6 +11,7 @@ use super::discover::discover;
 use super::filesystem::Warehouse;
 use super::{Backend, Head, IcebergCatalog};
 use crate::metadata::{RawObject, parse_raw};
+use crate::settings::FOLDER_PROPERTIES;
 
 /// A survey that took longer than this is used again, for twenty times as long as it took. Without
 /// that, sweeping a whole catalog would take the square of its size.
@@ -72,7 +74,7 @@ impl Neighbours {
             Some((_, all)) => all,
             None => {
                 let tables = catalog.all_tables(context).await;
-                let by_text: std::collections::HashMap<_, _> =
+                let by_text: HashMap<_, _> =
                     tables.iter().flatten().map(|name| (name.to_string(), name.clone())).collect();
                 let by_text = &by_text;
                 let head = |name: String| async move {
@@ -98,7 +100,7 @@ impl Neighbours {
         let head = |name: String| async move {
             let folder = table.parent().join(&name).join("metadata");
             let last = discover(&folder, context).await?.names.pop();
-            Ok(last.map(|name| Head { location: folder.join(&name), pointer: None, inline: None }))
+            Ok(last.map(|name| Head::of_file(folder.join(&name))))
         };
         Self::survey(names, head, context).await
     }
@@ -106,12 +108,7 @@ impl Neighbours {
 
 fn claimed_folders(raw: &RawObject) -> Result<Vec<Location>> {
     let properties: RawObject = raw.get("properties")?.unwrap_or_default();
-    let keys = [
-        "write.data.path",
-        "write.folder-storage.path",
-        "write.object-storage.path",
-        "write.metadata.path",
-    ];
-    let custom = keys.into_iter().filter_map(|key| properties.get::<String>(key).ok()?);
+    let custom =
+        FOLDER_PROPERTIES.into_iter().filter_map(|key| properties.get::<String>(key).ok()?);
     custom.chain([raw.require("location")?]).map(|folder| Location::parse(&folder)).collect()
 }

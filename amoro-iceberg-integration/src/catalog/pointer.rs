@@ -1,16 +1,12 @@
 //! The pointer by which a catalog or a folder names a table's current metadata file.
 
-use std::io::Write;
-use std::sync::Arc;
-
-use amoro_api::{Action, Context, Error, Location, Properties, Result, Settings, StorageAccess};
+use amoro_api::{Action, Context, Error, Location, Properties, Result, StorageAccess};
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Neighbours;
 use crate::commit::NextMetadata;
-use crate::metadata::{Metadata, parse_raw, properties_of};
-use crate::settings::METADATA_CODEC;
+use crate::metadata::{parse_raw, properties_of};
 use crate::state::State;
 
 /// A table's current metadata file.
@@ -27,6 +23,11 @@ impl Head {
     #[allow(dead_code, reason = "a build may have no catalog that stores pointers")]
     pub fn at(pointer: String) -> Result<Self> {
         Ok(Self { location: Location::parse(&pointer)?, pointer: Some(pointer), inline: None })
+    }
+
+    /// A file that no catalog names.
+    pub fn of_file(location: Location) -> Self {
+        Self { location, pointer: None, inline: None }
     }
 
     pub async fn properties(&self, context: &Context) -> Result<Properties> {
@@ -121,40 +122,5 @@ pub(crate) trait Pointer: Send + Sync {
             _ => return None,
         };
         self.is_managed().then(|| reason.into())
-    }
-}
-
-/// A metadata file that has no name yet.
-pub(crate) struct MetadataFile {
-    pub metadata: Arc<Metadata>,
-    pub(super) bytes: Bytes,
-    pub(super) extension: &'static str,
-    /// The recorded folder that the table wants it in.
-    folder: String,
-}
-
-impl MetadataFile {
-    /// A recorded path as catalogs name them, which no file has.
-    pub(super) fn new_path(&self, version: u64) -> String {
-        format!("{}/{version:05}-{}{}", self.folder, uuid::Uuid::new_v4(), self.extension)
-    }
-
-    pub fn new(metadata: Arc<Metadata>, settings: &Settings, folder: String) -> Result<Self> {
-        let failed =
-            |e: std::io::Error| Error::internal("cannot write table metadata").with_source(e);
-        let json = serde_json::to_vec(&metadata.raw).map_err(|e| failed(e.into()))?;
-        settings.get(&METADATA_CODEC).parse(|codec| match codec.trim().to_lowercase().as_str() {
-            "none" => {
-                Ok(Self { metadata, bytes: json.into(), extension: ".metadata.json", folder })
-            }
-            "gzip" => {
-                let mut encoder =
-                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-                let bytes =
-                    encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(failed)?;
-                Ok(Self { metadata, bytes: bytes.into(), extension: ".gz.metadata.json", folder })
-            }
-            _ => Err(Error::unsupported(format!("`{codec}` is neither none nor gzip"))),
-        })
     }
 }

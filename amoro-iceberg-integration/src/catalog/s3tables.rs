@@ -1,5 +1,6 @@
 //! An S3 table bucket, through the service's own API.
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
     CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Properties, Result, TableName,
 };
@@ -12,7 +13,6 @@ use super::backend::{Deleter, lacks, one_level};
 use super::{Backend, Head, IcebergCatalog, Swap};
 use crate::create::first_metadata;
 use crate::metadata::Metadata;
-use amoro_api::internal::unless_missing;
 
 pub(super) struct S3Tables {
     client: Client,
@@ -66,18 +66,13 @@ impl S3Tables {
 
     async fn update(&self, name: &TableName, entry: &Value, pointer: &str) -> Result<Swap> {
         let body = json!({"versionToken": entry["versionToken"], "metadataLocation": pointer});
-        Ok(
-            match self
-                .client
-                .send(&self.about("PUT", name, "/metadata-location")?.with_json(&body))
-                .await
-            {
-                Ok(response) if response.status == 200 => Swap::Done,
-                Ok(response) if response.status == 409 => Swap::Lost,
-                Ok(response) => self.client.error(&response).into(),
-                Err(error) => error.into(),
-            },
-        )
+        let request = self.about("PUT", name, "/metadata-location")?.with_json(&body);
+        Ok(match self.client.send(&request).await {
+            Ok(response) if response.status == 200 => Swap::Done,
+            Ok(response) if response.status == 409 => Swap::Lost,
+            Ok(response) => self.client.error(&response).into(),
+            Err(error) => error.into(),
+        })
     }
 }
 

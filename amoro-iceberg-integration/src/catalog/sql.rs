@@ -185,22 +185,15 @@ impl Backend for Sql {
         let sql = format!(
             "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5 WHERE {ROW} AND metadata_location = $5"
         );
-        let (update, mut connection) = (
-            self.about(&sql, name).bind(to.to_owned()).bind(from.to_owned()),
-            self.client.connect(false).await?,
-        );
+        let update = self.about(&sql, name).bind(to.to_owned()).bind(from.to_owned());
+        let mut connection = self.client.connect(false).await?;
         let updated = self.client.run(try_update(update, &mut connection)).await;
         Ok(updated.map_or_else(Swap::from, |moved| if moved { Swap::Done } else { Swap::Lost }))
     }
 
     async fn prepare(&self) -> Result<()> {
         let mut connection = self.client.connect(true).await?;
-        if self
-            .client
-            .fetch(sqlx::query("SELECT table_name FROM iceberg_tables LIMIT 1"))
-            .await
-            .is_err()
-        {
+        if !self.client.has_table(TABLES).await? {
             for statement in CREATE_TABLES {
                 self.client.run(sqlx::query(statement).execute(&mut connection)).await?;
             }

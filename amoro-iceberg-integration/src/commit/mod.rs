@@ -74,6 +74,13 @@ struct Staged {
     files: Vec<Location>,
 }
 
+impl Decision {
+    /// `Unneeded` if the edit changes nothing.
+    pub fn of_edit(edit: Edit, change: Change) -> Self {
+        if edit.is_empty() { Self::Unneeded } else { Self::Edit(edit.into(), change) }
+    }
+}
+
 impl Update {
     pub fn new(operation: &'static str, added: Vec<NewFile>) -> Self {
         Self {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use amoro_api::{Cleanup, Context, Location, Result};
 use amoro_optimizer::sweep::{self, Garbage};
 
-use crate::catalog::{MetadataFile, is_metadata_file};
-use crate::metadata::{Edit, LoggedMetadata};
+use crate::catalog::is_metadata_file;
+use crate::metadata::{Edit, LoggedMetadata, MetadataFile};
 use crate::settings::{DELETE_OLD_METADATA, METADATA_PATH, PREVIOUS_VERSIONS};
 use crate::state::State;
 
@@ -58,7 +58,9 @@ fn log_previous_metadata(base: &State, edit: &mut Edit) -> Result<Vec<Garbage>> 
 
 /// How many entries the next commit takes from the log, and the files of those that it deletes.
 pub(crate) fn superseded(base: &State, log_from_ms: i64) -> Result<(usize, Vec<Garbage>)> {
-    let (settings, head, log) = (&base.settings, &base.head.location, base.metadata.log()?);
+    let settings = &base.settings;
+    let head = &base.head.location;
+    let log = base.metadata.log()?;
     let kept = settings.count(&PREVIOUS_VERSIONS)?.max(1) as usize - 1;
     let expired = log.iter().take_while(|entry| entry.timestamp_ms < log_from_ms).count();
     let dropped = expired.max(log.len().saturating_sub(kept));

@@ -66,7 +66,8 @@ async fn changed(
         .collect();
     listed.retain(|manifest| !shared.contains(&manifest.path));
 
-    let (manifests, mut on_one_side) = (state.manifests(&listed, context).await?, HashMap::new());
+    let manifests = state.manifests(&listed, context).await?;
+    let mut on_one_side = HashMap::new();
     for entry in manifests.iter().flat_map(|manifest| &manifest.entries) {
         if on_one_side.remove(entry.id()).is_none() {
             on_one_side.insert(entry.id(), entry);

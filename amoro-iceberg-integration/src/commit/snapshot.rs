@@ -10,7 +10,7 @@ use serde_json::json;
 use super::summary::summarize;
 use super::{Staged, Update};
 use crate::manifest::{Manifest, ManifestFile, ManifestList, ManifestWriter, Stamp};
-use crate::metadata::{Edit, Metadata, RefRecord, SnapshotRecord};
+use crate::metadata::{Edit, Metadata, RefRecord, SnapshotId, SnapshotRecord};
 use crate::puffin::Puffin;
 use crate::settings::MANIFEST_SIZE;
 use crate::state::State;
@@ -90,42 +90,36 @@ fn build(
     let (mut change, mut summary) = (Change::default(), summarize(update, state));
     if !update.merged_manifests.is_empty() {
         let (replaced, created) = (update.merged_manifests.len(), paths.len());
-        (change.cleanup.manifests_removed, change.cleanup.manifests_added) =
-            (replaced as u64, created as u64);
+        change.cleanup.manifests_removed = replaced as u64;
+        change.cleanup.manifests_added = created as u64;
         let counts = [("replaced", replaced), ("created", created), ("kept", kept.len())];
         summary.extend(counts.map(|(key, count)| (format!("manifests-{key}"), count.to_string())));
     }
     list.manifests.extend(kept);
     list.manifests.sort_by_key(|manifest| manifest.holds_deletes);
     let added_rows = stamp.first_row_id.map(|first| list.assign_row_ids(first));
-    paths.push(format!("{folder}/snap-{}-1-{name}.avro", stamp.snapshot_id));
+    let list_path = format!("{folder}/snap-{}-1-{name}.avro", stamp.snapshot_id);
+    paths.push(list_path.clone());
     contents.push(list.to_bytes(&stamp)?);
 
-    let (mut edit, snapshot_id) = (Edit::new(metadata), stamp.snapshot_id.into());
+    let snapshot_id = SnapshotId::from(stamp.snapshot_id);
+    let mut edit = Edit::new(metadata);
     edit.timestamp_ms = edit.timestamp_ms.max(update.not_before_ms);
-    update
-        .properties
-        .iter()
-        .try_for_each(|(key, value)| edit.set_property(key, Some(value.clone())))?;
-    update.new_spec.iter().try_for_each(|spec| edit.add_spec(&spec.spec))?;
-    update.sort_orders.iter().try_for_each(|order| edit.add_sort_order(order))?;
+    add_definitions(&mut edit, update)?;
     edit.add_snapshot(&SnapshotRecord {
         snapshot_id,
         parent_snapshot_id: stamp.parent_id,
         sequence_number: (metadata.format_version > 1).then_some(stamp.sequence),
         timestamp_ms: edit.timestamp_ms,
-        manifest_list: paths.last().cloned(),
+        manifest_list: Some(list_path),
         manifests: None,
         summary,
         schema_id: Some(metadata.schema.id),
         first_row_id: stamp.first_row_id,
         added_rows,
     })?;
-    let branch = metadata
-        .refs
-        .get(&state.branch)
-        .cloned()
-        .unwrap_or(RefRecord::new(RefKind::Branch, snapshot_id));
+    let branch = metadata.refs.get(&state.branch).cloned();
+    let branch = branch.unwrap_or(RefRecord::new(RefKind::Branch, snapshot_id));
     edit.set_ref(&state.branch, RefRecord { snapshot_id, ..branch })?;
 
     if !update.blobs.is_empty() {
@@ -133,12 +127,21 @@ fn build(
         contents.push(add_statistics(&mut edit, &path, &stamp, &update.blobs)?);
         paths.push(path);
     }
-    (change.snapshot, change.parent) =
-        (Some(snapshot_id.to_string()), stamp.parent_id.map(|id| id.to_string()));
-    (change.files_added, change.files_removed) =
-        (update.added.len() as u64, update.removed.len() as u64);
+    change.snapshot = Some(snapshot_id.to_string());
+    change.parent = stamp.parent_id.map(|id| id.to_string());
+    change.files_added = update.added.len() as u64;
+    change.files_removed = update.removed.len() as u64;
     let files = paths.iter().map(|path| state.paths.resolve(path)).collect::<Result<_>>()?;
     Ok((Staged { edit, change, files }, contents))
+}
+
+/// The properties, the spec and the sort orders that come with a snapshot.
+fn add_definitions(edit: &mut Edit, update: &Update) -> Result<()> {
+    for (key, value) in &update.properties {
+        edit.set_property(key, Some(value.clone()))?;
+    }
+    update.new_spec.iter().try_for_each(|spec| edit.add_spec(&spec.spec))?;
+    update.sort_orders.iter().try_for_each(|order| edit.add_sort_order(order))
 }
 
 /// Returns the file.

@@ -24,9 +24,8 @@ const TOTALS: [[&str; 3]; 6] = [
 
 /// Whether a snapshot is a compaction or a clean-up, by us, Amoro or any engine.
 pub(crate) fn is_maintenance(snapshot: &SnapshotRecord) -> bool {
-    let summary = |key| snapshot.summary.get(key).map(String::as_str);
-    summary("operation") == Some("replace")
-        || summary(PRODUCER).is_some_and(|producer| producer != "INGESTION")
+    snapshot.operation() == "replace"
+        || snapshot.summary.get(PRODUCER).is_some_and(|producer| producer != "INGESTION")
 }
 
 /// When a user last wrote to the branch, if its history still shows that.

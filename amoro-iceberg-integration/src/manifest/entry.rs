@@ -1,7 +1,10 @@
+//! A manifest's entry for one file.
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
+use amoro_optimizer::avro::Shape;
 use amoro_optimizer::{Block, ColumnRange, FileFormat, Scalar};
 use arrow_schema::DataType;
 use bytes::Bytes;
@@ -9,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{DATA_FILE_ID, Header, STAMP_IDS};
 use crate::values;
-use amoro_optimizer::avro::Shape;
 
 /// A live data or delete file.
 #[derive(Debug)]
@@ -135,7 +137,8 @@ impl Entry {
                     let [key, value] = pair.fields(input)? else {
                         return Err(Error::corrupt("metrics are malformed"));
                     };
-                    let (key, encoded) = (key.shape.long(input)?, value.shape.skip(input)?);
+                    let key = key.shape.long(input)?;
+                    let encoded = value.shape.skip(input)?;
                     if key == Some(id.into()) {
                         found[slot] = Some((&value.shape, encoded));
                     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use amoro_api::{Error, Result};
 use amoro_optimizer::Scalar;
-use amoro_optimizer::fields::is_uuid;
+use amoro_optimizer::avro::{self, Container, Encoder, Shape};
+use amoro_optimizer::fields::{decimal_size, is_uuid};
 use arrow_schema::{DataType, Field, TimeUnit};
 use serde_json::{Value, json};
 
-use super::{Entry, list, optional, record, required};
+use super::{Entry, cannot_carry, list, optional, record, required};
 use crate::partition::{BoundSpec, SpecField};
 use crate::values;
-use amoro_optimizer::avro::{self, Container, Encoder, Shape};
 
 /// The ids of status, snapshot id and the two sequence numbers, which a rewrite changes.
 pub(super) const STAMP_IDS: [i32; 4] = [0, 1, 3, 4];
@@ -95,9 +95,7 @@ impl EntryLayout {
         ));
         let schema = record("manifest_entry", [of_entry, unknown_of_entry].concat());
         // An unknown field can use a type that a known one defined under another name.
-        Shape::parse(&schema).map_err(|_| {
-            Error::unsupported("a manifest has a field that cannot be carried over")
-        })?;
+        Shape::parse(&schema).map_err(|_| cannot_carry())?;
         Ok(Self { schema, spec: spec.clone(), fields })
     }
 
@@ -111,7 +109,7 @@ impl EntryLayout {
                     out.long(*value)
                 }
                 (Scalar::Decimal(value), Decimal128(precision, _)) => {
-                    out.raw(&value.to_be_bytes()[16 - decimal_bytes(*precision)..])
+                    out.raw(&value.to_be_bytes()[16 - decimal_size(*precision)..])
                 }
                 (Scalar::Text(_) | Scalar::Bytes(_), Utf8 | Binary) => {
                     out.bytes(values::to_bytes(value, &Binary))
@@ -159,6 +157,11 @@ impl EntryLayout {
         }
         let unknown =
             members.iter().filter(|(member, _)| !is_known(member.id)).map(|(_, bytes)| *bytes);
+        // Values whose definitions were not found would shift all that follows them.
+        if [unknown.clone().count(), others.len()] != entry.header.unknown.each_ref().map(Vec::len)
+        {
+            return Err(cannot_carry());
+        }
         unknown.chain(others).for_each(|bytes| out.raw(bytes));
         Ok(())
     }
@@ -211,11 +214,6 @@ fn data_file_fields(spec: &BoundSpec, format_version: u8) -> Result<Vec<Value>> 
     Ok(fields)
 }
 
-/// The fewest bytes that hold a decimal of this precision.
-fn decimal_bytes(precision: u8) -> usize {
-    (1..16).find(|bytes| 10i128.pow(precision.into()) <= 1 << (8 * bytes - 1)).unwrap_or(16)
-}
-
 fn avro_type(field: &Field, id: i32) -> Result<Value> {
     let name = format!("fixed_{id}");
     Ok(match field.data_type() {
@@ -238,7 +236,7 @@ fn avro_type(field: &Field, id: i32) -> Result<Value> {
         }
         DataType::FixedSizeBinary(size) => json!({"type": "fixed", "name": name, "size": size}),
         DataType::Decimal128(precision, scale) => {
-            json!({"type": "fixed", "name": name, "size": decimal_bytes(*precision), "logicalType": "decimal", "precision": precision, "scale": scale})
+            json!({"type": "fixed", "name": name, "size": decimal_size(*precision), "logicalType": "decimal", "precision": precision, "scale": scale})
         }
         other => {
             return Err(Error::unsupported(format!(

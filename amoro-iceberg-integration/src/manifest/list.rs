@@ -1,11 +1,13 @@
+//! Manifest lists, read and written.
+
 use std::collections::BTreeMap;
 
-use amoro_api::{Error, Result};
+use amoro_api::{Error, Properties, Result};
+use amoro_optimizer::avro::{Container, ContainerWriter, Encoder, Shape};
 use serde_json::Value;
 
-use super::{Stamp, list, optional, record, required};
+use super::{Stamp, cannot_carry, list, optional, record, required};
 use crate::metadata::SnapshotRecord;
-use amoro_optimizer::avro::{Container, ContainerWriter, Encoder, Shape};
 
 const KNOWN_IDS: std::ops::RangeInclusive<i32> = 500..=520;
 
@@ -60,15 +62,19 @@ impl ManifestFile {
 
 impl ManifestList {
     /// `summary` is that of its snapshot.
-    pub fn parse(file: &[u8], summary: &amoro_api::Properties) -> Result<Self> {
+    pub fn parse(file: &[u8], summary: &Properties) -> Result<Self> {
         let container = Container::open(file)?;
         let schema = container.schema()?;
         let shape = Shape::parse(&schema)?;
-        let is_unknown = |field: &&Value| {
-            !field["field-id"].as_i64().is_some_and(|id| KNOWN_IDS.contains(&(id as i32)))
+        let (fields, definitions) = match (&shape, schema["fields"].as_array()) {
+            (Shape::Record(fields), Some(definitions)) if fields.len() == definitions.len() => {
+                (fields, definitions)
+            }
+            _ => return Err(Error::corrupt("it is not a manifest list")),
         };
-        let unknown_fields =
-            schema["fields"].as_array().into_iter().flatten().filter(is_unknown).cloned().collect();
+        let unknown =
+            fields.iter().zip(definitions).filter(|(field, _)| !KNOWN_IDS.contains(&field.id));
+        let unknown_fields = unknown.map(|(_, definition)| definition.clone()).collect();
         let mut manifests = Vec::new();
         container.records(|_, input| {
             take_manifest(&shape, input).map(|manifest| manifests.push(manifest))
@@ -99,7 +105,7 @@ impl ManifestList {
                 .flatten()
                 .fold(next, |next, rows| next.saturating_add(*rows));
         }
-        next - first
+        next.saturating_sub(first)
     }
 
     pub fn to_bytes(&self, stamp: &Stamp) -> Result<Vec<u8>> {
@@ -122,7 +128,10 @@ impl ManifestList {
             .into_iter()
             .map(|(key, value)| (key.to_owned(), value.into_bytes()))
             .collect();
-        let mut file = ContainerWriter::new(&self.schema(stamp.format_version), &properties);
+        let schema = self.schema(stamp.format_version);
+        // An unknown field can use a type that a known one defined under another name.
+        Shape::parse(&schema).map_err(|_| cannot_carry())?;
+        let mut file = ContainerWriter::new(&schema, &properties);
         for manifest in &self.manifests {
             let out = file.record()?;
             let count = |out: &mut Encoder, count: Option<i64>| {
@@ -235,7 +244,7 @@ fn take_manifest(shape: &Shape, input: &mut &[u8]) -> Result<ManifestFile> {
 }
 
 fn take_summary(shape: &Shape, input: &mut &[u8]) -> Result<FieldSummary> {
-    let mut summary = FieldSummary::default();
+    let (mut summary, before) = (FieldSummary::default(), input.len());
     for field in shape.fields(input)? {
         match field.id {
             509 => summary.contains_null = field.shape.bytes(input)? != Some(&[0]),
@@ -245,12 +254,16 @@ fn take_summary(shape: &Shape, input: &mut &[u8]) -> Result<FieldSummary> {
             _ => _ = field.shape.skip(input)?,
         }
     }
+    // A few bytes could stand for any number of empty ones.
+    if input.len() == before {
+        return Err(Error::corrupt("a summary of partitions is empty"));
+    }
     Ok(summary)
 }
 
 /// A list that was cut between two blocks still parses. Some writers' totals drift, so only a list
 /// that has nothing at all, or has lost all of its deletes, is refused.
-fn check_complete(list: ManifestList, summary: &amoro_api::Properties) -> Result<ManifestList> {
+fn check_complete(list: ManifestList, summary: &Properties) -> Result<ManifestList> {
     let is_positive = |key: &str| {
         summary.get(key).and_then(|count| count.parse::<i64>().ok()).is_some_and(|count| count > 0)
     };

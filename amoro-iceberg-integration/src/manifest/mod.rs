@@ -5,6 +5,8 @@ mod layout;
 mod list;
 mod new_file;
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub(crate) use entry::{Entry, Vector};
@@ -13,6 +15,7 @@ pub(crate) use new_file::NewFile;
 pub(crate) use read::{Manifest, ManifestCache};
 pub(crate) use write::{ManifestWriter, Stamp};
 
+use amoro_api::{Error, Result};
 use serde_json::{Value, json};
 
 const EXISTING: i64 = 0;
@@ -35,9 +38,13 @@ fn list(element_id: i32, items: impl Into<Value>) -> Value {
     json!({"type": "array", "items": items.into(), "element-id": element_id})
 }
 
-fn refuse_encryption(key_metadata: Option<&[u8]>) -> amoro_api::Result<()> {
+fn cannot_carry() -> Error {
+    Error::unsupported("a manifest has a field that cannot be carried over")
+}
+
+fn refuse_encryption(key_metadata: Option<&[u8]>) -> Result<()> {
     match key_metadata {
-        Some([_, ..]) => Err(amoro_api::Error::unsupported("encrypted files are not supported")),
+        Some([_, ..]) => Err(Error::unsupported("encrypted files are not supported")),
         _ => Ok(()),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use amoro_api::{FileKind, Result};
+use amoro_optimizer::avro::Encoder;
 use amoro_optimizer::fields::field_id;
 use amoro_optimizer::{Scalar, WrittenFile};
 use arrow_schema::{DataType, SchemaRef};
@@ -13,7 +14,6 @@ use super::layout::EntryLayout;
 use crate::schema::all_fields;
 use crate::settings::MetricsMode;
 use crate::values;
-use amoro_optimizer::avro::Encoder;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct NewFile {
@@ -68,8 +68,9 @@ impl NewFile {
             };
             // Counts inside a list or a map say nothing about rows, and mislead readers that prune.
             if mode != MetricsMode::None && !found.repeated {
-                (metrics.values, metrics.nulls, metrics.nans) =
-                    (Some(found.values), Some(found.nulls), found.nans);
+                metrics.values = Some(found.values);
+                metrics.nulls = Some(found.nulls);
+                metrics.nans = found.nans;
                 let (lower, upper) = match (found.bounds.clone(), mode, field.data_type()) {
                     (None, ..) | (_, MetricsMode::Counts, _) => (None, None),
                     (

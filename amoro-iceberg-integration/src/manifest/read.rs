@@ -1,8 +1,11 @@
+//! Reads manifests, whoever wrote them.
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use amoro_api::{Error, FileKind, Result};
+use amoro_optimizer::avro::{Container, Logical, Shape, take_long};
 use amoro_optimizer::{Block, Scalar, Spill};
 use arrow_schema::DataType;
 use bytes::Bytes;
@@ -14,7 +17,6 @@ use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, Vector};
 use crate::metadata::Metadata;
 use crate::partition::Spec;
 use crate::values;
-use amoro_optimizer::avro::{Container, Logical, Shape, take_long};
 
 #[derive(Debug)]
 pub(crate) struct Manifest {
@@ -121,20 +123,12 @@ impl ManifestCache {
                     _ => _ = field.shape.skip(input)?,
                 }
             }
-            match (
-                status,
-                path.and_then(|path| std::str::from_utf8(path).ok())
-                    .filter(|path| !path.is_empty()),
-            ) {
+            let path = path.and_then(|path| std::str::from_utf8(path).ok());
+            match (status, path) {
                 (Some(DELETED), _) => Ok(()),
-                (Some(EXISTING | ADDED), Some(path)) => {
+                (Some(EXISTING | ADDED), Some(path)) if !path.is_empty() => {
                     live += 1;
-                    visit(
-                        path,
-                        bytes
-                            .and_then(|bytes| u64::try_from(bytes).ok())
-                            .filter(|bytes| *bytes < 1 << 44),
-                    )
+                    visit(path, amount(bytes))
                 }
                 _ => Err(Error::corrupt("it is not a manifest")),
             }
@@ -149,6 +143,11 @@ impl ManifestCache {
         let header = Arc::new(Header::new(container)?);
         Ok(self.headers.lock().entry(container.raw_header.to_vec()).or_insert(header).clone())
     }
+}
+
+/// A size or a count, if it is one that a file can have. Sums of such do not overflow.
+fn amount(value: Option<i64>) -> Option<u64> {
+    u64::try_from(value?).ok().filter(|value| *value < 1 << 44)
 }
 
 /// A file that was cut between two blocks still parses.
@@ -256,9 +255,6 @@ fn take_entry(
 }
 
 fn take_data_file(entry: &mut Entry, shape: &Shape, input: &mut &[u8], spec: &Spec) -> Result<()> {
-    let amount = |value: Option<i64>| {
-        value.and_then(|value| u64::try_from(value).ok()).filter(|value| *value < 1 << 44)
-    };
     let missing = |what| Error::corrupt(format!("a file's {what} is missing or absurd"));
     let (mut offset, mut length) = (None, None);
     for field in shape.fields(input)? {

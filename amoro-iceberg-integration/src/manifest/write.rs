@@ -1,9 +1,11 @@
+//! Writes manifests.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::{FileKind, Result};
 use amoro_optimizer::Scalar;
-
+use amoro_optimizer::avro::{ContainerWriter, Encoder};
 use serde_json::Value;
 
 use super::layout::{EntryLayout, Header};
@@ -12,7 +14,6 @@ use super::{ADDED, DELETED, EXISTING, Entry, ManifestFile, NewFile};
 use crate::metadata::SnapshotId;
 use crate::partition::BoundSpec;
 use crate::values;
-use amoro_optimizer::avro::{ContainerWriter, Encoder};
 
 /// The snapshot that is being written.
 #[derive(Debug, Clone, Copy)]
@@ -118,8 +119,9 @@ impl ManifestWriter {
         origin: Option<&Header>,
         is_dead: bool,
     ) -> Result<&mut Draft> {
-        let (spec_id, holds_deletes, version) =
-            (spec.spec.spec_id, kind != FileKind::Data, self.stamp.format_version);
+        let spec_id = spec.spec.spec_id;
+        let holds_deletes = kind != FileKind::Data;
+        let version = self.stamp.format_version;
         let unknown_fields = origin.map(|header| header.unknown_key.clone()).unwrap_or_default();
         let key = DraftKey { unknown_fields, spec_id, holds_deletes, is_dead };
         let has_room = |at: &usize| self.drafts[*at].records.bytes() < self.target_bytes;

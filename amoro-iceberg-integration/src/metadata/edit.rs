@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{MAIN, Metadata, RawObject, RefRecord, STATISTICS, SnapshotId, SnapshotRecord};
 use crate::order::SortOrder;
 use crate::partition::{FIRST_FIELD_ID, Spec};
+use crate::schema::TableSchema;
 
 type Check = Box<dyn Fn(&Metadata) -> bool + Send + Sync>;
 
@@ -243,11 +244,12 @@ impl Edit {
         self.updates.push(
             json!({"action": "add-schema", "schema": schema, "last-column-id": last_column_id}),
         );
-        let crate::schema::TableSchema { id, arrow: fields, .. } =
-            crate::schema::TableSchema::parse(schema)?;
-        let update = json!({"action": "set-current-schema", "schema-id": -1});
-        self.note(update, move |later| // A server may take an earlier schema back rather than add an equal one.
-later.schemas.iter().any(|schema| schema.arrow == fields && (schema.id >= id || schema.id == later.schema.id)));
+        let TableSchema { id, arrow, .. } = TableSchema::parse(schema)?;
+        self.note(json!({"action": "set-current-schema", "schema-id": -1}), move |later| {
+            // A server may take an earlier schema back rather than add an equal one.
+            let is_ours = |other: i32| other >= id || other == later.schema.id;
+            later.schemas.iter().any(|schema| schema.arrow == arrow && is_ours(schema.id))
+        });
         Ok(())
     }
 

@@ -1,37 +1,49 @@
 //! A table metadata file: its raw JSON, which commits patch, and a typed view of it.
 
 mod edit;
+mod file;
 mod raw;
 mod records;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use amoro_api::internal::did_you_mean;
-use amoro_api::{Error, Properties, Result};
+use amoro_api::{Error, Properties, RefKind, Result};
 use amoro_optimizer::MappedName;
 use amoro_optimizer::fields::field_id;
 use arrow_schema::FieldRef;
 use serde_json::Value;
 
 pub(crate) use edit::Edit;
-pub(crate) use raw::{RawObject, parse_raw};
-pub(crate) use records::LenientProperties;
-pub(crate) use records::{LoggedMetadata, RefRecord, SnapshotId, SnapshotRecord};
+pub(crate) use file::{MetadataFile, parse_raw};
+pub(crate) use raw::RawObject;
+pub(crate) use records::{
+    LenientProperties, LoggedMetadata, RefRecord, SnapshotId, SnapshotRecord,
+};
 
+use crate::manifest::Entry;
 use crate::order::SortOrder;
-use crate::partition::{BoundSpec, FIRST_FIELD_ID, Spec, SpecField};
+use crate::partition::{BoundSpec, FIRST_FIELD_ID, Spec};
 use crate::schema::{TableSchema, all_fields};
 
 pub(crate) const MAIN: &str = "main";
 pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 /// The lists of statistics files, each of which describes one snapshot.
-const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
+pub(crate) const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
 pub(crate) fn parse_version(text: &str) -> Result<u8> {
     text.trim().parse().ok().filter(|version| (1..=3).contains(version)).ok_or_else(|| {
         Error::unsupported(format!("Iceberg format v{text} is not supported; v1, v2 and v3 are"))
     })
+}
+
+/// The id for a new schema, column or the like. One that wrapped around could be another's.
+pub(crate) fn next_id(last: i32, what: &str) -> Result<i32> {
+    last.checked_add(1)
+        .ok_or_else(|| Error::unsupported(format!("the table has no id left for a new {what}")))
 }
 
 #[derive(Debug)]
@@ -61,66 +73,27 @@ pub(crate) struct Metadata {
 }
 
 impl Metadata {
+    pub fn from_file(file: &[u8]) -> Result<Self> {
+        Self::parse(parse_raw(file)?)
+    }
+
     pub fn parse(raw: RawObject) -> Result<Self> {
         let format_version = parse_version(&raw.require::<i64>("format-version")?.to_string())?;
         let properties = properties_of(&raw)?;
         refuse_unsupported_features(&properties, &raw)?;
 
-        let schemas = match raw.get::<Vec<Value>>("schemas")? {
-            Some(schemas) => schemas,
-            None => vec![raw.require("schema")?],
-        };
-        let mut schemas = schemas
-            .into_iter()
-            .map(|json| TableSchema::parse(json).map(Arc::new))
-            .collect::<Result<Vec<_>>>()?;
-        let current_id = raw.get("current-schema-id")?.or(schemas.last().map(|schema| schema.id));
-        schemas.sort_by_key(|schema| (Some(schema.id) != current_id, std::cmp::Reverse(schema.id)));
-        let schema = schemas.first().filter(|schema| Some(schema.id) == current_id).cloned();
+        let (schema, schemas) = parse_schemas(&raw)?;
         let fields = schemas.iter().rev().flat_map(|schema| all_fields(schema.arrow.fields()));
         let columns: HashMap<_, _> =
             fields.filter_map(|(_, field)| Some((field_id(&field)?, field))).collect();
-
-        let specs = match raw.get::<Vec<Spec>>("partition-specs")? {
-            Some(specs) => specs,
-            None => {
-                vec![Spec { spec_id: 0, fields: raw.require::<Vec<SpecField>>("partition-spec")? }]
-            }
-        };
-        let bind = |mut spec: Spec| {
-            (FIRST_FIELD_ID..)
-                .zip(&mut spec.fields)
-                .filter(|(_, field)| field.field_id == 0)
-                .for_each(|(id, field)| field.field_id = id);
-            (spec.spec_id, Arc::new(BoundSpec::new(spec, |id| columns.get(&id).cloned())))
-        };
-        let specs: BTreeMap<_, _> = specs.into_iter().map(bind).collect();
+        let specs = parse_specs(&raw, &columns)?;
         let default_spec = specs.get(&raw.get("default-spec-id")?.unwrap_or(0)).cloned();
+        let default_spec = default_spec
+            .ok_or_else(|| Error::corrupt("its default partition spec is not listed"))?;
 
         let snapshots: Vec<SnapshotRecord> = raw.get("snapshots")?.unwrap_or_default();
-        let snapshot_positions: HashMap<_, _> =
-            snapshots.iter().enumerate().map(|(at, snapshot)| (snapshot.snapshot_id, at)).collect();
-        let current_snapshot_id = raw.get("current-snapshot-id")?.filter(|id| *id != -1);
-        let mut refs: BTreeMap<String, RefRecord> = raw.get("refs")?.unwrap_or_default();
-        if let Some(id) = current_snapshot_id {
-            refs.entry(MAIN.into()).or_insert(RefRecord::new(amoro_api::RefKind::Branch, id));
-        }
-        if refs.get(MAIN).map(|main| main.snapshot_id) != current_snapshot_id {
-            return Err(Error::corrupt("its current snapshot is not the head of main"));
-        }
-        if let Some((name, _)) =
-            refs.iter().find(|(_, at)| !snapshot_positions.contains_key(&at.snapshot_id))
-        {
-            return Err(Error::corrupt(format!("the current snapshot of `{name}` is not listed")));
-        }
-        let ids = snapshots
-            .iter()
-            .flat_map(|snapshot| [Some(snapshot.snapshot_id), snapshot.parent_snapshot_id]);
-        if snapshot_positions.len() < snapshots.len()
-            || ids.flatten().any(|id| id < i64::MIN.into() || id > u64::MAX.into())
-        {
-            return Err(Error::corrupt("a snapshot's id is used twice or has over 64 bits"));
-        }
+        let snapshot_positions = positions_of(&snapshots)?;
+        let refs = parse_refs(&raw, &snapshot_positions)?;
         let sort_orders: Vec<SortOrder> = raw.get("sort-orders")?.unwrap_or_default();
         let order_id = raw.get("default-sort-order-id")?;
         let sort_order = sort_orders
@@ -134,12 +107,11 @@ impl Metadata {
             uuid: raw.get("table-uuid")?,
             location: raw.require::<String>("location")?.trim_end_matches('/').to_owned(),
             properties,
-            schema: schema.ok_or_else(|| Error::corrupt("its current schema is not listed"))?,
+            schema,
             schemas,
             columns,
             specs,
-            default_spec: default_spec
-                .ok_or_else(|| Error::corrupt("its default partition spec is not listed"))?,
+            default_spec,
             last_sequence_number: sequences
                 .chain(raw.get("last-sequence-number")?)
                 .max()
@@ -164,8 +136,21 @@ impl Metadata {
             .ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))
     }
 
+    pub fn next_schema_id(&self) -> Result<i32> {
+        next_id(self.schemas.iter().map(|schema| schema.id).max().unwrap_or(-1), "schema")
+    }
+
+    pub fn next_spec_id(&self) -> Result<i32> {
+        next_id(self.specs.keys().copied().max().unwrap_or(-1), "partition spec")
+    }
+
     pub fn snapshot(&self, id: impl Into<SnapshotId>) -> Option<&SnapshotRecord> {
         self.snapshot_positions.get(&id.into()).map(|at| &self.snapshots[*at])
+    }
+
+    /// When a file came into the table. 0 if the snapshot that added it has expired.
+    pub fn added_ms(&self, file: &Entry) -> i64 {
+        file.snapshot_id.and_then(|id| self.snapshot(id)).map_or(0, |added| added.timestamp_ms)
     }
 
     pub fn head_of(&self, name: &str) -> Option<&SnapshotRecord> {
@@ -256,6 +241,71 @@ impl Metadata {
             Error::corrupt(format!("the table property {NAME_MAPPING} is malformed")).with_source(e)
         })
     }
+}
+
+/// The current one, and all in the order of [`Metadata::schemas`].
+fn parse_schemas(raw: &RawObject) -> Result<(Arc<TableSchema>, Vec<Arc<TableSchema>>)> {
+    let listed = match raw.get::<Vec<Value>>("schemas")? {
+        Some(schemas) => schemas,
+        None => vec![raw.require("schema")?],
+    };
+    let parsed = listed.into_iter().map(|json| TableSchema::parse(json).map(Arc::new));
+    let mut schemas = parsed.collect::<Result<Vec<_>>>()?;
+    let current_id = raw.get("current-schema-id")?.or(schemas.last().map(|schema| schema.id));
+    schemas.sort_by_key(|schema| (Some(schema.id) != current_id, std::cmp::Reverse(schema.id)));
+    let current = schemas.first().filter(|schema| Some(schema.id) == current_id).cloned();
+    Ok((current.ok_or_else(|| Error::corrupt("its current schema is not listed"))?, schemas))
+}
+
+fn parse_specs(
+    raw: &RawObject,
+    columns: &HashMap<i32, FieldRef>,
+) -> Result<BTreeMap<i32, Arc<BoundSpec>>> {
+    let specs = match raw.get::<Vec<Spec>>("partition-specs")? {
+        Some(specs) => specs,
+        None => vec![Spec { spec_id: 0, fields: raw.require("partition-spec")? }],
+    };
+    let bind = |mut spec: Spec| {
+        for (id, field) in (FIRST_FIELD_ID..).zip(&mut spec.fields) {
+            if field.field_id == 0 {
+                field.field_id = id;
+            }
+        }
+        (spec.spec_id, Arc::new(BoundSpec::new(spec, |id| columns.get(&id).cloned())))
+    };
+    Ok(specs.into_iter().map(bind).collect())
+}
+
+fn positions_of(snapshots: &[SnapshotRecord]) -> Result<HashMap<SnapshotId, usize>> {
+    let positions: HashMap<_, _> =
+        snapshots.iter().enumerate().map(|(at, snapshot)| (snapshot.snapshot_id, at)).collect();
+    let ids = snapshots
+        .iter()
+        .flat_map(|snapshot| [Some(snapshot.snapshot_id), snapshot.parent_snapshot_id]);
+    if positions.len() < snapshots.len()
+        || ids.flatten().any(|id| id < i64::MIN.into() || id > u64::MAX.into())
+    {
+        return Err(Error::corrupt("a snapshot's id is used twice or has over 64 bits"));
+    }
+    Ok(positions)
+}
+
+fn parse_refs(
+    raw: &RawObject,
+    snapshots: &HashMap<SnapshotId, usize>,
+) -> Result<BTreeMap<String, RefRecord>> {
+    let current_id = raw.get("current-snapshot-id")?.filter(|id| *id != -1);
+    let mut refs: BTreeMap<String, RefRecord> = raw.get("refs")?.unwrap_or_default();
+    if let Some(id) = current_id {
+        refs.entry(MAIN.into()).or_insert(RefRecord::new(RefKind::Branch, id));
+    }
+    if refs.get(MAIN).map(|main| main.snapshot_id) != current_id {
+        return Err(Error::corrupt("its current snapshot is not the head of main"));
+    }
+    if let Some((name, _)) = refs.iter().find(|(_, at)| !snapshots.contains_key(&at.snapshot_id)) {
+        return Err(Error::corrupt(format!("the current snapshot of `{name}` is not listed")));
+    }
+    Ok(refs)
 }
 
 pub(crate) fn is_store(properties: &Properties) -> bool {

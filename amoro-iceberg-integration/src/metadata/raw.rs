@@ -1,6 +1,4 @@
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::Read;
 
 use amoro_api::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -8,8 +6,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::LoggedMetadata;
-
-const MAX_JSON_BYTES: u64 = 1 << 30;
 
 /// A JSON object whose untouched members are written back byte for byte.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -63,19 +59,4 @@ impl RawObject {
 fn to_raw(value: &impl Serialize) -> Result<Box<RawValue>> {
     serde_json::value::to_raw_value(value)
         .map_err(|e| Error::internal("cannot write table metadata").with_source(e))
-}
-
-/// Parses a metadata file's JSON, gzipped or not, without interpreting it.
-pub(crate) fn parse_raw(file: &[u8]) -> Result<RawObject> {
-    let mut json = Cow::Borrowed(file);
-    if file.starts_with(&[0x1f, 0x8b]) {
-        let mut inflated = Vec::new();
-        let read = flate2::bufread::MultiGzDecoder::new(file)
-            .take(MAX_JSON_BYTES)
-            .read_to_end(&mut inflated);
-        read.map_err(|e| Error::corrupt("it does not decompress").with_source(e))?;
-        json = inflated.into();
-    }
-    serde_json::from_slice(&json)
-        .map_err(|e| Error::corrupt("it is cut short or is not table metadata").with_source(e))
 }

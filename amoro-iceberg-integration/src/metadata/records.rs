@@ -31,6 +31,24 @@ pub(crate) struct SnapshotRecord {
     pub added_rows: Option<i64>,
 }
 
+impl SnapshotRecord {
+    /// Such as `append`. Empty if its writer did not say.
+    pub fn operation(&self) -> &str {
+        self.summary.get("operation").map_or("", String::as_str)
+    }
+
+    /// 0 in format v1.
+    pub fn sequence(&self) -> i64 {
+        self.sequence_number.unwrap_or(0)
+    }
+
+    /// Whether no other ever came before it. A missing parent does not tell, since some writers
+    /// clear that when they expire it.
+    pub fn is_first(&self) -> bool {
+        self.parent_snapshot_id.is_none() && self.sequence() <= 1
+    }
+}
+
 /// A branch or a tag.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,18 +1,22 @@
+//! Chooses the files to compact, and parts them into tasks.
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Optimize, OptimizeMode, Plan, Result, TaskSummary};
-use amoro_optimizer::{FileGroup, Filter, PartitionFiles, Policy, Treatment, is_written_as};
+use amoro_optimizer::{
+    FileGroup, Filter, PartitionFiles, Policy, TO_PARQUET, Treatment, is_written_as,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::survey::survey;
-use super::task::{TaskSpec, Work};
+use super::task::{Recipe, TaskSpec};
 use crate::index::{FileIndex, Keyed, Partition};
 use crate::inputs::{FileSet, InputFile, ReadRules};
 use crate::order::Arrangement;
 use crate::outputs::{DataFolder, task_prefix};
 use crate::schema::struct_json;
-use crate::settings::{FileSettings, TO_PARQUET, check_format, policy};
+use crate::settings::{FileSettings, check_format, policy};
 use crate::state::State;
 
 #[tracing::instrument(skip_all)]
@@ -117,19 +121,11 @@ impl Planner {
             } else {
                 Some(OptimizeMode::Major)
             };
-            if let Some(usual) = usual {
-                in_scope.extend(files.iter().map(|at| &partition.data[*at].entry.path));
-                surveys.push(Survey {
-                    partition: position,
-                    mode: self.options.mode.unwrap_or(if self.is_reordering() {
-                        OptimizeMode::Full
-                    } else {
-                        usual
-                    }),
-                    files,
-                    described,
-                });
-            }
+            let Some(usual) = usual else { continue };
+            let usual = if self.is_reordering() { OptimizeMode::Full } else { usual };
+            let mode = self.options.mode.unwrap_or(usual);
+            in_scope.extend(files.iter().map(|at| &partition.data[*at].entry.path));
+            surveys.push(Survey { partition: position, mode, files, described });
         }
         let pinned = self.index.needed_deletes(|file| in_scope.contains(&file.path), |_, _| false);
         if !pinned.is_empty() {
@@ -172,16 +168,12 @@ impl Planner {
         for survey in surveys.iter_mut().filter(|survey| survey.mode == OptimizeMode::Full) {
             let groups = self.select(survey);
             let picked: HashSet<_> = groups.into_iter().flat_map(|group| group.files).collect();
-            for (at, candidate) in survey
-                .described
-                .files
-                .iter_mut()
-                .enumerate()
-                .filter(|(at, file)| !picked.contains(at) && !file.is_outdated)
-            {
-                let location = self.state.paths.resolve(
-                    &self.index.partitions[survey.partition].data[survey.files[at]].entry.path,
-                )?;
+            let data = &self.index.partitions[survey.partition].data;
+            for (at, candidate) in survey.described.files.iter_mut().enumerate() {
+                if picked.contains(&at) || candidate.is_outdated {
+                    continue;
+                }
+                let location = self.state.paths.resolve(&data[survey.files[at]].entry.path)?;
                 checks.push(async move {
                     context.check_cancelled()?;
                     candidate.is_outdated |=
@@ -204,8 +196,8 @@ impl Planner {
                 "{foreign} ORC or Avro files were left alone; --to-parquet rewrites them as Parquet"
             ));
         }
-        (plan.allow_partial_commit, plan.task_retries) =
-            (self.policy.allow_partial_commit, self.policy.task_retries);
+        plan.allow_partial_commit = self.policy.allow_partial_commit;
+        plan.task_retries = self.policy.task_retries;
         let mut groups = Vec::new();
         for survey in surveys {
             let partition = &self.index.partitions[survey.partition];
@@ -228,21 +220,22 @@ impl Planner {
             self.add_task(&mut plan, partition, treatment, &files)?;
         }
 
-        // Delete files that reach no data file would otherwise stay for ever.
-        let mut dangling = FileSet::default();
-        dangling.deletes = self
-            .index
-            .dangling_deletes()
-            .into_iter()
-            .map(|delete| InputFile::new(delete))
-            .collect::<Result<_>>()?;
-        let may_tidy =
-            self.filters.is_empty() && (!self.options.when_due || !plan.tasks.is_empty());
-        if may_tidy && !dangling.deletes.is_empty() {
-            plan.mode = plan.mode.max(Some(OptimizeMode::Minor));
-            add(&mut plan, "drop-deletes", String::new(), dangling, None)?;
+        if self.filters.is_empty() && (!self.options.when_due || !plan.tasks.is_empty()) {
+            self.add_dangling_deletes(&mut plan)?;
         }
         Ok(plan)
+    }
+
+    /// Delete files that reach no data file would otherwise stay for ever.
+    fn add_dangling_deletes(&self, plan: &mut Plan) -> Result<()> {
+        let mut files = FileSet::default();
+        let dangling = self.index.dangling_deletes().into_iter();
+        files.deletes = dangling.map(|delete| InputFile::new(delete)).collect::<Result<_>>()?;
+        if files.deletes.is_empty() {
+            return Ok(());
+        }
+        plan.mode = plan.mode.max(Some(OptimizeMode::Minor));
+        add(plan, "drop-deletes", String::new(), files, None)
     }
 
     fn add_task(
@@ -259,8 +252,8 @@ impl Planner {
         let settings = if is_rewrite { &self.data_settings } else { &self.delete_settings }.clone();
         let sources =
             spec.spec.fields.iter().filter_map(|field| metadata.column(field.source_id).cloned());
-        let (order, mut folder) =
-            (self.order.clone().filter(|_| is_rewrite), DataFolder::new(&self.state)?);
+        let order = self.order.clone().filter(|_| is_rewrite);
+        let mut folder = DataFolder::new(&self.state)?;
         folder.suffix = order.as_ref().map(Arrangement::file_suffix).unwrap_or_default();
         let name = match &order {
             Some(Arrangement::Sort(_)) => "sort",
@@ -268,7 +261,7 @@ impl Planner {
             None if is_rewrite => "rewrite",
             None => "deletes-only",
         };
-        let work = Work {
+        let work = Recipe {
             treatment,
             is_v3: metadata.has_lineage(),
             order,
@@ -298,12 +291,12 @@ fn add(
     name: &str,
     partition: String,
     files: FileSet,
-    work: Option<Work>,
+    work: Option<Recipe>,
 ) -> Result<()> {
     let mut summary = TaskSummary::new(name);
     summary.partition = partition;
-    (summary.data_files, summary.delete_files) =
-        (files.data.len() as u64, files.deletes.len() as u64);
+    summary.data_files = files.data.len() as u64;
+    summary.delete_files = files.deletes.len() as u64;
     summary.data_bytes = files.data.iter().map(|file| file.bytes).sum();
     plan.add_task(summary, &TaskSpec { table: plan.table.clone(), files, work })
 }

@@ -6,22 +6,31 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use amoro_api::{Change, Context, Error, FileKind, Location, Plan, Result, TaskOutput};
+use amoro_api::{Change, Commit, Context, Error, FileKind, Location, Plan, Result, TaskOutput};
 use amoro_optimizer::Treatment;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::parts::{summary_of, tasks_in};
 use super::task::TaskSpec;
-use crate::commit::{Decision, Operation, PLAN_KEY, Update};
+use crate::commit::{Decision, Operation, Update};
 use crate::index::FileIndex;
 use crate::manifest::{Entry, NewFile};
 use crate::metadata::SnapshotRecord;
 use crate::order::Arrangement;
 use crate::state::State;
+use crate::table::IcebergTable;
 
-const TASKS_KEY: &str = "amoro.task-ids";
+pub(crate) async fn commit(
+    table: &IcebergTable,
+    plan: &Plan,
+    outputs: &[TaskOutput],
+    context: &Context,
+) -> Result<Commit> {
+    crate::commit::commit(table, Arc::new(Replace::new(plan, outputs)?), context).await
+}
 
-pub(crate) struct Replace {
+struct Replace {
     plan: Plan,
     /// The new files of each task, by its id.
     outputs: Vec<(usize, Vec<NewFile>)>,
@@ -39,24 +48,8 @@ impl Finished {
     }
 }
 
-/// The tasks of `plan` that `snapshot` committed.
-fn tasks_in(snapshot: &SnapshotRecord, plan: &Plan) -> Vec<usize> {
-    let ids = snapshot
-        .summary
-        .get(TASKS_KEY)
-        .filter(|_| snapshot.summary.get(PLAN_KEY) == Some(&plan.id));
-    let range = |text: &str| {
-        let (first, last) = text.split_once('-')?;
-        Some(
-            first.parse().ok()?
-                ..last.parse::<usize>().ok()?.saturating_add(1).min(plan.tasks.len()),
-        )
-    };
-    ids.into_iter().flat_map(|ids| ids.split(',')).filter_map(range).flatten().collect()
-}
-
 impl Replace {
-    pub fn new(plan: &Plan, outputs: &[TaskOutput]) -> Result<Self> {
+    fn new(plan: &Plan, outputs: &[TaskOutput]) -> Result<Self> {
         let mut seen = HashSet::new();
         let decode = |output: &TaskOutput| match seen.insert(plan.task_of(output)?.id) {
             true => Ok((output.task, output.payload()?)),
@@ -69,11 +62,30 @@ impl Replace {
     }
 
     fn finished(&self, id: usize) -> Result<Finished> {
-        let spec: TaskSpec = self.plan.tasks[id].payload()?;
+        let tasks = &self.plan.tasks;
+        let at = tasks.binary_search_by_key(&id, |task| task.id);
+        let at = at.map_err(|_| Error::invalid("the plan's tasks are out of order; plan again"))?;
+        let spec: TaskSpec = tasks[at].payload()?;
         Ok(Finished {
             deletes: spec.files.deletes.iter().map(|delete| delete.id().to_owned()).collect(),
             spec,
         })
+    }
+
+    async fn check_outputs_exist(&self, state: &State, context: &Context) -> Result<()> {
+        let check = |(location, bytes): (Result<Location>, u64)| async move {
+            let location = location?;
+            if context.storage().size(&location).await? == Some(bytes) {
+                return Ok(());
+            }
+            Err(Error::not_found(format!(
+                "the task output {location} is gone or changed; run again"
+            )))
+        };
+        let files = self.outputs.iter().flat_map(|(_, files)| files);
+        let files: Vec<_> =
+            files.map(|file| (state.paths.resolve(&file.path), file.bytes)).collect();
+        stream::iter(files).map(check).buffer_unordered(16).try_collect().await
     }
 
     fn judge(
@@ -91,31 +103,7 @@ impl Replace {
             )));
         }
 
-        let mut before = earlier.iter().map(|id| self.finished(*id)).collect::<Result<Vec<_>>>()?;
-        // Files that an earlier part replaced are gone; one with the same path is another's doing.
-        before
-            .iter_mut()
-            .filter(|task| task.is_rewrite())
-            .for_each(|task| task.spec.files.data.clear());
-        let tasks = || now.iter().chain(&before);
-        let task_of: HashMap<_, _> = tasks()
-            .flat_map(|task| {
-                task.spec.files.data.iter().map(move |file| (file.path.as_str(), task))
-            })
-            .collect();
-        let is_replaced =
-            |data: &Entry| task_of.get(data.path.as_str()).is_some_and(|task| task.is_rewrite());
-        let is_folded = |data: &Entry, delete: &Entry| {
-            task_of.get(data.path.as_str()).is_some_and(|task| task.deletes.contains(delete.id()))
-        };
-        // A delete file goes only when no data file needs it, whether or not the plan saw that file.
-        let needed = index.needed_deletes(is_replaced, is_folded);
-        let read: HashSet<_> = tasks().flat_map(|task| &task.deletes).map(String::as_str).collect();
-        let goes = |entry: &&Arc<Entry>| match entry.kind {
-            FileKind::Data => is_replaced(entry),
-            _ => read.contains(entry.id()) && !needed.contains(entry.id()),
-        };
-
+        let before = earlier.iter().map(|id| self.finished(*id)).collect::<Result<_>>()?;
         let mut update = Update::new("replace", Vec::new());
         for ((_, files), task) in outputs.iter().zip(&now) {
             let mut sort_order_id = 0;
@@ -127,20 +115,13 @@ impl Replace {
             }
             update.added.extend(files.iter().cloned().map(|file| file.in_order(sort_order_id)));
         }
-        update.removed = index.entries().filter(goes).cloned().collect();
+        update.removed = replaced_files(index, &now, before);
         if update.removed.is_empty() && now.iter().all(|task| task.spec.work.is_none()) {
             return Ok(Decision::Unneeded);
         }
         // With the planned sequence number, equality deletes that landed since still apply.
         update.added_sequence = Some(base_sequence);
-        let mut ids: Vec<_> = outputs.iter().map(|(id, _)| *id).collect();
-        ids.sort_unstable();
-        let runs: Vec<_> = ids
-            .chunk_by(|a, b| a + 1 == *b)
-            .map(|run| format!("{}-{}", run[0], run[run.len() - 1]))
-            .collect();
-        update.summary =
-            [(PLAN_KEY.into(), self.plan.id.clone()), (TASKS_KEY.into(), runs.join(","))].into();
+        update.summary = summary_of(&self.plan, outputs.iter().map(|(id, _)| *id).collect());
         update.producer = Some("OPTIMIZE");
         update.began_at = Some(self.plan.base_snapshot.as_ref().and_then(|id| id.parse().ok()));
         Ok(Decision::Apply(update))
@@ -152,11 +133,12 @@ impl Operation for Replace {
     async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
         let plan = &self.plan;
         state.check_plan(plan)?;
-        let earlier: BTreeSet<_> =
-            state.ancestry().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
+        let earlier = state.ancestry().flat_map(|snapshot| tasks_in(&snapshot.summary, plan));
+        let earlier: BTreeSet<_> = earlier.map(|task| task.id).collect();
         if self.outputs.iter().all(|(id, _)| earlier.contains(id)) {
             let holds_one = |snapshot: &&SnapshotRecord| {
-                self.outputs.first().is_some_and(|(id, _)| tasks_in(snapshot, plan).contains(id))
+                let first = self.outputs.first().map(|(id, _)| *id);
+                tasks_in(&snapshot.summary, plan).any(|task| Some(task.id) == first)
             };
             let mut change = Change::default();
             change.snapshot =
@@ -171,30 +153,41 @@ impl Operation for Replace {
                 "the snapshot that was planned on has expired or was rolled back; run again".into(),
             ));
         };
-        let new_files: Vec<_> = self
-            .outputs
-            .iter()
-            .flat_map(|(_, files)| files)
-            .map(|file| (state.paths.resolve(&file.path), file.bytes))
-            .collect();
-        let check = |(location, bytes): (Result<Location>, u64)| async move {
-            let location = location?;
-            let is_whole = context.storage().size(&location).await? == Some(bytes);
-            if is_whole {
-                Ok(())
-            } else {
-                Err(Error::not_found(format!(
-                    "the task output {location} is gone or changed; run again"
-                )))
-            }
-        };
-        stream::iter(new_files).map(check).buffer_unordered(16).try_collect::<()>().await?;
-
-        let (index, base_sequence) =
-            (state.files(state.snapshot(), context).await?, base.sequence_number.unwrap_or(0));
+        self.check_outputs_exist(state, context).await?;
+        let index = state.files(state.snapshot(), context).await?;
+        let base_sequence = base.sequence();
         let state = state.clone();
         context.compute(move || self.judge(&index, &state, &earlier, base_sequence)).await
     }
+}
+
+/// The files that go with the tasks of this commit, after those that earlier parts committed.
+fn replaced_files(
+    index: &FileIndex,
+    now: &[Finished],
+    mut before: Vec<Finished>,
+) -> Vec<Arc<Entry>> {
+    // Files that an earlier part replaced are gone; one with the same path is another's doing.
+    for task in before.iter_mut().filter(|task| task.is_rewrite()) {
+        task.spec.files.data.clear();
+    }
+    let tasks = || now.iter().chain(&before);
+    let task_of: HashMap<_, _> = tasks()
+        .flat_map(|task| task.spec.files.data.iter().map(move |file| (file.path.as_str(), task)))
+        .collect();
+    let is_replaced =
+        |data: &Entry| task_of.get(data.path.as_str()).is_some_and(|task| task.is_rewrite());
+    let is_folded = |data: &Entry, delete: &Entry| {
+        task_of.get(data.path.as_str()).is_some_and(|task| task.deletes.contains(delete.id()))
+    };
+    // A delete file goes only when no data file needs it, whether or not the plan saw that file.
+    let needed = index.needed_deletes(is_replaced, is_folded);
+    let read: HashSet<_> = tasks().flat_map(|task| &task.deletes).map(String::as_str).collect();
+    let goes = |entry: &&Arc<Entry>| match entry.kind {
+        FileKind::Data => is_replaced(entry),
+        _ => read.contains(entry.id()) && !needed.contains(entry.id()),
+    };
+    index.entries().filter(goes).cloned().collect()
 }
 
 fn find_conflict(
@@ -203,14 +196,12 @@ fn find_conflict(
     tasks: &[Finished],
     base_sequence: i64,
 ) -> Option<String> {
-    let files = index
-        .partitions
-        .iter()
-        .flat_map(|partition| partition.data.iter().map(move |file| (partition, &file.entry)));
     let mut live: HashMap<_, Vec<_>> = HashMap::new();
-    files.for_each(|(partition, entry)| {
-        live.entry(entry.path.as_str()).or_default().push((partition, entry))
-    });
+    for partition in &index.partitions {
+        for file in &partition.data {
+            live.entry(file.entry.path.as_str()).or_default().push((partition, &file.entry));
+        }
+    }
     let live_deletes: HashSet<_> = index.deletes.iter().map(|delete| delete.id()).collect();
     let is_global = |delete: &Entry| {
         state.metadata.spec(delete.spec_id).is_ok_and(|spec| spec.spec.is_unpartitioned())
@@ -256,36 +247,4 @@ fn find_conflict(
         }
     }
     None
-}
-
-/// The files of `outputs` that are certainly in no snapshot.
-pub(crate) async fn uncommitted_files(
-    state: &State,
-    plan: &Plan,
-    outputs: &[TaskOutput],
-    context: &Context,
-) -> Result<Vec<Location>> {
-    let metadata = &state.metadata;
-    // Once history has expired, nothing shows any more that a task was never committed.
-    let history_is_whole =
-        plan.base_snapshot.as_deref().is_some_and(|base| metadata.find_snapshot(base).is_ok());
-    if outputs.is_empty() || state.identity()? != plan.table || !history_is_whole {
-        return Ok(Vec::new());
-    }
-    let committed: HashSet<_> =
-        metadata.snapshots.iter().flat_map(|snapshot| tasks_in(snapshot, plan)).collect();
-    let index = state.files(state.snapshot(), context).await?;
-    let live: HashSet<_> = index.entries().map(|entry| &entry.path).collect();
-    let mut unused = Vec::new();
-    for output in outputs {
-        let files: Vec<NewFile> = if committed.contains(&plan.task_of(output)?.id) {
-            Vec::new()
-        } else {
-            output.payload()?
-        };
-        for file in files.iter().filter(|file| !live.contains(&file.path)) {
-            unused.push(state.paths.resolve(&file.path)?);
-        }
-    }
-    Ok(unused)
 }

@@ -51,10 +51,7 @@ pub(super) fn survey(
             reaching.any(|delete| !pinned.contains(delete.entry.id()));
         candidate.is_outdated = partition.spec.spec.spec_id != metadata.default_spec.spec.spec_id;
         // A file whose snapshot has expired is older than any interval that matters.
-        let added = entry
-            .snapshot_id
-            .and_then(|id| metadata.snapshot(id))
-            .map_or(0, |snapshot| snapshot.timestamp_ms);
+        let added = metadata.added_ms(entry);
         candidate.age = Duration::from_millis(now.saturating_sub(added).max(0) as u64);
         candidate
     };

@@ -1,3 +1,5 @@
+//! One task of a compaction, and running it.
+
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, FileKind, Result, Task, TaskOutput};
@@ -22,11 +24,12 @@ pub(super) struct TaskSpec {
     pub table: String,
     pub files: FileSet,
     /// `None` if the task only names delete files for the commit to drop.
-    pub work: Option<Work>,
+    pub work: Option<Recipe>,
 }
 
+/// How a task makes its new files.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Work {
+pub(super) struct Recipe {
     pub treatment: Treatment,
     pub verify: bool,
     /// From v3 on, rows keep their lineage and deletes become vectors.

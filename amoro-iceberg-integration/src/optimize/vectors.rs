@@ -6,7 +6,7 @@ use amoro_optimizer::{
 };
 use serde_json::json;
 
-use super::task;
+use super::task::Recipe;
 use crate::manifest::{NewFile, Vector};
 use crate::partition::BoundSpec;
 use crate::paths::Paths;
@@ -15,15 +15,15 @@ use crate::schema::POSITION_ID;
 
 pub(super) async fn fold_into_vectors(
     inputs: Inputs,
-    task: &task::Work,
+    recipe: &Recipe,
     spec: &BoundSpec,
     paths: &Paths,
     context: &Context,
 ) -> Result<(Vec<NewFile>, Work)> {
     let (vectors, mut work) = deletion_vectors(inputs.clone(), context).await?;
     context.report(Progress::Advanced(inputs.files.iter().map(|file| file.bytes).sum()));
-    let partition = task.partition.clone().unwrap_or_default();
-    let path = task.folder.new_puffin(spec, &partition);
+    let partition = recipe.partition.clone().unwrap_or_default();
+    let path = recipe.folder.new_puffin(spec, &partition);
     let names = inputs.files.iter().map(|file| file.name.as_str());
     let (file, placed) = puffin(&path, names.zip(&vectors).filter(|(_, vector)| vector.rows > 0));
     if placed.is_empty() {
@@ -41,7 +41,7 @@ pub(super) async fn fold_into_vectors(
             format: FileFormat::default(),
         };
         let folded = Inputs { deletes: placed.iter().map(as_delete).collect(), ..inputs.clone() };
-        if task.verify && deletion_vectors(folded, context).await?.0 != vectors {
+        if recipe.verify && deletion_vectors(folded, context).await?.0 != vectors {
             return Err(Error::internal(
                 "verification failed: the new vectors name other rows than the old deletes",
             ));

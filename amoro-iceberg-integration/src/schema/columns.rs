@@ -11,25 +11,26 @@ use crate::partition::{FIRST_FIELD_ID, SpecField};
 pub(crate) struct Columns(pub Fields);
 
 impl Columns {
-    /// A plain column outside lists and maps, by its dotted name.
-    pub fn find(&self, name: &str) -> Result<(i32, FieldRef)> {
+    /// Any field and its id, by its dotted name.
+    pub fn find_any(&self, name: &str) -> Result<(i32, FieldRef)> {
         let all = all_fields(&self.0);
-        let Some((_, field)) = all.iter().find(|(known, _)| known == name) else {
-            return Err(Error::invalid(format!(
-                "there is no column `{name}`{}",
-                did_you_mean(name, all.iter().map(|(known, _)| known))
-            )));
-        };
-        let id = field_id(field).filter(|id| {
-            !field.data_type().is_nested()
-                && !field.data_type().is_null()
-                && path_to(&self.0, *id).is_some()
-        });
-        id.map(|id| (id, field.clone())).ok_or_else(|| {
-            Error::invalid(format!(
-                "`{name}` is nested, so it can be no key, partition or sort term"
-            ))
+        let found = all.iter().find(|(known, _)| known == name);
+        found.and_then(|(_, field)| Some((field_id(field)?, field.clone()))).ok_or_else(|| {
+            let hint = did_you_mean(name, all.iter().map(|(known, _)| known));
+            Error::invalid(format!("there is no column `{name}`{hint}"))
         })
+    }
+
+    /// A plain column outside lists and maps.
+    pub fn find(&self, name: &str) -> Result<(i32, FieldRef)> {
+        let (id, field) = self.find_any(name)?;
+        let data_type = field.data_type();
+        if data_type.is_nested() || data_type.is_null() || path_to(&self.0, id).is_none() {
+            return Err(Error::invalid(format!(
+                "`{name}` is nested, so it can be no key, partition or sort term"
+            )));
+        }
+        Ok((id, field))
     }
 
     pub fn key_ids(&self, key: &[String]) -> Result<Vec<i32>> {
@@ -75,10 +76,8 @@ impl Columns {
             .and_then(|call| call.split_once('('))
             .filter(|_| self.find(expression).is_err());
         let (function, arguments) = call.unwrap_or(("identity", expression));
-        let (function, mut arguments) = (
-            function.trim().to_lowercase(),
-            arguments.split(',').map(str::trim).collect::<Vec<_>>(),
-        );
+        let function = function.trim().to_lowercase();
+        let mut arguments = arguments.split(',').map(str::trim).collect::<Vec<_>>();
         // Spark writes `bucket(16, id)` and Trino `bucket(id, 16)`.
         let number = arguments.iter().position(|argument| {
             arguments.len() == 2 && argument.parse::<i32>().is_ok_and(|number| number > 0)

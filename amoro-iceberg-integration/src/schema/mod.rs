@@ -1,6 +1,9 @@
 //! Iceberg schemas as Arrow schemas with field ids.
 
 mod columns;
+mod defaults;
+#[cfg(test)]
+pub(crate) mod tests;
 mod write;
 
 use std::collections::{HashMap, HashSet};
@@ -10,7 +13,7 @@ use amoro_api::{Error, Result};
 use amoro_optimizer::Scalar;
 use amoro_optimizer::fields::{as_uuid, children, field_id, with_field_id};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
-use iceberg::spec::{Literal, PrimitiveLiteral, PrimitiveType, Type};
+use iceberg::spec::PrimitiveType;
 use serde_json::Value;
 
 pub(crate) use columns::Columns;
@@ -18,6 +21,9 @@ pub(crate) use write::{SchemaWriter, struct_json};
 
 /// Deeper schemas would exceed the JSON parser's own limit.
 const MAX_DEPTH: usize = 32;
+/// For the dotted names of all fields together. Each repeats its parent's, so a small schema could
+/// stand for gigabytes of them.
+const MAX_NAME_BYTES: usize = 16 << 20;
 
 pub(crate) const POSITION_DELETE_PATH_ID: i32 = 2_147_483_546;
 pub(crate) const POSITION_ID: i32 = 2_147_483_645;
@@ -55,13 +61,24 @@ impl TableSchema {
             json: Value::Null,
             unsupported: HashMap::new(),
         };
-        let (fields, mut seen) = (schema.members(&json, 0)?, HashSet::new());
+        let fields = schema.members(&json, 0)?;
+        if name_bytes(&fields, 0) > MAX_NAME_BYTES {
+            return Err(Error::unsupported(format!(
+                "a schema whose columns' full names add up to over {} MiB is not supported",
+                MAX_NAME_BYTES >> 20
+            )));
+        }
+        let mut seen = HashSet::new();
         if let Some((name, _)) =
             all_fields(&fields).into_iter().find(|(_, field)| !seen.insert(field_id(field)))
         {
             return Err(Error::corrupt(format!("a schema gives the field id of `{name}` twice")));
         }
         Ok(Self { arrow: Arc::new(Schema::new(fields)), json, ..schema })
+    }
+
+    pub fn columns(&self) -> Columns {
+        Columns(self.arrow.fields().clone())
     }
 
     /// Fails if one of `fields`, at any depth, is a column that we cannot carry whole.
@@ -165,7 +182,7 @@ impl TableSchema {
             ("write-default", &mut self.write_defaults),
         ] {
             if !json[key].is_null() {
-                match default_value(&json[key], &json["type"], field.data_type()) {
+                match defaults::parse(&json[key], &json["type"], field.data_type()) {
                     Some(value) => drop(defaults.insert(id, value)),
                     None => drop(self.unsupported.insert(id, format!("the default {}", json[key]))),
                 }
@@ -177,21 +194,6 @@ impl TableSchema {
 
 fn primitive(json: &Value) -> Option<PrimitiveType> {
     serde_json::from_value(json.clone()).ok()
-}
-
-fn default_value(value: &Value, iceberg_type: &Value, data_type: &DataType) -> Option<Scalar> {
-    match (value, data_type) {
-        (Value::Object(members), DataType::Struct(_)) => {
-            members.is_empty().then_some(Scalar::Boolean(true))
-        }
-        (Value::String(text), DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
-            arrow_cast::parse::string_to_timestamp_nanos(text).ok().map(Scalar::Integer)
-        }
-        _ => scalar(
-            &Literal::try_from_json(value.clone(), &Type::Primitive(primitive(iceberg_type)?))
-                .ok()??,
-        ),
-    }
 }
 
 fn arrow_type(primitive: &PrimitiveType) -> Option<DataType> {
@@ -222,21 +224,6 @@ fn arrow_type(primitive: &PrimitiveType) -> Option<DataType> {
     })
 }
 
-fn scalar(literal: &Literal) -> Option<Scalar> {
-    Some(match literal.as_primitive_literal()? {
-        PrimitiveLiteral::Boolean(value) => Scalar::Boolean(value),
-        PrimitiveLiteral::Int(value) => Scalar::Integer(value.into()),
-        PrimitiveLiteral::Long(value) => Scalar::Integer(value),
-        PrimitiveLiteral::Float(value) => Scalar::float(value.0),
-        PrimitiveLiteral::Double(value) => Scalar::float(value.0),
-        PrimitiveLiteral::String(value) => Scalar::Text(value),
-        PrimitiveLiteral::Binary(value) => Scalar::Bytes(value),
-        PrimitiveLiteral::Int128(value) => Scalar::Decimal(value),
-        PrimitiveLiteral::UInt128(value) => Scalar::Bytes(value.to_be_bytes().into()),
-        PrimitiveLiteral::AboveMax | PrimitiveLiteral::BelowMin => return None,
-    })
-}
-
 /// Every field at every depth, with its dotted name, parents first.
 pub(crate) fn all_fields(fields: &[FieldRef]) -> Vec<(String, FieldRef)> {
     let with_descendants = |field: &FieldRef| {
@@ -246,6 +233,15 @@ pub(crate) fn all_fields(fields: &[FieldRef]) -> Vec<(String, FieldRef)> {
         std::iter::once((field.name().clone(), field.clone())).chain(below).collect::<Vec<_>>()
     };
     fields.iter().flat_map(with_descendants).collect()
+}
+
+/// The length of the names that [`all_fields`] gives, if each starts with `prefix` bytes more.
+fn name_bytes(fields: &[FieldRef], prefix: usize) -> usize {
+    let with_descendants = |field: &FieldRef| {
+        let own = prefix + field.name().len();
+        own.saturating_add(name_bytes(&children(field), own + 1))
+    };
+    fields.iter().map(with_descendants).fold(0, usize::saturating_add)
 }
 
 pub(crate) fn position_delete_schema() -> SchemaRef {

@@ -8,6 +8,7 @@ use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use serde_json::{Value, json};
 
 use super::MAX_DEPTH;
+use crate::metadata::next_id;
 
 /// A struct of fields that a table has, with their ids.
 pub(crate) fn struct_json(fields: &[FieldRef]) -> Result<Value> {
@@ -23,7 +24,7 @@ pub(crate) struct SchemaWriter {
 
 impl SchemaWriter {
     pub fn struct_json(&mut self, fields: &[FieldRef], depth: usize) -> Result<Value> {
-        let ids = self.next_ids(fields);
+        let ids = self.next_ids(fields)?;
         let mut names = HashSet::new();
         let member = |(field, id): (&FieldRef, i32)| {
             if !names.insert(field.name().clone()) {
@@ -44,13 +45,13 @@ impl SchemaWriter {
     }
 
     // Siblings are numbered before their children, as Java does it.
-    fn next_ids(&mut self, fields: &[FieldRef]) -> Vec<i32> {
+    fn next_ids(&mut self, fields: &[FieldRef]) -> Result<Vec<i32>> {
         let id = |field: &FieldRef| match &mut self.last_id {
             Some(last) => {
-                *last += 1;
-                *last
+                *last = next_id(*last, "column")?;
+                Ok(*last)
             }
-            None => field_id(field).unwrap_or(-1),
+            None => Ok(field_id(field).unwrap_or(-1)),
         };
         fields.iter().map(id).collect()
     }
@@ -64,13 +65,13 @@ impl SchemaWriter {
         Ok(match field.data_type() {
             Struct(members) => self.struct_json(members, depth)?,
             Map(..) => {
-                let ids = self.next_ids(&parts);
-                let (key, value) =
-                    (self.type_json(&parts[0], depth + 1)?, self.type_json(&parts[1], depth + 1)?);
+                let ids = self.next_ids(&parts)?;
+                let key = self.type_json(&parts[0], depth + 1)?;
+                let value = self.type_json(&parts[1], depth + 1)?;
                 json!({"type": "map", "key-id": ids[0], "key": key, "value-id": ids[1], "value": value, "value-required": !parts[1].is_nullable()})
             }
             _ if !parts.is_empty() => {
-                let id = self.next_ids(&parts)[0];
+                let id = self.next_ids(&parts)?[0];
                 json!({"type": "list", "element-id": id, "element": self.type_json(&parts[0], depth + 1)?, "element-required": !parts[0].is_nullable()})
             }
             Dictionary(_, values) => {

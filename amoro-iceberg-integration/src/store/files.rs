@@ -6,20 +6,20 @@ use std::sync::Arc;
 use amoro_api::{Context, Error, FileKind, Location, Result};
 use amoro_optimizer::fields::path_to;
 use amoro_optimizer::{
-    ColumnRange, DataFile, DeleteFile, DeleteKind, FileFormat, Filter, Inputs, ParquetOptions,
-    Scalar, WrittenFile,
+    DataFile, DeleteFile, DeleteKind, FileFormat, Filter, Inputs, ParquetOptions, Scalar,
+    WrittenFile,
 };
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{FieldRef, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::{StoreSnapshot, StoreState};
-use crate::index::FileIndex;
+use crate::index::{FileIndex, may_match};
 use crate::inputs::{ReadRules, position_projection};
 use crate::manifest::{Entry, NewFile};
 use crate::partition::BoundSpec;
 use crate::schema::position_delete_schema;
-use crate::settings::{DATA_PATH, FileSettings};
+use crate::settings::FileSettings;
 
 /// A live data file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -116,10 +116,7 @@ impl StoreState {
                     format: entry.format()?,
                     partition: entry.partition.clone(),
                     sequence: entry.sequence,
-                    added_ms: entry
-                        .snapshot_id
-                        .and_then(|id| metadata.snapshot(id))
-                        .map_or(0, |snapshot| snapshot.timestamp_ms),
+                    added_ms: metadata.added_ms(entry),
                     deletes: index
                         .position_deletes(partition, entry)
                         .map(delete)
@@ -163,8 +160,8 @@ impl StoreState {
         columns: SchemaRef,
     ) -> Result<Inputs> {
         let projection = ReadRules::new(&self.inner.metadata)?.projection(columns);
-        let (mut inputs, mut deletes) =
-            (Inputs { projection, files: Vec::new(), deletes: Vec::new() }, BTreeMap::new());
+        let mut inputs = Inputs { projection, files: Vec::new(), deletes: Vec::new() };
+        let mut deletes = BTreeMap::new();
         for file in files {
             let mut data = DataFile::new(self.resolve(&file.path)?, file.bytes, file.records);
             (data.name, data.format) = (file.path.clone(), file.format);
@@ -188,14 +185,7 @@ impl StoreState {
 
     /// False only if no row of the file can meet `filter`.
     pub fn may_match(&self, file: &StoreFile, filter: &Filter) -> bool {
-        let by_metrics = |id| match (&file.entry, self.inner.metadata.column(id)) {
-            (Some(entry), Some(field)) if !amoro_optimizer::fields::is_uuid(field) => {
-                entry.range(id, field.data_type())
-            }
-            _ => ColumnRange::default(),
-        };
-        filter.may_match(&|id| self.spec().range(&file.partition, id).unwrap_or_default())
-            && filter.may_match(&by_metrics)
+        may_match(filter, &self.inner.metadata, self.spec(), &file.partition, file.entry.as_deref())
     }
 
     /// As users write it, such as `day(ts)`.
@@ -234,12 +224,7 @@ impl StoreState {
 
     /// Where new files go.
     pub fn data_folder(&self) -> Result<Location> {
-        let state = &self.inner;
-        self.resolve(&state.paths.folder_for_writing(
-            &state.metadata,
-            &state.settings.get(&DATA_PATH).value,
-            "data",
-        )?)
+        self.resolve(&self.inner.data_folder()?)
     }
 
     /// The columns of position deletes.
@@ -275,7 +260,8 @@ impl StoreState {
     /// The position deletes of one data file.
     pub fn deletes_of(&self, data: &StoreFile, mut file: WrittenFile) -> Result<Addition> {
         file.partition.clone_from(&data.partition);
-        let (path, spec_id) = (self.record(&file.location)?, self.spec().spec.spec_id);
+        let path = self.record(&file.location)?;
+        let spec_id = self.spec().spec.spec_id;
         let mut new = NewFile::new(
             FileKind::PositionDeletes,
             path,

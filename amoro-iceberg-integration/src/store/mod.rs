@@ -98,7 +98,7 @@ impl Store {
 
     /// Fails if another table has its metadata in the same folder.
     pub async fn check_alone(&self, context: &Context) -> Result<()> {
-        crate::actions::check_not_shared(&self.0, None, &self.within(context)).await.map(drop)
+        crate::actions::check_no_twin(&self.0, &self.within(context)).await
     }
 }
 

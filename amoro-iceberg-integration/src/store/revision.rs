@@ -134,8 +134,9 @@ async fn snapshot(
 }
 
 fn edit(revision: Revision, state: &State) -> Result<Decision> {
-    let (metadata, mut edit, mut change) =
-        (&state.metadata, Edit::new(&state.metadata), Change::default());
+    let metadata = &state.metadata;
+    let mut edit = Edit::new(&state.metadata);
+    let mut change = Change::default();
     for (key, value) in revision
         .properties
         .into_iter()
@@ -153,7 +154,7 @@ fn edit(revision: Revision, state: &State) -> Result<Decision> {
         .filter(|model| model.schema.arrow != metadata.schema.arrow)
     {
         let mut schema = model.schema.json.clone();
-        schema["schema-id"] = metadata.schemas.iter().map(|schema| schema.id + 1).max().into();
+        schema["schema-id"] = metadata.next_schema_id()?.into();
         edit.set_schema(
             schema,
             model
@@ -162,5 +163,5 @@ fn edit(revision: Revision, state: &State) -> Result<Decision> {
                 .max(metadata.raw.require("last-column-id")?),
         )?;
     }
-    Ok(if edit.is_empty() { Decision::Unneeded } else { Decision::Edit(edit.into(), change) })
+    Ok(Decision::of_edit(edit, change))
 }

@@ -57,16 +57,15 @@ pub struct StoreState {
 impl StoreState {
     pub(super) fn new(inner: State) -> Self {
         let describe = |record: &SnapshotRecord| {
-            let sequence = record.sequence_number.unwrap_or(0);
             let own =
                 inner.metadata.schemas.iter().find(|schema| Some(schema.id) == record.schema_id);
             StoreSnapshot {
                 id: record.snapshot_id.to_string(),
-                sequence,
+                sequence: record.sequence(),
                 timestamp_ms: record.timestamp_ms,
                 summary: record.summary.clone(),
                 schema: own.unwrap_or(&inner.metadata.schema).arrow.clone(),
-                is_first: record.parent_snapshot_id.is_none() && sequence <= 1,
+                is_first: record.is_first(),
                 is_maintenance: commit::is_maintenance(record),
             }
         };
@@ -162,8 +161,7 @@ impl StoreState {
 
     /// From when on snapshots stay, and how many stay whatever their age.
     pub fn retention(&self, options: &ExpireSnapshots) -> Result<(i64, u64)> {
-        Retention::new(&self.inner, options)
-            .map(|retention| (retention.branch_from_ms, retention.count))
+        Retention::new(&self.inner, options).map(|retention| retention.of_branches())
     }
 
     /// The ids of the snapshots below a sequence number, up to the first that a ref or a Flink job needs.

@@ -8,14 +8,14 @@ use serde::Deserialize;
 
 use super::answer::{Answer, Refusal};
 use super::draft::{Draft, is_action};
-use super::fence::{Expected, FOLDER_PROPERTIES, Fence};
+use super::fence::{Expected, Fence};
 use super::requirements::Requirement;
 use super::tables::Identifier;
 use super::{Endpoint, blame_client};
 use crate::actions::check_settings;
 use crate::commit::{Decision, Operation, commit};
 use crate::metadata::{Edit, Metadata, RawObject};
-use crate::settings::check_usable;
+use crate::settings::{FOLDER_PROPERTIES, check_usable};
 use crate::state::State;
 
 #[derive(Deserialize)]

@@ -14,15 +14,15 @@ use super::fence::{Expected, Fence, denied, parse_folder};
 use super::requirements::Requirement;
 use super::route::check_new_name;
 use super::secrets::public;
-use super::snapshots::reparse;
 use super::tables::Loaded;
-use super::{Endpoint, blame_client};
+use super::{Endpoint, blame_client, reparse};
 use crate::catalog::folder::write_first_version;
-use crate::catalog::{MetadataFile, is_metadata_file};
-use crate::metadata::{Metadata, RawObject, parse_raw, parse_version};
+use crate::catalog::is_metadata_file;
+use crate::create::inherited_properties;
+use crate::metadata::{Metadata, MetadataFile, RawObject, parse_raw, parse_version};
 use crate::partition::FIRST_FIELD_ID;
 use crate::paths::Paths;
-use crate::settings::{CODEC, METADATA_PATH, check_usable};
+use crate::settings::{METADATA_PATH, check_usable};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -53,7 +53,8 @@ impl Endpoint {
             Some(location) => location,
             None => self.pick_location(&name, parent, &fence).await?,
         };
-        let (is_staged, defaults) = (new.stage_create == Some(true), self.defaults());
+        let is_staged = new.stage_create == Some(true);
+        let defaults = inherited_properties(&public(&self.catalog.config.table_defaults));
         let updates = new.into_updates(location, defaults).map_err(blame_client)?;
         let first = self.first_file(updates).await?;
         // A filesystem table has no other folder to go to, if a failed writer has left files.
@@ -106,15 +107,15 @@ impl Endpoint {
             return Err(Refusal::unsupported("`overwrite` is not supported; drop the table first"));
         }
         self.check_room(&name).await?;
-        let (fence, file) =
-            (Fence::new(self, &name, None, None), parse_folder(&request.metadata_location)?);
+        let fence = Fence::new(self, &name, None, None);
+        let file = parse_folder(&request.metadata_location)?;
         if !is_metadata_file(file.name()) {
             return Err(Error::invalid(format!("{file} is not a metadata file")).into());
         }
         fence.check_loose(std::slice::from_ref(&file), true).await?;
         let bytes = self.context.storage().read(&file).await.map_err(blame_client)?;
         let parse = move || {
-            let metadata = Metadata::parse(parse_raw(&bytes)?)?;
+            let metadata = Metadata::from_file(&bytes)?;
             metadata.check_is_plain().map(|()| metadata)
         };
         let metadata = self.context.compute(parse).await.map_err(blame_client)?;
@@ -178,14 +179,6 @@ impl Endpoint {
         Ok(folder.to_url())
     }
 
-    /// The properties that our own new tables get, and for the same reasons.
-    fn defaults(&self) -> Properties {
-        let mut defaults = public(&self.catalog.config.table_defaults);
-        defaults.retain(|key, _| key.starts_with("write."));
-        defaults.entry(CODEC.key().into()).or_insert_with(|| "zstd".into());
-        defaults
-    }
-
     async fn first_file(&self, updates: Vec<RawObject>) -> Result<MetadataFile> {
         let config = self.catalog.config.clone();
         let build = move || {
@@ -243,7 +236,11 @@ fn make_local_folder(folder: &Location) -> Result<()> {
 
 impl CreateRequest {
     /// The catalog assigns a new table's ids, whatever the client's were.
-    fn into_updates(self, location: String, mut properties: Properties) -> Result<Vec<RawObject>> {
+    pub(super) fn into_updates(
+        self,
+        location: String,
+        mut properties: Properties,
+    ) -> Result<Vec<RawObject>> {
         properties.extend(self.properties.unwrap_or_default());
         let version =
             properties.remove("format-version").map_or(Ok(2), |text| parse_version(&text))?;

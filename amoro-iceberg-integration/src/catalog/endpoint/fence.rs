@@ -11,15 +11,8 @@ use tokio::sync::OnceCell;
 use super::Endpoint;
 use crate::catalog::{Neighbours, is_table};
 use crate::metadata::Metadata;
-use crate::settings::METADATA_PATH;
+use crate::settings::{FOLDER_PROPERTIES, METADATA_PATH};
 use crate::state::State;
-
-pub(super) const FOLDER_PROPERTIES: [&str; 4] = [
-    "write.data.path",
-    "write.folder-storage.path",
-    "write.object-storage.path",
-    "write.metadata.path",
-];
 
 /// What may already be in the folder that a table takes as its location, besides files it names.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -268,10 +261,8 @@ impl<'a> Fence<'a> {
         let mut files = store.list(Some(&path)).map_err(|e| Storage::error("list", folder, e));
         while let Some(file) = files.try_next().await? {
             let inside = file.location.as_ref().strip_prefix(path.as_ref()).unwrap_or_default();
-            let (file, is_staged) = (
-                folder.join(inside),
-                inside.starts_with("/data/") || inside.starts_with("/metadata/"),
-            );
+            let file = folder.join(inside);
+            let is_staged = inside.starts_with("/data/") || inside.starts_with("/metadata/");
             let is_expected = named.contains(&file) || (is_staged && expected != Expected::Nothing);
             // Hadoop writes a checksum beside each local file.
             if !is_expected && !file.name().ends_with(".crc") {

@@ -29,7 +29,8 @@ impl Fence<'_> {
     /// Returns the new files that lie outside the table's `data` and `metadata`.
     pub(super) async fn check_files(&self, next: &Metadata) -> Result<HashSet<Location>> {
         let base = self.base.map(|state| &*state.metadata);
-        let (home, before) = (Location::parse(&next.location)?, base.map(folders_of).transpose()?);
+        let home = Location::parse(&next.location)?;
+        let before = base.map(folders_of).transpose()?;
         let mut named = Named {
             own: [folders_of(next)?, before.unwrap_or_default()].concat(),
             usual: [home.join("data"), home.join("metadata")],
@@ -115,7 +116,8 @@ impl Fence<'_> {
         usual: [Location; 2],
         cache: Arc<ManifestCache>,
     ) -> Result<Vec<String>> {
-        let (context, location) = (&self.endpoint.context, Location::parse(&listed.path)?);
+        let context = &self.endpoint.context;
+        let location = Location::parse(&listed.path)?;
         let file = context.storage().read(&location).await?;
         let parse = move || {
             let mut paths = Vec::new();

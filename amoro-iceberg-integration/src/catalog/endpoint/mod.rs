@@ -13,6 +13,8 @@ mod route;
 mod secrets;
 mod snapshots;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use amoro_api::{CatalogReply, CatalogRequest, Context, Error, ErrorKind, Location, Result};
 use serde_json::json;
@@ -105,4 +107,11 @@ fn blame_client(error: Error) -> Error {
         Corrupt | NotFound | Unsupported => Error::invalid(error.to_string()),
         _ => error,
     }
+}
+
+/// The same JSON as another type.
+fn reparse<T: serde::de::DeserializeOwned>(json: &impl serde::Serialize) -> Result<T> {
+    serde_json::to_string(json)
+        .and_then(|text| serde_json::from_str(&text))
+        .map_err(|e| Error::invalid("it is malformed").with_source(e))
 }

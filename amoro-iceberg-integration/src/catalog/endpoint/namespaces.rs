@@ -115,8 +115,8 @@ impl Endpoint {
         namespace: Vec<String>,
         changes: PropertyChanges,
     ) -> Answer {
-        let (removals, mut updates) =
-            (changes.removals.unwrap_or_default(), changes.updates.unwrap_or_default());
+        let removals = changes.removals.unwrap_or_default();
+        let mut updates = changes.updates.unwrap_or_default();
         if let Some(key) = removals.iter().find(|key| updates.contains_key(*key)) {
             let message = format!("`{key}` is both to be set and to be removed");
             return Err(Refusal::new(422, "UnprocessableEntityException", message));

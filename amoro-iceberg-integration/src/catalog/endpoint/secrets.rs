@@ -2,8 +2,8 @@
 
 use amoro_api::{Properties, Result, without_secrets};
 
-use super::fence::FOLDER_PROPERTIES;
 use crate::metadata::{LenientProperties, RawObject, properties_of};
+use crate::settings::FOLDER_PROPERTIES;
 
 /// Secrets are left out and not masked, since an engine would sign its requests with the mask.
 pub(super) fn public(properties: &Properties) -> Properties {

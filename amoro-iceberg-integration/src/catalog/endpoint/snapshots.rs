@@ -6,7 +6,10 @@ use amoro_api::{Error, Properties, RefKind, Result};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::metadata::{MAIN, Metadata, RawObject, RefRecord, SnapshotId, SnapshotRecord};
+use super::reparse;
+use crate::metadata::{
+    MAIN, Metadata, RawObject, RefRecord, STATISTICS, SnapshotId, SnapshotRecord,
+};
 
 /// Engines refuse a table whose log is further ahead of its last update than this.
 const MAX_CLOCK_SKEW_MS: i64 = 60_000;
@@ -55,8 +58,7 @@ impl History {
             let main = refs.entry(MAIN.into()).or_default();
             main.set("snapshot-id", &id).and_then(|()| main.set("type", &RefKind::Branch))?;
         }
-        let statistics =
-            ["statistics", "partition-statistics"].map(|key| Ok((key, raw.list(key)?)));
+        let statistics = STATISTICS.map(|key| Ok((key, raw.list(key)?)));
         Ok(Self {
             snapshots: raw.list("snapshots")?,
             live: base.iter().flat_map(|base| &base.snapshots).map(|one| one.snapshot_id).collect(),
@@ -104,7 +106,7 @@ impl History {
 
     /// No requirement covers these: a commit on another branch takes them too.
     fn take_numbers(&mut self, snapshot: &SnapshotRecord, version: u8) -> Result<()> {
-        match (version, snapshot.sequence_number.unwrap_or(0)) {
+        match (version, snapshot.sequence()) {
             (1, 0) => {}
             (1, _) => return Err(Error::invalid("format v1 has no sequence numbers")),
             (_, sequence) if sequence > self.last_sequence => self.last_sequence = sequence,
@@ -233,11 +235,4 @@ impl History {
         }
         Ok(())
     }
-}
-
-/// The same JSON as another type.
-pub(super) fn reparse<T: serde::de::DeserializeOwned>(json: &impl serde::Serialize) -> Result<T> {
-    serde_json::to_string(json)
-        .and_then(|text| serde_json::from_str(&text))
-        .map_err(|e| Error::invalid("it is malformed").with_source(e))
 }

@@ -141,7 +141,8 @@ impl Endpoint {
     }
 
     pub(super) async fn rename_table(&self, renaming: Renaming) -> Answer {
-        let (from, to) = (renaming.source.into_name()?, renaming.destination.into_name()?);
+        let from = renaming.source.into_name()?;
+        let to = renaming.destination.into_name()?;
         check_new_name(to.name())?;
         self.check_is_plain(&from).await?;
         self.namespace(to.namespace()).await?;

@@ -1,6 +1,5 @@
 //! Calls to a REST catalog, with its headers and a token that is renewed.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use amoro_api::internal::aws::Identity;
@@ -13,7 +12,7 @@ pub(super) struct Session {
     pub client: Client,
     headers: Vec<(String, String)>,
     login: Option<Login>,
-    token: Arc<Mutex<Option<Token>>>,
+    token: Mutex<Option<Token>>,
 }
 
 /// OAuth2's flow for client credentials.
@@ -27,10 +26,44 @@ struct Token {
     renew_at: Option<Instant>,
 }
 
+impl Login {
+    fn new(
+        config: &CatalogConfig,
+        credential: &str,
+        headers: &[(String, String)],
+        secrets: Vec<String>,
+    ) -> Result<Self> {
+        let (id, secret) = credential
+            .split_once(':')
+            .map_or((None, credential), |(id, secret)| (Some(id), secret));
+        let form = [
+            ("grant_type", Some("client_credentials")),
+            ("client_id", id),
+            ("client_secret", Some(secret)),
+            ("scope", config.option("scope").or(Some("catalog"))),
+            ("audience", config.option("audience")),
+            ("resource", config.option("resource")),
+        ];
+        let own = format!("{}/v1/oauth/tokens", config.required("uri")?.trim_end_matches('/'));
+        let client = Client::new(
+            config.option("oauth2-server-uri").unwrap_or(&own),
+            format!("the token service of the catalog `{}`", config.name),
+        )?;
+        let request = with_headers(Request::new("POST", ""), headers)
+            .with_form(form.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        Ok(Self { client: client.hiding(secrets), request: request.repeatable() })
+    }
+}
+
+fn with_headers(request: Request, headers: &[(String, String)]) -> Request {
+    headers.iter().fold(request, |request, (name, value)| request.with_header(name, value))
+}
+
 impl Session {
     /// It takes over the token of an `earlier` session.
     pub fn new(config: &CatalogConfig, earlier: Option<Self>) -> Result<Self> {
-        let (uri, name) = (config.required("uri")?, format!("the catalog `{}`", config.name));
+        let uri = config.required("uri")?;
+        let name = format!("the catalog `{}`", config.name);
         let headers = config.options.iter().filter_map(|(key, value)| {
             Some((key.strip_prefix("header.")?.to_owned(), value.clone()))
         });
@@ -61,38 +94,11 @@ impl Session {
             }
             client = client.with_signature(identity, service);
         }
-        let login = |credential: &str| {
-            let (id, secret) = credential
-                .split_once(':')
-                .map_or((None, credential), |(id, secret)| (Some(id), secret));
-            let form = [
-                ("grant_type", Some("client_credentials")),
-                ("client_id", id),
-                ("client_secret", Some(secret)),
-                ("scope", config.option("scope").or(Some("catalog"))),
-                ("audience", config.option("audience")),
-                ("resource", config.option("resource")),
-            ];
-            let own = format!("{}/v1/oauth/tokens", uri.trim_end_matches('/'));
-            let client = Client::new(
-                config.option("oauth2-server-uri").unwrap_or(&own),
-                format!("the token service of {name}"),
-            )?;
-            let request =
-                headers.iter().fold(Request::new("POST", ""), |request, (name, value)| {
-                    request.with_header(name, value)
-                });
-            let request =
-                request.with_form(form.into_iter().filter_map(|(key, value)| Some((key, value?))));
-            Ok::<_, Error>(Login {
-                client: client.hiding(secrets.clone()),
-                request: request.repeatable(),
-            })
-        };
+        let login = |credential| Login::new(config, credential, &headers, secrets);
         let login = config.option("credential").map(login).transpose()?;
         let fixed =
             config.option("token").map(|value| Token { value: value.into(), renew_at: None });
-        let token = earlier.map_or_else(|| Arc::new(Mutex::new(fixed)), |earlier| earlier.token);
+        let token = earlier.map_or(Mutex::new(fixed), |earlier| earlier.token);
         Ok(Self { client, headers, login, token })
     }
 
@@ -128,10 +134,7 @@ impl Session {
 
     /// Tries a table's `own` token first.
     pub async fn send_with(&self, request: Request, mut own: Option<String>) -> Result<Response> {
-        let request = self
-            .headers
-            .iter()
-            .fold(request, |request, (name, value)| request.with_header(name, value));
+        let request = with_headers(request, &self.headers);
         let mut refused = None;
         loop {
             // Without a token, the request itself was never sent.

@@ -71,11 +71,9 @@ impl RestTable {
         let loaded: Loaded = serde_json::from_slice(&response.body).map_err(|_| {
             Error::corrupt(format!("the catalog's answer for `{}` is not a table", self.name))
         })?;
-        let (config, scoped, now) = (
-            loaded.config.unwrap_or_default(),
-            loaded.storage_credentials.unwrap_or_default(),
-            Moment::NOW.timestamp_ms(),
-        );
+        let config = loaded.config.unwrap_or_default();
+        let scoped = loaded.storage_credentials.unwrap_or_default();
+        let now = Moment::NOW.timestamp_ms();
         let all = scoped.iter().flat_map(|scoped| &scoped.config).chain(&config);
         let expiries =
             all.filter(|(key, _)| key.contains("expires-at") || *key == "expiration-time");
@@ -128,8 +126,8 @@ impl Pointer for RestPointer {
     }
 
     async fn swap(&self, base: &State, next: &NextMetadata, _: &Context) -> Swap {
-        let (RestTable { rest, name, .. }, mut body) =
-            (self.table.as_ref(), next.edit.to_request());
+        let RestTable { rest, name, .. } = self.table.as_ref();
+        let mut body = next.edit.to_request();
         body["identifier"] = identifier(name);
         let token = self.table.vended.lock().config.get("token").cloned();
         let response = match rest
