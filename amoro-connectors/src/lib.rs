@@ -13,3 +13,9 @@ pub mod http;
 pub mod sql;
 #[doc(hidden)]
 pub mod topic;
+
+/// As much of a service's message as an error repeats.
+#[cfg(any(feature = "hive", feature = "http"))]
+fn first_line(message: &str) -> String {
+    message.lines().next().unwrap_or_default().chars().take(400).collect()
+}

@@ -1,3 +1,5 @@
+//! Calls to a metastore, over plain TCP.
+
 use std::io;
 use std::time::Duration;
 
@@ -5,7 +7,7 @@ use amoro_api::{Error, ErrorKind, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::thrift::{Struct, Value, decode_reply, encode_call};
+use super::thrift::{Flaw, Reply, Struct, Value, decode_reply, encode_call};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -53,23 +55,23 @@ impl Metastore {
     ) -> Result<Option<Value>> {
         let request = encode_call(method, arguments);
         let reply = within(CALL_TIMEOUT, self.exchange(&request)).await;
-        let (is_reply, mut fields) = reply.map_err(|error| no_answer(&self.address, error))?;
+        let reply = reply.map_err(|error| no_answer(&self.address, error))?;
         let failed = |kind, message: String| {
-            let message: String =
-                message.lines().next().unwrap_or_default().chars().take(400).collect();
+            let message = crate::first_line(&message);
             Error::new(
                 kind,
                 format!("the metastore at {} failed {method}: {message}", self.address),
             )
             .with_retryable(kind == ErrorKind::Storage)
         };
-        if !is_reply {
-            let is_unknown = fields.get(2, Value::integer) == UNKNOWN_METHOD;
-            return Err(failed(
-                if is_unknown { ErrorKind::Unsupported } else { ErrorKind::Storage },
-                fields.get(1, Value::text),
-            ));
-        }
+        let mut fields = match reply {
+            Reply::Answer(fields) => fields,
+            Reply::Failure(fields) => {
+                let is_unknown = fields.get(2, Value::integer) == UNKNOWN_METHOD;
+                let kind = if is_unknown { ErrorKind::Unsupported } else { ErrorKind::Storage };
+                return Err(failed(kind, fields.get(1, Value::text)));
+            }
+        };
         match fields.0.pop_first() {
             Some((id @ 1.., exception)) => {
                 let kind = kinds.get(id as usize - 1).copied().unwrap_or(ErrorKind::Storage);
@@ -79,22 +81,26 @@ impl Metastore {
         }
     }
 
-    async fn exchange(&mut self, request: &[u8]) -> io::Result<(bool, Struct)> {
+    async fn exchange(&mut self, request: &[u8]) -> io::Result<Reply> {
         self.stream.write_all(request).await?;
         let mut reply = Vec::new();
         loop {
             reply.reserve(64 << 10);
-            if self.stream.read_buf(&mut reply).await? == 0
-                || reply[0] != 0x80
-                || reply.len() > MAX_REPLY_BYTES
-            {
+            if self.stream.read_buf(&mut reply).await? == 0 || reply[0] != 0x80 {
                 return Err(io::Error::other(
                     "it hung up or does not speak plain Thrift (SASL, Kerberos and TLS are not supported)",
                 ));
             }
+            if reply.len() > MAX_REPLY_BYTES {
+                let limit = MAX_REPLY_BYTES >> 20;
+                return Err(io::Error::other(format!("its reply is larger than {limit} MiB")));
+            }
             // Nothing gives a reply's length, but it ends as a struct does.
-            if let Some(reply) = reply.ends_with(&[0]).then(|| decode_reply(&reply)).flatten() {
-                return Ok(reply);
+            if reply.ends_with(&[0]) {
+                match decode_reply(&reply) {
+                    Err(Flaw::EndsEarly) => {}
+                    whole => return whole.map_err(|flaw| io::Error::other(flaw.to_string())),
+                }
             }
         }
     }

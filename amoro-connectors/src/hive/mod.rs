@@ -1,41 +1,30 @@
 //! A client for the Hive Metastore, from version 2.3 on.
 
 mod connection;
+mod lock;
 mod records;
 mod thrift;
 mod types;
-
-use std::time::{Duration, Instant};
 
 use amoro_api::ErrorKind::{AlreadyExists, InvalidInput, NotFound, Storage};
 use amoro_api::internal::{FolderPurge, unless_missing};
 use amoro_api::{Error, Location, Properties, Result};
 
 pub use connection::Metastore;
+pub use lock::Lock;
 pub use records::{Database, Partition, Table};
 use thrift::{Struct, Value};
 pub use types::{columns_of, parse_type};
 
 const TABLES_PER_CALL: usize = 100;
 const PARTITIONS_PER_CALL: usize = 500;
-const LOCK_TIMEOUT: Duration = Duration::from_secs(180);
-
-/// An exclusive lock on a table, which the metastore drops after some minutes without a heartbeat.
-#[derive(Debug)]
-#[must_use]
-pub struct Lock(i64);
 
 fn fields(reply: Option<Value>) -> Struct {
     reply.and_then(|reply| reply.fields()).unwrap_or_default()
 }
 
 fn names(reply: Option<Value>) -> Vec<String> {
-    reply
-        .and_then(|reply| reply.items())
-        .unwrap_or_default()
-        .iter()
-        .filter_map(Value::text)
-        .collect()
+    reply.and_then(|reply| reply.texts()).unwrap_or_default()
 }
 
 /// Without this claim, one insert-only table fails the request for all that are asked for with it.
@@ -58,12 +47,8 @@ impl Metastore {
     }
 
     pub async fn database(&mut self, name: &str) -> Result<Option<Database>> {
-        unless_missing(
-            self.call("get_database", Struct::of(1, name), &[NotFound])
-                .await
-                .map(fields)
-                .map(Database),
-        )
+        let reply = self.call("get_database", Struct::of(1, name), &[NotFound]).await;
+        unless_missing(reply.map(fields).map(Database))
     }
 
     pub async fn create_database(&mut self, database: Database) -> Result<()> {
@@ -81,18 +66,17 @@ impl Metastore {
         if self.database(database).await?.is_none() {
             let place = warehouse
                 .map(|folder| ("location".into(), folder.join(&format!("{database}.db")).to_url()));
-            self.create_database(
-                Database::new(database).with_properties(place.into_iter().collect()),
-            )
-            .await?;
+            let new = Database::new(database).with_properties(place.into_iter().collect());
+            self.create_database(new).await?;
         }
-        let folder =
-            self.database(database).await?.and_then(|found| found.properties().remove("location"));
-        Location::parse(
-            &folder.ok_or_else(|| {
-                Error::invalid(format!("the database `{database}` has no location"))
-            })?,
-        )
+        match self.location_of(database).await? {
+            Some(folder) => Location::parse(&folder),
+            None => Err(Error::invalid(format!("the database `{database}` has no location"))),
+        }
+    }
+
+    async fn location_of(&mut self, database: &str) -> Result<Option<String>> {
+        Ok(self.database(database).await?.and_then(|found| found.properties().remove("location")))
     }
 
     pub async fn alter_database(&mut self, name: &str, database: Database) -> Result<()> {
@@ -110,13 +94,12 @@ impl Metastore {
     /// Of all formats.
     pub async fn tables(&mut self, database: &str) -> Result<Vec<Table>> {
         let mut tables = Vec::new();
-        for lot in names(self.call("get_all_tables", Struct::of(1, database), &[]).await?)
-            .chunks(TABLES_PER_CALL)
-        {
+        let all = names(self.call("get_all_tables", Struct::of(1, database), &[]).await?);
+        for lot in all.chunks(TABLES_PER_CALL) {
             let request =
                 Struct::of(1, Struct::of(1, database).with(2, lot).with(3, capabilities()));
             let reply = fields(self.call("get_table_objects_by_name_req", request, &[]).await?);
-            tables.extend(reply.get(1, Value::items).iter().filter_map(Value::fields).map(Table));
+            tables.extend(reply.get(1, Value::structs).into_iter().map(Table));
         }
         Ok(tables)
     }
@@ -133,10 +116,7 @@ impl Metastore {
         // A view has no location.
         let parse = |text: String| Location::parse(&text).ok();
         for name in self.database_names().await? {
-            let found = self.database(&name).await?;
-            if let Some(folder) =
-                found.and_then(|found| parse(found.properties().remove("location")?))
-            {
+            if let Some(folder) = self.location_of(&name).await?.and_then(parse) {
                 purge.check_spares(&format!("the database `{name}`"), &folder)?;
             }
             for table in self.tables(&name).await? {
@@ -151,24 +131,14 @@ impl Metastore {
     }
 
     pub async fn table(&mut self, database: &str, name: &str) -> Result<Option<Table>> {
-        let reply = self
-            .call(
-                "get_table_req",
-                Struct::of(1, Struct::of(1, database).with(2, name).with(3, capabilities())),
-                &[Storage, NotFound],
-            )
-            .await;
+        let request = Struct::of(1, database).with(2, name).with(3, capabilities());
+        let reply = self.call("get_table_req", Struct::of(1, request), &[Storage, NotFound]).await;
         unless_missing(reply.map(|reply| Table(fields(reply).get(1, Value::fields))))
     }
 
     pub async fn create_table(&mut self, table: Table) -> Result<()> {
-        self.call(
-            "create_table",
-            Struct::of(1, table.0),
-            &[AlreadyExists, InvalidInput, Storage, NotFound],
-        )
-        .await
-        .map(drop)
+        let kinds = [AlreadyExists, InvalidInput, Storage, NotFound];
+        self.call("create_table", Struct::of(1, table.0), &kinds).await.map(drop)
     }
 
     /// A metastore that has HIVE-26882 refuses the change unless a parameter has its `expected`
@@ -204,19 +174,13 @@ impl Metastore {
 
     /// All of them, however many.
     pub async fn partitions(&mut self, database: &str, table: &str) -> Result<Vec<Partition>> {
-        let (of_table, mut partitions) = (|| Struct::of(1, database).with(2, table), Vec::new());
-        for lot in names(self.call("get_partition_names", of_table(), &[]).await?)
-            .chunks(PARTITIONS_PER_CALL)
-        {
+        let of_table = || Struct::of(1, database).with(2, table);
+        let mut partitions = Vec::new();
+        let all = names(self.call("get_partition_names", of_table(), &[]).await?);
+        for lot in all.chunks(PARTITIONS_PER_CALL) {
             let found = self.call("get_partitions_by_names", of_table().with(3, lot), &[]).await?;
-            partitions.extend(
-                found
-                    .and_then(|found| found.items())
-                    .iter()
-                    .flatten()
-                    .filter_map(Value::fields)
-                    .map(Partition),
-            );
+            let found = found.and_then(|found| found.structs()).unwrap_or_default();
+            partitions.extend(found.into_iter().map(Partition));
         }
         Ok(partitions)
     }
@@ -244,94 +208,7 @@ impl Metastore {
         table: &str,
         partition: Partition,
     ) -> Result<()> {
-        self.call(
-            "alter_partition",
-            Struct::of(1, database).with(2, table).with(3, partition.0),
-            &[InvalidInput],
-        )
-        .await
-        .map(drop)
-    }
-
-    /// Waits up to three minutes for the lock that Iceberg's and Paimon's writers take.
-    pub async fn lock(&mut self, database: &str, name: &str) -> Result<Lock> {
-        const EXCLUSIVE: i32 = 3;
-        const TABLE: i32 = 2;
-        const ACQUIRED: i64 = 1;
-        const WAITING: i64 = 2;
-        let component = Struct::of(1, EXCLUSIVE).with(2, TABLE).with(3, database).with(4, name);
-        let agent = format!("amoro-rs-{:032x}", fastrand::u128(..));
-        let host = std::env::var("HOSTNAME").unwrap_or("unknown".into());
-        let request = Struct::of(1, vec![component])
-            .with(3, user().as_str())
-            .with(4, host.as_str())
-            .with(5, agent.as_str());
-        let answer = match self.call("lock", Struct::of(1, request), &[]).await {
-            Ok(answer) => fields(answer),
-            Err(error) => {
-                if let Err(error) = self.release_unanswered(database, name, &agent).await {
-                    tracing::warn!(
-                        "a lock on {database}.{name} may stay until it times out: {error}"
-                    );
-                }
-                return Err(error);
-            }
-        };
-        let (lock, mut state) =
-            (Lock(answer.get(1, Value::integer)), Ok(answer.get(2, Value::integer)));
-        let (start, mut wait) = (Instant::now(), Duration::from_millis(20));
-        while matches!(state, Ok(WAITING)) && start.elapsed() < LOCK_TIMEOUT {
-            tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64())).await;
-            // Those behind us wait for as long as we do not notice our turn.
-            wait = (wait * 3 / 2).min(Duration::from_secs(1));
-            state = self
-                .about(&lock, "check_lock")
-                .await
-                .map(|answer| fields(answer).get(2, Value::integer));
-        }
-        if let Ok(ACQUIRED) = state {
-            return Ok(lock);
-        }
-        self.unlock(lock).await;
-        Err(state.err().unwrap_or_else(|| {
-            Error::new(
-                Storage,
-                format!("another writer holds the metastore's lock on {database}.{name}"),
-            )
-        }))
-    }
-
-    /// A request whose answer was lost may still have been granted.
-    async fn release_unanswered(&self, database: &str, name: &str, agent: &str) -> Result<()> {
-        let mut fresh = self.reconnect().await?;
-        let locks = fields(
-            fresh
-                .call("show_locks", Struct::of(1, Struct::of(1, database).with(2, name)), &[])
-                .await?,
-        );
-        for lock in locks.get(1, Value::items).iter().filter_map(Value::fields) {
-            if lock.get(13, Value::text) == agent {
-                fresh.unlock(Lock(lock.get(1, Value::integer))).await;
-            }
-        }
-        Ok(())
-    }
-
-    /// Fails if the lock was lost.
-    pub async fn heartbeat(&mut self, lock: &Lock) -> Result<()> {
-        self.about(lock, "heartbeat").await.map(drop)
-    }
-
-    /// A lock that stays would hold other writers up, so a broken connection is replaced for this.
-    pub async fn unlock(&mut self, lock: Lock) {
-        if self.about(&lock, "unlock").await.is_err()
-            && let Err(error) = async { self.reconnect().await?.about(&lock, "unlock").await }.await
-        {
-            tracing::warn!("the metastore's lock {} may stay until it times out: {error}", lock.0);
-        }
-    }
-
-    async fn about(&mut self, lock: &Lock, method: &str) -> Result<Option<Value>> {
-        self.call(method, Struct::of(1, Struct::of(1, lock.0)), &[]).await
+        let arguments = Struct::of(1, database).with(2, table).with(3, partition.0);
+        self.call("alter_partition", arguments, &[InvalidInput]).await.map(drop)
     }
 }

@@ -1,10 +1,11 @@
 //! The fields of the metastore's structs that we use, by their ids in `hive_metastore.thrift`.
 
-use std::time::SystemTime;
-
-use amoro_api::Properties;
+use amoro_api::{Moment, Properties};
 
 use super::thrift::{Struct, Value};
+
+/// A name, a Hive type and perhaps a comment.
+pub(super) type Column = (String, String, Option<String>);
 
 /// A database, with all that the metastore said of it.
 #[derive(Debug, Clone)]
@@ -45,12 +46,9 @@ impl Table {
     /// A table whose files the metastore never moves or deletes. `classes` are its input format,
     /// its output format and its serde.
     pub fn external(database: &str, name: &str, [input, output, serde]: [&str; 3]) -> Self {
-        let (none, now) = (
-            Properties::new(),
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i32,
-        );
-        let storage =
-            Struct::of(3, input).with(4, output).with(7, Struct::of(2, serde).with(3, &none));
+        let now = (Moment::NOW.timestamp_ms() / 1000) as i32;
+        let serde = Struct::of(2, serde).with(3, &Properties::new());
+        let storage = Struct::of(3, input).with(4, output).with(7, serde);
         let fields = Struct::of(3, super::user().as_str())
             .with(4, now)
             .with(5, now)
@@ -59,6 +57,10 @@ impl Table {
         Self(fields.with(8, Vec::new()).with(12, "EXTERNAL_TABLE"))
             .with_name(database, name)
             .with_parameters(&[("EXTERNAL".into(), "TRUE".into())].into())
+    }
+
+    fn storage(&self) -> Struct {
+        self.0.get(7, Value::fields)
     }
 
     /// Within its database.
@@ -78,30 +80,30 @@ impl Table {
 
     /// The folder of its files.
     pub fn location(&self) -> String {
-        self.0.get(7, Value::fields).get(2, Value::text)
+        self.storage().get(2, Value::text)
     }
 
     /// The class that Hive reads it with.
     pub fn input_format(&self) -> String {
-        self.0.get(7, Value::fields).get(3, Value::text)
+        self.storage().get(3, Value::text)
     }
 
     /// Its columns, and apart from them its partition columns, each a name and a Hive type.
     pub fn columns(&self) -> [Vec<(String, String)>; 2] {
         let pair = |column: Struct| (column.get(1, Value::text), column.get(2, Value::text));
-        [self.0.get(7, Value::fields).get(1, Value::items), self.0.get(8, Value::items)]
-            .map(|all| all.iter().filter_map(Value::fields).map(pair).collect())
+        [self.storage().get(1, Value::structs), self.0.get(8, Value::structs)]
+            .map(|all| all.into_iter().map(pair).collect())
     }
 
     /// Whether readers expect its rows in files by their hash.
     pub fn is_bucketed(&self) -> bool {
-        self.0.get(7, Value::fields).get(6, Value::integer) > 0
+        self.storage().get(6, Value::integer) > 0
     }
 
     /// Points it at another folder, of whose files nothing is known.
     pub fn with_location(self, location: &str) -> Self {
-        let (storage, mut parameters) =
-            (moved(self.0.get(7, Value::fields), location), self.parameters());
+        let storage = moved(self.storage(), location);
+        let mut parameters = self.parameters();
         parameters.retain(|key, _| !is_statistic(key));
         Self(self.0.with(7, storage)).with_parameters(&parameters)
     }
@@ -126,7 +128,7 @@ impl Table {
             names
                 .with(4, created)
                 .with(5, 0)
-                .with(6, moved(self.0.get(7, Value::fields), location))
+                .with(6, moved(self.storage(), location))
                 .with(7, &parameters),
         )
     }
@@ -147,23 +149,18 @@ impl Table {
     }
 
     /// Replaces its partition columns, which are not among those of its storage.
-    pub fn with_partition_keys(self, columns: &[(String, String, Option<String>)]) -> Self {
+    pub fn with_partition_keys(self, columns: &[Column]) -> Self {
         Self(self.0.with(8, columns.iter().map(column).collect::<Vec<_>>()))
     }
 
-    /// Replaces its location, and its columns, each a name, a Hive type and perhaps a comment.
-    pub fn with_storage(
-        self,
-        location: &str,
-        columns: &[(String, String, Option<String>)],
-    ) -> Self {
-        let storage =
-            self.0.get(7, Value::fields).with(1, columns.iter().map(column).collect::<Vec<_>>());
+    /// Replaces its location, and its columns.
+    pub fn with_storage(self, location: &str, columns: &[Column]) -> Self {
+        let storage = self.storage().with(1, columns.iter().map(column).collect::<Vec<_>>());
         Self(self.0.with(7, storage.with(2, location)))
     }
 }
 
-fn column((name, kind, comment): &(String, String, Option<String>)) -> Struct {
+fn column((name, kind, comment): &Column) -> Struct {
     let column = Struct::of(1, name.as_str()).with(2, kind.as_str());
     comment.iter().fold(column, |column, comment| column.with(3, comment.as_str()))
 }
@@ -176,7 +173,7 @@ pub struct Partition(pub(super) Struct);
 impl Partition {
     /// One for each partition column.
     pub fn values(&self) -> Vec<String> {
-        self.0.get(1, Value::items).iter().filter_map(Value::text).collect()
+        self.0.get(1, Value::texts)
     }
 
     /// The folder of its files.

@@ -6,8 +6,16 @@ use std::collections::BTreeMap;
 use amoro_api::Properties;
 
 const MAX_DEPTH: usize = 32;
+/// In one list, set or map.
+const MAX_ITEMS: usize = 1 << 22;
+
+/// The kind of a message that answers a call.
+const REPLY: u8 = 2;
 
 const BOOL: u8 = 2;
+const BYTE: u8 = 3;
+const DOUBLE: u8 = 4;
+const I16: u8 = 6;
 const I32: u8 = 8;
 const I64: u8 = 10;
 const STRING: u8 = 11;
@@ -15,6 +23,7 @@ const STRUCT: u8 = 12;
 const MAP: u8 = 13;
 const SET: u8 = 14;
 const LIST: u8 = 15;
+const UUID: u8 = 16;
 
 /// A value's type and its bytes.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,52 +33,77 @@ pub(super) struct Value(u8, Vec<u8>);
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Struct(pub BTreeMap<i16, Value>);
 
-fn take<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
-    input.split_off(..N)?.try_into().ok()
+/// Why some bytes are no value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flaw {
+    /// More of them may make one.
+    EndsEarly,
+    Damaged,
+    TooDeep,
+    TooManyItems,
 }
 
-fn take_count(input: &mut &[u8]) -> Option<usize> {
-    i32::from_be_bytes(take(input)?).try_into().ok()
+impl std::fmt::Display for Flaw {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::EndsEarly | Self::Damaged => f.write_str("its reply is damaged"),
+            Self::TooDeep => write!(f, "its reply is nested deeper than {MAX_DEPTH} levels"),
+            Self::TooManyItems => write!(f, "its reply has a list of over {MAX_ITEMS} items"),
+        }
+    }
 }
 
-/// `None` if the input ends too soon.
-fn skip(kind: u8, input: &mut &[u8], depth: usize) -> Option<()> {
-    let inner = depth.checked_sub(1)?;
+fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], Flaw> {
+    let (first, rest) = input.split_first_chunk().ok_or(Flaw::EndsEarly)?;
+    *input = rest;
+    Ok(*first)
+}
+
+fn take_length(input: &mut &[u8]) -> Result<usize, Flaw> {
+    i32::from_be_bytes(take(input)?).try_into().map_err(|_| Flaw::Damaged)
+}
+
+fn take_count(input: &mut &[u8]) -> Result<usize, Flaw> {
+    let count = take_length(input)?;
+    if count <= MAX_ITEMS { Ok(count) } else { Err(Flaw::TooManyItems) }
+}
+
+fn skip(kind: u8, input: &mut &[u8], depth: usize) -> Result<(), Flaw> {
+    let inner = depth.checked_sub(1).ok_or(Flaw::TooDeep)?;
     let length = match kind {
-        BOOL | 3 => 1,
-        6 => 2,
+        BOOL | BYTE => 1,
+        I16 => 2,
         I32 => 4,
-        4 | I64 => 8,
-        16 => 16,
-        STRING => take_count(input)?,
+        DOUBLE | I64 => 8,
+        UUID => 16,
+        STRING => take_length(input)?,
         STRUCT => loop {
             match take(input)? {
-                [0] => break 0,
+                [0] => return Ok(()),
                 [kind] => take::<2>(input).and_then(|_| skip(kind, input, inner))?,
             }
         },
         MAP => {
             let [key, value] = take(input)?;
-            (0..take_count(input)?).try_for_each(|_| {
-                skip(key, input, inner).and_then(|()| skip(value, input, inner))
-            })?;
-            0
+            return (0..take_count(input)?).try_for_each(|_| {
+                skip(key, input, inner)?;
+                skip(value, input, inner)
+            });
         }
         SET | LIST => {
             let [item] = take(input)?;
-            (0..take_count(input)?).try_for_each(|_| skip(item, input, inner))?;
-            0
+            return (0..take_count(input)?).try_for_each(|_| skip(item, input, inner));
         }
-        _ => return None,
+        _ => return Err(Flaw::Damaged),
     };
-    input.split_off(..length).map(drop)
+    input.split_off(..length).map(drop).ok_or(Flaw::EndsEarly)
 }
 
 impl Value {
-    fn take(kind: u8, input: &mut &[u8]) -> Option<Self> {
+    fn take(kind: u8, input: &mut &[u8]) -> Result<Self, Flaw> {
         let start = *input;
         skip(kind, input, MAX_DEPTH)?;
-        Some(Self(kind, start[..start.len() - input.len()].into()))
+        Ok(Self(kind, start[..start.len() - input.len()].into()))
     }
 
     fn bytes_of(&self, kind: u8) -> Option<&[u8]> {
@@ -82,27 +116,38 @@ impl Value {
 
     pub fn integer(&self) -> Option<i64> {
         match self.0 {
-            I32 => Some(i32::from_be_bytes(take(&mut &self.1[..])?).into()),
-            _ => Some(i64::from_be_bytes(take(&mut self.bytes_of(I64)?)?)),
+            I32 => Some(i32::from_be_bytes(*self.1.first_chunk()?).into()),
+            I64 => Some(i64::from_be_bytes(*self.1.first_chunk()?)),
+            _ => None,
         }
     }
 
     pub fn fields(&self) -> Option<Struct> {
-        Struct::take(&mut self.bytes_of(STRUCT)?)
+        Struct::take(&mut self.bytes_of(STRUCT)?).ok()
     }
 
-    pub fn items(&self) -> Option<Vec<Self>> {
+    fn items(&self) -> Option<Vec<Self>> {
         let input = &mut self.bytes_of(LIST)?;
-        let [kind] = take(input)?;
-        (0..take_count(input)?).map(|_| Self::take(kind, input)).collect()
+        let [kind] = take(input).ok()?;
+        (0..take_count(input).ok()?).map(|_| Self::take(kind, input).ok()).collect()
+    }
+
+    /// A list of strings.
+    pub fn texts(&self) -> Option<Vec<String>> {
+        Some(self.items()?.iter().filter_map(Self::text).collect())
+    }
+
+    /// A list of structs.
+    pub fn structs(&self) -> Option<Vec<Struct>> {
+        Some(self.items()?.iter().filter_map(Self::fields).collect())
     }
 
     pub fn properties(&self) -> Option<Properties> {
         let input = &mut self.bytes_of(MAP)?;
-        let [key, value] = take(input)?;
-        (0..take_count(input)?)
-            .map(|_| Some((Self::take(key, input)?.text()?, Self::take(value, input)?.text()?)))
-            .collect()
+        let [key, value] = take(input).ok()?;
+        let count = take_count(input).ok()?;
+        let mut text = |kind| Self::take(kind, input).ok()?.text();
+        (0..count).map(|_| Some((text(key)?, text(value)?))).collect()
     }
 
     fn container(
@@ -177,11 +222,11 @@ impl From<&Properties> for Value {
 }
 
 impl Struct {
-    fn take(input: &mut &[u8]) -> Option<Self> {
+    fn take(input: &mut &[u8]) -> Result<Self, Flaw> {
         let mut fields = BTreeMap::new();
         loop {
             match take(input)? {
-                [0] => return Some(Self(fields)),
+                [0] => return Ok(Self(fields)),
                 [kind] => {
                     fields.insert(i16::from_be_bytes(take(input)?), Value::take(kind, input)?)
                 }
@@ -208,11 +253,79 @@ pub(super) fn encode_call(method: &str, arguments: Struct) -> Vec<u8> {
     [&[0x80, 1, 0, 1][..], &Value::from(method).1, &[0; 4], &Value::from(arguments).1].concat()
 }
 
-/// Whether it is a reply rather than a failure of the protocol, and its fields. `None` until the
-/// input holds all of it.
-pub(super) fn decode_reply(mut input: &[u8]) -> Option<(bool, Struct)> {
+#[derive(Debug)]
+pub(super) enum Reply {
+    /// The method's result as field 0, or one of its exceptions.
+    Answer(Struct),
+    /// The call did not get that far.
+    Failure(Struct),
+}
+
+pub(super) fn decode_reply(mut input: &[u8]) -> Result<Reply, Flaw> {
     let [.., kind] = take::<4>(&mut input)?;
+    // The method's name and the call's number.
     skip(STRING, &mut input, 1)?;
     take::<4>(&mut input)?;
-    Some((kind == 2, Struct::take(&mut input)?))
+    Struct::take(&mut input).map(if kind == REPLY { Reply::Answer } else { Reply::Failure })
+}
+
+#[cfg(test)]
+mod tests {
+    use amoro_fuzz::{fuzz, refusal};
+
+    use super::*;
+    use crate::hive::{Database, Partition, Table};
+
+    fn reply(result: impl Into<Value>) -> Vec<u8> {
+        let mut bytes = encode_call("get_table_req", Struct::of(0, result));
+        bytes[3] = REPLY;
+        bytes
+    }
+
+    fn table() -> Table {
+        let column = |name: &str| [(name.into(), "map<int,string>".into(), Some("é".into()))];
+        let table = Table::external("db", "t", ["input", "output", "serde"]);
+        table.with_storage("file:/t", &column("a")).with_partition_keys(&column("p"))
+    }
+
+    #[test]
+    fn fuzz_replies() {
+        let properties = Properties::from([("location".into(), "file:/db".into())]);
+        let partition = table().partition(&["1".into()], "file:/t/p=1", None, &properties);
+        let other_kinds = Struct::of(1, true).with(2, 7i64).with(3, [1, 2]);
+        let samples = [
+            reply(table().0),
+            reply(partition.0),
+            reply(Database::new("db").with_properties(properties).0),
+            reply(other_kinds.with(4, Value(SET, vec![I16, 0, 0, 0, 1, 0, 9]))),
+        ];
+        fuzz(&samples, |bytes| {
+            let (Reply::Answer(all) | Reply::Failure(all)) = decode_reply(bytes)?;
+            let result = all.get(0, Value::fields);
+            assert_eq!(Value::from(result.clone()).fields().as_ref(), Some(&result));
+            let table = Table(result.clone()).with_location("file:/u");
+            let partition = Partition(result.clone());
+            let moved = table.partition(&partition.values(), "x", Some(&partition), &[].into());
+            Ok::<_, Flaw>((table.columns(), table.created(), moved, Database(result).properties()))
+        });
+    }
+
+    #[test]
+    fn a_part_of_a_reply_waits_for_the_rest() {
+        let whole = reply(table().0);
+        for cut in 0..whole.len() {
+            assert_eq!(refusal(&whole[..cut], decode_reply), Flaw::EndsEarly);
+        }
+    }
+
+    #[test]
+    fn replies_past_the_limits_are_refused() {
+        let nested = |depth| (1..depth).fold(Struct::default(), |inner, _| Struct::of(1, inner));
+        assert!(decode_reply(&reply(nested(MAX_DEPTH))).is_ok());
+        assert_eq!(refusal(&reply(nested(MAX_DEPTH + 1)), decode_reply), Flaw::TooDeep);
+        let list = |count| reply(Value::container(LIST, &[STRUCT], count, []));
+        assert_eq!(refusal(&list(MAX_ITEMS + 1), decode_reply), Flaw::TooManyItems);
+        assert_eq!(refusal(&reply(Value(STRING, vec![0xff; 4])), decode_reply), Flaw::Damaged);
+        assert_eq!(refusal(&reply(Value(99, Vec::new())), decode_reply), Flaw::Damaged);
+    }
 }

@@ -81,39 +81,37 @@ impl Client {
         limit: Duration,
         step: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T> {
-        let failed = Error::new(
-            ErrorKind::Storage,
-            format!("cannot use {:?} of {}", self.database, self.owner),
-        );
         match tokio::time::timeout(limit, step).await {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(sqlx::Error::Configuration(_))) => {
-                Err(failed.with_source("its uri is malformed"))
+            Ok(result) => result.map_err(|error| self.explain(error)),
+            Err(_) => {
+                let why = format!("no answer in {} seconds", limit.as_secs());
+                Err(self.failure().with_source(why).with_retryable(true))
             }
-            Ok(Err(sqlx::Error::Database(error)))
-                if error.code().is_some_and(|code| code.len() == 5 && code.starts_with("28")) =>
-            {
-                Err(Error::new(
-                    ErrorKind::Denied,
-                    format!(
-                        "{failed}: it refused the credentials; check the user and the password"
-                    ),
-                ))
-            }
+        }
+    }
+
+    fn failure(&self) -> Error {
+        Error::new(ErrorKind::Storage, format!("cannot use {:?} of {}", self.database, self.owner))
+    }
+
+    fn explain(&self, error: sqlx::Error) -> Error {
+        let failed = self.failure();
+        let error = match error {
+            sqlx::Error::Database(error) => error,
+            sqlx::Error::Configuration(_) => return failed.with_source("its uri is malformed"),
+            other => return failed.with_source(other).with_retryable(true),
+        };
+        // PostgreSQL's codes have five characters, and the first two are a class.
+        let code = error.code().filter(|code| code.len() == 5);
+        match code.as_deref().and_then(|code| code.get(..2)) {
+            Some("28") => Error::new(
+                ErrorKind::Denied,
+                format!("{failed}: it refused the credentials; check the user and the password"),
+            ),
             // The database answered, so the statement did not run, unless the server was going down.
-            Ok(Err(sqlx::Error::Database(error))) => {
-                let may_have_run = error.code().is_some_and(|code| {
-                    code.len() == 5
-                        && ["08", "53", "57", "58", "XX"]
-                            .iter()
-                            .any(|class| code.starts_with(class))
-                });
-                Err(failed.with_source(error.message().to_owned()).with_retryable(may_have_run))
-            }
-            Ok(Err(error)) => Err(failed.with_source(error).with_retryable(true)),
-            Err(_) => Err(failed
-                .with_source(format!("no answer in {} seconds", limit.as_secs()))
-                .with_retryable(true)),
+            class => failed
+                .with_source(error.message().to_owned())
+                .with_retryable(matches!(class, Some("08" | "53" | "57" | "58" | "XX"))),
         }
     }
 
@@ -123,7 +121,7 @@ impl Client {
             Some(idle) => idle,
             None => (Instant::now(), self.connect(false).await?),
         };
-        let rows = self.within(QUERY_TIMEOUT, statement.fetch_all(&mut connection)).await?;
+        let rows = self.run(statement.fetch_all(&mut connection)).await?;
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE {
             idle.push((made, connection));
@@ -173,6 +171,6 @@ impl Client {
             }
             transaction.commit().await
         };
-        self.within(QUERY_TIMEOUT, all).await
+        self.run(all).await
     }
 }

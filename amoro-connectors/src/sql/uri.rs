@@ -30,18 +30,8 @@ impl Database {
                 } else {
                     rest.strip_prefix("///")
                 };
-                let path = Path::new(
-                    path.filter(|path| !path.is_empty() && *path != ":memory:")
-                        .ok_or_else(unsupported)?,
-                );
-                // Three slashes make a relative path, but are often meant as an absolute one.
-                let from_root = Path::new("/").join(path);
-                let is_placed = |path: &Path| {
-                    path.parent()
-                        .is_none_or(|folder| folder.as_os_str().is_empty() || folder.is_dir())
-                };
-                let prefers_root = !is_placed(path) && is_placed(&from_root);
-                Ok(Self::Sqlite(if prefers_root { from_root } else { path.into() }))
+                let path = path.filter(|path| !path.is_empty() && *path != ":memory:");
+                Ok(Self::Sqlite(as_meant(Path::new(path.ok_or_else(unsupported)?))))
             }
             "postgresql" | "postgres" if cfg!(feature = "postgres") => {
                 Ok(Self::Postgres(format!("postgres:{rest}")))
@@ -66,6 +56,15 @@ impl Database {
     }
 }
 
+/// Three slashes make a relative path, but are often meant as an absolute one.
+fn as_meant(path: &Path) -> PathBuf {
+    let has_folder = |path: &Path| {
+        path.parent().is_none_or(|folder| folder.as_os_str().is_empty() || folder.is_dir())
+    };
+    let from_root = Path::new("/").join(path);
+    if !has_folder(path) && has_folder(&from_root) { from_root } else { path.into() }
+}
+
 impl std::fmt::Debug for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -78,6 +77,24 @@ impl std::fmt::Debug for Database {
 #[cfg(all(test, feature = "sqlite", feature = "postgres"))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn fuzz_uris() {
+        let samples = [
+            "sqlite+pysqlite:////lake/é b.db?timeout=5",
+            "jdbc:sqlite:file:c.db",
+            "jdbc:postgresql://me:pw@[::1]:5432/x?sslmode=require",
+        ];
+        amoro_fuzz::fuzz_text(&samples, |uri| {
+            Database::parse(uri).inspect(|database| {
+                // No path can add an option, such as one that creates the file.
+                let url = database.url(false);
+                assert!(
+                    url.starts_with("postgres:") || url.split_once('?').unwrap().1 == "mode=rw"
+                );
+            })
+        });
+    }
 
     #[test]
     fn both_spellings_are_understood() {

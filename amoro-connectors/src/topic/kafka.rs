@@ -1,8 +1,10 @@
+//! Kafka's topics, through `rskafka`.
+
 use std::time::Duration;
 
 use amoro_api::{Error, Result, async_trait};
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use rskafka::BackoffConfig;
 use rskafka::client::error::{Error as KafkaError, ProtocolError};
 use rskafka::client::partition::{Compression, OffsetAt, PartitionClient, UnknownTopicHandling};
@@ -39,6 +41,13 @@ fn failure(address: &str, error: KafkaError) -> Error {
     }
 }
 
+async fn answer<T>(
+    address: &str,
+    request: impl Future<Output = Result<T, KafkaError>>,
+) -> Result<T> {
+    patiently(address, request.map_err(|e| failure(address, e))).await
+}
+
 async fn connect(address: &str, retry_for: Duration) -> Result<Client> {
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(20),
@@ -57,13 +66,10 @@ async fn connect(address: &str, retry_for: Duration) -> Result<Client> {
 
 impl Kafka {
     pub async fn open(address: &str, name: &str, new_partitions: Option<usize>) -> Result<Self> {
-        let (client, failed) = (connect(address, RETRY_FOR).await?, |e| failure(address, e));
-        let found = client
-            .list_topics()
-            .await
-            .map_err(failed)?
-            .into_iter()
-            .find(|topic| topic.name == name);
+        let client = connect(address, RETRY_FOR).await?;
+        let failed = |e| failure(address, e);
+        let topics = client.list_topics().await.map_err(failed)?;
+        let found = topics.into_iter().find(|topic| topic.name == name);
         let count = match (found, new_partitions) {
             (Some(topic), _) => topic.partitions.len(),
             (None, Some(count)) => {
@@ -76,19 +82,13 @@ impl Kafka {
             }
         };
         // A retry could store a message twice.
-        let (hasty, mut producers) = (connect(address, Duration::ZERO).await?, Vec::new());
+        let hasty = connect(address, Duration::ZERO).await?;
+        let mut producers = Vec::new();
         for partition in 0..count as i32 {
-            let ready = client
-                .partition_client(name, partition, UnknownTopicHandling::Retry)
-                .await
-                .map_err(failed)?;
-            ready.get_offset(rskafka::client::partition::OffsetAt::Latest).await.map_err(failed)?;
-            producers.push(
-                hasty
-                    .partition_client(name, partition, UnknownTopicHandling::Error)
-                    .await
-                    .map_err(failed)?,
-            );
+            let ready = client.partition_client(name, partition, UnknownTopicHandling::Retry).await;
+            ready.map_err(failed)?.get_offset(OffsetAt::Latest).await.map_err(failed)?;
+            let producer = hasty.partition_client(name, partition, UnknownTopicHandling::Error);
+            producers.push(producer.await.map_err(failed)?);
         }
         Ok(Self { address: address.into(), name: name.into(), producers })
     }
@@ -96,7 +96,8 @@ impl Kafka {
 
 /// With three replicas, or as many as there are brokers.
 async fn create(client: &Client, name: &str, partitions: usize) -> Result<(), KafkaError> {
-    let (controller, mut replicas) = (client.controller_client()?, 3);
+    let controller = client.controller_client()?;
+    let mut replicas = 3;
     loop {
         match controller.create_topic(name, partitions as i32, replicas, 10_000).await {
             Err(KafkaError::ServerError {
@@ -115,8 +116,9 @@ impl Topic for Kafka {
     }
 
     async fn send(&self, partition: usize, messages: Vec<Vec<u8>>) -> Result<Offset> {
-        let (mut messages, mut end, timestamp) =
-            (messages.into_iter().peekable(), 0, chrono::Utc::now());
+        let mut messages = messages.into_iter().peekable();
+        let mut end = 0;
+        let timestamp = chrono::Utc::now();
         while messages.peek().is_some() {
             let (mut lot, mut bytes) = (Vec::new(), 0);
             while let Some(value) =
@@ -130,26 +132,16 @@ impl Topic for Kafka {
                     timestamp,
                 });
             }
-            let produce = async {
-                self.producers[partition]
-                    .produce(lot, Compression::NoCompression)
-                    .await
-                    .map_err(|e| failure(&self.address, e))
-            };
-            end = patiently(&self.address, produce)
-                .await?
-                .last()
-                .map_or(end, |last| *last as Offset + 1);
+            let produce = self.producers[partition].produce(lot, Compression::NoCompression);
+            let offsets = answer(&self.address, produce).await?;
+            end = offsets.last().map_or(end, |last| *last as Offset + 1);
         }
         Ok(end)
     }
 
     async fn start(&self, partition: usize) -> Result<Offset> {
-        let ask = async {
-            let earliest = self.producers[partition].get_offset(OffsetAt::Earliest).await;
-            earliest.map_err(|e| failure(&self.address, e))
-        };
-        Ok(patiently(&self.address, ask).await?.try_into().unwrap_or(0))
+        let earliest = self.producers[partition].get_offset(OffsetAt::Earliest);
+        Ok(answer(&self.address, earliest).await?.try_into().unwrap_or(0))
     }
 
     fn read(&self, partition: usize, from: Offset) -> BoxStream<'static, Result<Messages>> {
@@ -179,10 +171,8 @@ impl Topic for Kafka {
 }
 
 async fn fetch(reader: &PartitionClient, address: &str, from: Offset) -> Result<Messages> {
-    match reader
-        .fetch_records(from.try_into().unwrap_or(i64::MAX), 1..FETCH_BYTES, FETCH_WAIT_MS)
-        .await
-    {
+    let from = from.try_into().unwrap_or(i64::MAX);
+    match reader.fetch_records(from, 1..FETCH_BYTES, FETCH_WAIT_MS).await {
         Ok((records, _)) => Ok(records
             .into_iter()
             .map(|one| (one.offset as Offset + 1, one.record.value.unwrap_or_default().into()))

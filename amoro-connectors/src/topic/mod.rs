@@ -14,7 +14,8 @@ use futures::stream::BoxStream;
 
 /// A place between two messages of a partition. Later ones are greater, and 0 is its start.
 pub type Offset = u128;
-/// Some messages in order, each with the offset after it.
+/// Some messages in order, each with the offset after it. Those of a batch of Pulsar's share one,
+/// and come together.
 pub type Messages = Vec<(Offset, Bytes)>;
 
 /// The longest that a broker may take to answer.

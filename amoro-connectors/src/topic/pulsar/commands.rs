@@ -13,6 +13,10 @@ pub(super) const PONG: i32 = 19;
 pub(super) const PARTITIONS: i32 = 21;
 pub(super) const LOOKUP: i32 = 23;
 
+/// The answers to a lookup that name a broker.
+pub(super) const REDIRECT: i32 = 0;
+pub(super) const OWNER: i32 = 1;
+
 /// Its kind is the number of the one other field that is set.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Command {
@@ -112,8 +116,20 @@ pub(super) struct Metadata {
     pub sequence_id: u64,
     #[prost(uint64, required, tag = "3")]
     pub publish_time: u64,
+    #[prost(int32, optional, tag = "8")]
+    pub compression: Option<i32>,
     #[prost(uint32, optional, tag = "9")]
     pub uncompressed_size: Option<u32>,
+    /// Set only in a batch, even one of one message.
+    #[prost(int32, optional, tag = "11")]
+    pub messages_in_batch: Option<i32>,
+}
+
+/// It precedes each message of a batch.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Batched {
+    #[prost(int32, required, tag = "3")]
+    pub payload_size: i32,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,41 +1,21 @@
 //! One conversation with a broker.
 
+use std::io;
+
 use amoro_api::{Error, Result};
-use bytes::{Buf, BufMut, Bytes};
-use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::commands::*;
+use super::frame::{self, Frame};
 use crate::topic::no_answer;
 
 const PROTOCOL_VERSION: i32 = 12;
-const MAX_FRAME_BYTES: u32 = 128 << 20;
-const MAX_REDIRECTS: usize = 20;
-const HAS_CHECKSUM: &[u8] = &[0x0e, 0x01];
+const MAX_REDIRECTS: u64 = 20;
 
 pub(super) struct Connection {
     stream: BufReader<TcpStream>,
     address: String,
-}
-
-/// Adds a frame to `out`.
-pub(super) fn frame(out: &mut Vec<u8>, command: &Command, message: Option<(&Metadata, &[u8])>) {
-    let rest = message.map_or(0, |(metadata, payload)| 4 + metadata.encoded_len() + payload.len());
-    out.put_u32((4 + command.encoded_len() + rest) as u32);
-    out.put_u32(command.encoded_len() as u32);
-    out.extend(command.encode_to_vec());
-    if let Some((metadata, payload)) = message {
-        out.put_u32(metadata.encoded_len() as u32);
-        out.extend(metadata.encode_to_vec());
-        out.extend(payload);
-    }
-}
-
-/// Splits off a part that starts with its length.
-fn take_sized(bytes: &mut Bytes) -> Option<Bytes> {
-    let length = bytes.try_get_u32().ok()? as usize;
-    (length <= bytes.len()).then(|| bytes.split_to(length))
 }
 
 impl Connection {
@@ -70,15 +50,13 @@ impl Connection {
 
     /// To the broker that serves a topic.
     pub async fn to_owner(address: &str, topic: &str) -> Result<Self> {
-        let (mut connection, mut authoritative) = (Self::open(address, None).await?, None);
-        for request_id in 0..MAX_REDIRECTS as u64 {
+        let mut connection = Self::open(address, None).await?;
+        let mut authoritative = None;
+        for request_id in 0..MAX_REDIRECTS {
             let lookup = Some(Question { topic: topic.into(), request_id, authoritative });
-            let owner = connection
-                .ask(Command { kind: LOOKUP, lookup, ..Command::default() })
-                .await?
-                .lookup_answer
-                .unwrap_or_default();
-            let (Some(url), 0 | 1) = (owner.url.as_deref(), owner.answer()) else {
+            let command = Command { kind: LOOKUP, lookup, ..Command::default() };
+            let owner = connection.ask(command).await?.lookup_answer.unwrap_or_default();
+            let (Some(url), REDIRECT | OWNER) = (owner.url.as_deref(), owner.answer()) else {
                 return Err(no_answer(address, owner.failure()));
             };
             connection = if owner.through_proxy() {
@@ -86,7 +64,7 @@ impl Connection {
             } else {
                 Self::open(url, None).await?
             };
-            if owner.answer() == 1 {
+            if owner.answer() == OWNER {
                 return Ok(connection);
             }
             authoritative = owner.authoritative;
@@ -100,51 +78,44 @@ impl Connection {
 
     pub async fn tell(&mut self, command: Command) -> Result<()> {
         let mut out = Vec::new();
-        frame(&mut out, &command, None);
+        frame::encode(&mut out, &command, None);
         self.write(&out).await
     }
 
     pub async fn ask(&mut self, command: Command) -> Result<Command> {
         self.tell(command).await?;
-        Ok(self.next().await?.0)
+        Ok(self.next().await?.command)
     }
 
-    /// The next command that is no ping, with its message's payload. A refusal is an error.
-    pub async fn next(&mut self) -> Result<(Command, Bytes)> {
+    /// The next frame that is no ping. A refusal is an error.
+    pub async fn next(&mut self) -> Result<Frame> {
         loop {
-            let read = async {
-                let length = self.stream.read_u32().await?;
-                let mut frame =
-                    vec![0; if length <= MAX_FRAME_BYTES { length as usize } else { 0 }];
-                self.stream.read_exact(&mut frame).await.map(|_| Bytes::from(frame))
-            };
-            let mut rest = read.await.map_err(|e| no_answer(&self.address, e))?;
-            let command = take_sized(&mut rest).and_then(|command| Command::decode(command).ok());
-            let command = command
-                .ok_or_else(|| no_answer(&self.address, "it does not speak Pulsar's protocol"))?;
-            let refusal = command
-                .error
-                .as_ref()
-                .map(|error| &*error.message)
-                .or(command.send_error.as_ref().map(|error| &*error.message));
-            if let Some(why) =
-                refusal.or(CLOSED.contains(&command.kind).then_some("it has given the topic up"))
-            {
+            let frame = self.read().await.map_err(|e| no_answer(&self.address, e))?;
+            if let Some(why) = refusal(&frame.command) {
                 return Err(no_answer(&self.address, why));
             }
-            if command.kind == PING {
-                self.tell(Command { kind: PONG, pong: Some(Pong {}), ..Command::default() })
-                    .await?;
-                continue;
+            if frame.command.kind != PING {
+                return Ok(frame);
             }
-            rest.advance(if rest.starts_with(HAS_CHECKSUM) { rest.len().min(6) } else { 0 });
-            take_sized(&mut rest);
-            return Ok((command, rest));
+            self.tell(Command { kind: PONG, pong: Some(Pong {}), ..Command::default() }).await?;
         }
+    }
+
+    async fn read(&mut self) -> io::Result<Frame> {
+        let mut bytes = vec![0; frame::checked_length(self.stream.read_u32().await?)?];
+        self.stream.read_exact(&mut bytes).await?;
+        Frame::decode(bytes.into())
     }
 
     /// Whether more has arrived already.
     pub fn has_more(&self) -> bool {
         !self.stream.buffer().is_empty()
+    }
+}
+
+fn refusal(command: &Command) -> Option<&str> {
+    match (&command.error, &command.send_error) {
+        (Some(Refusal { message }), _) | (_, Some(SendError { message })) => Some(message),
+        _ => CLOSED.contains(&command.kind).then_some("it has given the topic up"),
     }
 }
