@@ -84,7 +84,8 @@ impl Lab {
 
     /// All files with their contents.
     pub async fn contents(&self) -> Result<BTreeMap<Location, Vec<u8>>> {
-        let (storage, mut contents) = (self.context.storage(), BTreeMap::new());
+        let storage = self.context.storage();
+        let mut contents = BTreeMap::new();
         for file in storage.list_all(&Self::place("")?).await? {
             contents.insert(file.location.clone(), storage.read(&file.location).await?.into());
         }

@@ -9,16 +9,26 @@
 //!
 //! A format's [capabilities](amoro_api::Capabilities) choose the checks. Tables are kept in memory,
 //! so the format must reach all of its files through the context's storage.
+//!
+//! A [`Suite`] says which format to try, and how. For tests of a format's own, a [`FaultyStore`]
+//! fails the requests that they choose.
 
 mod checks;
 mod lab;
+mod rows;
 mod store;
 mod subject;
 mod suite;
 
-pub use checks::{CHECKS, Check};
 pub use store::{Fault, FaultyStore, Verb};
-pub use suite::{Suite, Verdict, built_plugin};
+pub use suite::{Suite, built_plugin};
+
+// For the command `amoro conformance`. Any release may change them.
+#[doc(hidden)]
+pub use {
+    checks::{CHECKS, Check},
+    suite::Verdict,
+};
 
 /// Why a check ended early.
 enum Stop {

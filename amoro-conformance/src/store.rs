@@ -17,11 +17,14 @@ use parking_lot::Mutex;
 /// The kind of a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Verb {
+    /// Reads a file, a part of one, or its size.
     Get,
+    /// Writes a file, copies one, or completes an upload in parts.
     Put,
+    /// Lists a folder.
     List,
+    /// Deletes one file.
     Delete,
 }
 
@@ -35,13 +38,47 @@ pub enum Fault {
     LoseAnswer(io::ErrorKind),
     /// A write times out, and lands at [`FaultyStore::land_late_writes`].
     Late,
-    /// This runs first.
+    /// This runs first, and then the request does.
     Race(BoxFuture<'static, ()>),
+}
+
+impl std::fmt::Debug for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Fail(kind) => write!(f, "Fail({kind:?})"),
+            Self::LoseAnswer(kind) => write!(f, "LoseAnswer({kind:?})"),
+            Self::Late => f.write_str("Late"),
+            Self::Race(_) => f.write_str("Race(..)"),
+        }
+    }
 }
 
 type Rule = Box<dyn FnMut(Verb, &str) -> Option<Fault> + Send>;
 
 /// Another store, with faults. Clones share their rule.
+///
+/// ```
+/// use std::io::ErrorKind::PermissionDenied;
+/// use std::sync::Arc;
+///
+/// use amoro_api::object_store::memory::InMemory;
+/// use amoro_api::{Context, Location};
+/// use amoro_conformance::{Fault, FaultyStore, Verb};
+///
+/// # #[tokio::main]
+/// # async fn main() -> amoro_api::Result<()> {
+/// let store = FaultyStore::new(Arc::new(InMemory::new()));
+/// let context = Context::builder().store("memory://lake", Arc::new(store.clone())).build()?;
+/// store.set_rule(|verb, path| {
+///     (verb == Verb::Put && path.ends_with(".json")).then_some(Fault::Fail(PermissionDenied))
+/// });
+///
+/// let table = Location::parse("memory://lake/t")?;
+/// context.storage().write(&table.join("rows.csv"), "1").await?;
+/// assert!(context.storage().write(&table.join("commit.json"), "{}").await.is_err());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct FaultyStore {
     inner: Arc<dyn ObjectStore>,
@@ -166,7 +203,8 @@ impl ObjectStore for FaultyStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (store, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let store = self.clone();
+        let prefix = prefix.cloned().unwrap_or_default();
         let files = self.inner.list(Some(&prefix));
         // The failure comes after the files, as when a later page fails.
         let failure =

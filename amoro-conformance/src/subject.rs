@@ -3,107 +3,37 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use amoro_api::arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use amoro_api::{
     Action, Commit, Context, Error, ErrorKind, Location, NewTable, Outcome, Plan, Report, Result,
-    Rows, RunOptions, ScanOptions, Table, TaskOutput, WriteMode,
+    RunOptions, ScanOptions, Table, TaskOutput, WriteMode,
 };
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::lab::Lab;
+use crate::rows::{Model, Row, batch, read, rows, same_rows};
 use crate::{Checked, Stop, during, ensure};
 
-pub(crate) type Row = (i64, i64, String);
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub key: &'static [&'static str],
+    pub partitioning: &'static [&'static str],
+}
 
-/// A key, and a partitioning.
-pub(crate) type Shape = (&'static [&'static str], &'static [&'static str]);
+impl std::fmt::Display for Shape {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "with key {:?} and partitions {:?}", self.key, self.partitioning)
+    }
+}
 
 /// A format need not take them all.
 pub(crate) const SHAPES: [Shape; 5] = [
-    (&["id"], &[]),
-    (&["id", "part"], &["part"]),
-    (&[], &[]),
-    (&["id"], &["part"]),
-    (&[], &["part"]),
+    Shape { key: &["id"], partitioning: &[] },
+    Shape { key: &["id", "part"], partitioning: &["part"] },
+    Shape { key: &[], partitioning: &[] },
+    Shape { key: &["id"], partitioning: &["part"] },
+    Shape { key: &[], partitioning: &["part"] },
 ];
-
-#[derive(Clone, Default, PartialEq)]
-pub(crate) struct Model(pub BTreeMap<i64, (i64, String)>);
-
-impl Model {
-    pub fn apply(&mut self, rows: &[Row], mode: WriteMode) {
-        for (id, part, value) in rows {
-            match mode {
-                WriteMode::Delete => self.0.remove(id),
-                _ => self.0.insert(*id, (*part, value.clone())),
-            };
-        }
-    }
-
-    /// As [`read`] gives them.
-    pub fn lines(&self) -> Vec<String> {
-        let mut lines: Vec<_> =
-            self.0.iter().map(|(id, (part, value))| format!("{id}|{part}|{value}")).collect();
-        lines.sort();
-        lines
-    }
-}
-
-pub(crate) fn rows(ids: std::ops::Range<i64>, value: &str) -> Vec<Row> {
-    ids.map(|id| (id, id % 2, value.into())).collect()
-}
-
-pub(crate) fn batch(rows: &[Row]) -> Result<RecordBatch> {
-    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.0)));
-    let parts = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.1)));
-    let values = Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row.2)));
-    Ok(RecordBatch::try_from_iter([("id", ids), ("part", parts), ("value", values)])?)
-}
-
-/// Each row as `a|b|c`, sorted.
-pub(crate) async fn read(
-    table: &dyn Table,
-    options: &ScanOptions,
-    context: &Context,
-) -> Result<Vec<String>> {
-    let mut lines = to_lines(table.scan(options, context).await?).await?;
-    lines.sort();
-    Ok(lines)
-}
-
-/// Each row as `a|b|c`, in order.
-pub(crate) async fn to_lines(rows: Rows) -> Result<Vec<String>> {
-    let (style, mut lines) = (FormatOptions::new().with_null("null"), Vec::new());
-    let schema = rows.schema().clone();
-    for batch in rows.into_batches().await? {
-        if batch.schema().fields() != schema.fields() {
-            return Err(Error::internal("a batch does not have the schema of its stream"));
-        }
-        let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &style));
-        let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let line = |row| {
-            columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|")
-        };
-        lines.extend((0..batch.num_rows()).map(line));
-    }
-    Ok(lines)
-}
-
-pub(crate) fn same_rows(found: &[String], expected: &[String]) -> Checked {
-    let only_in =
-        |a: &[String], b: &[String]| a.iter().find(|row| b.binary_search(row).is_err()).cloned();
-    let example = (only_in(expected, found).map(|row| format!("`{row}` is missing")))
-        .or_else(|| only_in(found, expected).map(|row| format!("`{row}` should not be there")));
-    let (count, due) = (found.len(), expected.len());
-    ensure!(
-        found == expected,
-        "{count} rows came where {due} are due, and {}",
-        example.unwrap_or("some are doubled".into())
-    );
-    Ok(())
-}
 
 #[derive(Clone)]
 pub(crate) struct Subject {
@@ -117,7 +47,11 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub fn definition(lab: &Lab, (key, partitioning): Shape, variant: u64) -> Result<NewTable> {
+    pub fn definition(
+        lab: &Lab,
+        Shape { key, partitioning }: Shape,
+        variant: u64,
+    ) -> Result<NewTable> {
         let table = NewTable::new(lab.suite.format.name(), batch(&[])?.schema());
         let table =
             table.with_key(key.iter().copied()).with_partitioning(partitioning.iter().copied());
@@ -136,15 +70,16 @@ impl Subject {
             claims.create && claims.scan && !claims.writes.is_empty(),
             "to create, write and scan",
         )?;
-        let (location, definition) = (Lab::place(name)?, Self::definition(lab, shape, variant)?);
+        let location = Lab::place(name)?;
+        let definition = Self::definition(lab, shape, variant)?;
         match lab.suite.format.create_table(&location, &definition, &lab.context).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(None),
             created => created?,
         }
-        let (lab, table, (model, history)) =
-            (lab.clone(), lab.open(&location).await?, Default::default());
-        Ok(Some(Self { lab, location, table, shape, model, history })
-            .filter(|new| !new.modes().is_empty()))
+        let table = lab.open(&location).await?;
+        let (model, history) = Default::default();
+        let new = Self { lab: lab.clone(), location, table, shape, model, history };
+        Ok((!new.modes().is_empty()).then_some(new))
     }
 
     /// An empty table of the first shape that the format has.
@@ -174,7 +109,7 @@ impl Subject {
     /// The claimed writes that this table can take. The first adds rows.
     pub fn modes(&self) -> Vec<WriteMode> {
         let all = [WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
-        let possible = all.into_iter().take(if self.shape.0.is_empty() { 1 } else { 3 });
+        let possible = all.into_iter().take(if self.shape.key.is_empty() { 1 } else { 3 });
         possible.filter(|mode| self.lab.claims.writes.contains(mode)).collect()
     }
 
@@ -228,13 +163,8 @@ impl Subject {
     }
 
     pub async fn snapshot_ids(&self) -> Result<Vec<String>> {
-        Ok(self
-            .table
-            .snapshots(self.context())
-            .await?
-            .into_iter()
-            .map(|snapshot| snapshot.id)
-            .collect())
+        let snapshots = self.table.snapshots(self.context()).await?;
+        Ok(snapshots.into_iter().map(|snapshot| snapshot.id).collect())
     }
 
     pub async fn check_rows(&self, after: impl std::fmt::Display) -> Checked {
@@ -246,12 +176,8 @@ impl Subject {
     pub async fn check_history(&self, after: impl std::fmt::Display) -> Checked {
         for id in self.snapshot_ids().await?.iter().filter(|_| self.lab.claims.time_travel) {
             let checked = async {
-                let found = read(
-                    self.table.as_ref(),
-                    &ScanOptions::new().with_snapshot(id),
-                    self.context(),
-                )
-                .await?;
+                let options = ScanOptions::new().with_snapshot(id);
+                let found = read(self.table.as_ref(), &options, self.context()).await?;
                 self.history.get(id).map_or(Ok(()), |model| same_rows(&found, &model.lines()))
             };
             during(format!("after {after}, in snapshot {id}"), checked.await)?;
@@ -261,7 +187,8 @@ impl Subject {
 
     /// Plans and executes. Every message passes through JSON, and another handle runs the tasks.
     pub async fn prepare(&self, action: impl Into<Action>) -> Result<Pending> {
-        let (context, mut outputs) = (self.context(), Vec::new());
+        let context = self.context();
+        let mut outputs = Vec::new();
         let plan: Plan = through_json(&self.table.plan(&action.into(), context).await?)?;
         let worker = self.lab.open(&self.location).await?;
         if !plan.tasks.is_empty() {

@@ -1,3 +1,5 @@
+//! Runs the checks on a format.
+
 use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
@@ -13,7 +15,19 @@ use crate::{Check, Stop};
 const SEED_VARIABLE: &str = "AMORO_CONFORMANCE_SEED";
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// A format, and how to try it.
+/// A format, and how to try it. [`conformance_tests!`](crate::conformance_tests) makes tests of it.
+///
+/// ```
+/// use amoro_conformance::{Suite, built_plugin, conformance_tests};
+///
+/// conformance_tests!(
+///     Suite::load(built_plugin("jsonlog"), "jsonlog")?
+///         .with_seed(7)
+///         .with_tables(|table, _| table.with_property("self-optimizing.target-size", "1mb"));
+///     slow: #[ignore]
+/// );
+/// # fn main() {}
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Suite {
@@ -37,6 +51,14 @@ pub enum Verdict {
     Failed(String),
 }
 
+impl std::fmt::Debug for Suite {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut suite = f.debug_struct("Suite");
+        suite.field("format", &self.format.name()).field("seed", &self.seed).finish_non_exhaustive()
+    }
+}
+
+#[doc(hidden)]
 impl From<Arc<dyn Format>> for Suite {
     fn from(format: Arc<dyn Format>) -> Self {
         Self {
@@ -74,6 +96,7 @@ impl Suite {
 
     /// Limits the checks `model` and `changes`, which try each shape of table in turn, to the first
     /// few. At least one is tried.
+    #[doc(hidden)]
     pub fn with_max_tables(self, count: usize) -> Self {
         Self { max_tables: count.max(1), ..self }
     }
@@ -88,6 +111,7 @@ impl Suite {
     }
 
     /// Runs one of the [`CHECKS`](crate::CHECKS). It needs a Tokio runtime.
+    #[doc(hidden)]
     pub async fn run(&self, check: &Check) -> Verdict {
         let run = AssertUnwindSafe((check.run)(self)).catch_unwind();
         match tokio::time::timeout(PATIENCE, run).await {
@@ -108,7 +132,8 @@ impl Suite {
                 .parse()
                 .map_err(|_| Error::invalid(format!("{SEED_VARIABLE} is no number")))?;
         }
-        let (check, runtime) = (Check::find(name)?, tokio::runtime::Runtime::new());
+        let check = Check::find(name)?;
+        let runtime = tokio::runtime::Runtime::new();
         let runtime = runtime.map_err(|e| Error::internal("cannot start").with_source(e))?;
         let test = module.split("::").skip(1).chain([name]).collect::<Vec<_>>().join("::");
         match runtime.block_on(self.run(check)) {

@@ -1,3 +1,5 @@
+//! Reads of changes, replayed against the rows that were written.
+
 use amoro_api::ErrorKind::NotFound;
 use amoro_api::{ChangeKind, ChangeOptions, Optimize, OptimizeMode};
 use fastrand::Rng;
@@ -5,7 +7,8 @@ use fastrand::Rng;
 use super::model::step;
 use super::refused;
 use crate::lab::Lab;
-use crate::subject::{SHAPES, Subject, same_rows, to_lines};
+use crate::rows::{same_rows, to_lines};
+use crate::subject::{SHAPES, Subject};
 use crate::{Checked, Stop, Suite, during, ensure};
 
 const STEPS: u32 = 14;
@@ -38,14 +41,14 @@ impl Replica {
     async fn read(&mut self, subject: &Subject) -> Checked<Vec<String>> {
         let changes = subject.table.changes(&self.options(), subject.context()).await?;
         // A key is the first columns, and a table without one compares all three.
-        let width = if subject.shape.0.is_empty() { 3 } else { subject.shape.0.len() };
+        let width = if subject.shape.key.is_empty() { 3 } else { subject.shape.key.len() };
         for line in to_lines(changes.rows).await? {
             let (row, name) = line.rsplit_once('|').unwrap_or_default();
             let kind = ChangeKind::ALL.into_iter().find(|kind| kind.name() == name);
             let kind = kind.ok_or_else(|| Stop::Broken(format!("`{line}` is no change")))?;
             let is_same =
                 |held: &String| held.split('|').take(width).eq(row.split('|').take(width));
-            if !kind.adds() || !subject.shape.0.is_empty() {
+            if !kind.adds() || !subject.shape.key.is_empty() {
                 self.rows.iter().position(is_same).map(|at| self.rows.swap_remove(at));
             }
             self.rows.extend(kind.adds().then(|| row.to_owned()));
@@ -61,8 +64,7 @@ pub(super) async fn changes(suite: &Suite) -> Checked {
     for (shape, table) in SHAPES.into_iter().zip(0..).take(suite.max_tables) {
         let variant = suite.seed.wrapping_mul(SHAPES.len() as u64).wrapping_add(table);
         if let Some(subject) = Subject::with_shape(&Lab::new(suite)?, "t", shape, variant).await? {
-            let about =
-                format!("table {variant}, with key {:?} and partitions {:?}", shape.0, shape.1);
+            let about = format!("table {variant}, {shape}");
             during(about, replay(subject, Rng::with_seed(variant)).await)?;
         }
     }
@@ -70,7 +72,8 @@ pub(super) async fn changes(suite: &Suite) -> Checked {
 }
 
 async fn replay(mut subject: Subject, mut random: Rng) -> Checked {
-    let (mut follower, mut earlier) = (Replica::default(), vec![Replica::default()]);
+    let mut follower = Replica::default();
+    let mut earlier = vec![Replica::default()];
     for number in 0..STEPS {
         during(format!("before step {number}"), follower.catch_up(&subject).await)?;
         earlier.push(follower.clone());

@@ -1,11 +1,16 @@
+//! Writes that land once, however often they are repeated.
+
+use std::time::Duration;
+
 use amoro_api::ErrorKind::InvalidInput;
 use amoro_api::{Checkpoint, Outcome, Result, WriteMode, WriteOptions};
-use futures::channel::oneshot;
 
+use super::faults::stall;
 use super::{all_but, harmless_actions, orphans_of_any_age, refused};
 use crate::lab::Lab;
-use crate::subject::{Row, SHAPES, Subject, batch, rows};
-use crate::{Checked, Fault, Suite, Verb, during, ensure};
+use crate::rows::{Row, batch, rows};
+use crate::subject::{SHAPES, Subject};
+use crate::{Checked, Suite, Verb, during, ensure};
 
 const WRITER: &str = "jobs/a.b 1";
 
@@ -39,9 +44,10 @@ async fn repeat(subject: &Subject, at: (&str, u64), mode: WriteMode) -> Checked 
 pub(super) async fn checkpoints(suite: &Suite) -> Checked {
     Lab::needs(Lab::new(suite)?.claims.checkpoints, "checkpoints")?;
     for (shape, variant) in [(SHAPES[0], 0), (SHAPES[2], 1)] {
-        let (lab, variant) = (Lab::new(suite)?, suite.seed.wrapping_add(variant));
+        let lab = Lab::new(suite)?;
+        let variant = suite.seed.wrapping_add(variant);
         if let Some(subject) = Subject::with_shape(&lab, "t", shape, variant).await? {
-            during(format!("with key {:?}", shape.0), in_turn(subject).await)?;
+            during(format!("with key {:?}", shape.key), in_turn(subject).await)?;
         }
     }
     let subject = Subject::fragmented(&Lab::new(suite)?, "t").await?;
@@ -52,7 +58,8 @@ pub(super) async fn checkpoints(suite: &Suite) -> Checked {
 }
 
 async fn in_turn(mut subject: Subject) -> Checked {
-    let (adds, mut id) = (subject.modes()[0], 0);
+    let adds = subject.modes()[0];
+    let mut id = 0;
     refused(write(&subject, ("", 1), &[], adds).await, &[InvalidInput], "a writer with no name")?;
     advance(&mut subject, ("other", 0), &rows(100..110, "other"), adds).await?;
     for (mode, ids) in subject.modes().into_iter().zip([0..20, 10..30, 5..15]) {
@@ -81,15 +88,9 @@ async fn in_turn(mut subject: Subject) -> Checked {
 /// A write is held up at its first file of rows, while its twin commits.
 async fn race(base: &Subject, mode: WriteMode) -> Checked {
     let lab = base.lab.fork()?;
-    let (mut slow, twin) = (base.reopened(&lab).await?, base.reopened(&lab).await?);
-    let ((stalled, has_stalled), (resume, resumed)) =
-        (oneshot::channel(), oneshot::channel::<()>());
-    let stall = async move {
-        // The twin cannot end while we wait with a lock.
-        let patience = std::time::Duration::from_secs(2);
-        let _ = (stalled.send(()), tokio::time::timeout(patience, resumed).await);
-    };
-    let mut stall = Some(Fault::Race(Box::pin(stall)));
+    let mut slow = base.reopened(&lab).await?;
+    let twin = base.reopened(&lab).await?;
+    let (mut stall, has_stalled, resume) = stall(Duration::from_secs(2));
     let has_rows = |path: &str| [".parquet", ".log"].iter().any(|sign| path.contains(sign));
     lab.store.set_rule(move |verb, path| stall.take_if(|_| verb == Verb::Put && has_rows(path)));
     let rows = rows(if mode == WriteMode::Append { 100..110 } else { 20..30 }, "raced");
@@ -99,7 +100,8 @@ async fn race(base: &Subject, mode: WriteMode) -> Checked {
         outcome
     };
     let second = async {
-        let (_resume, _) = (resume, has_stalled.await);
+        let _resume = resume;
+        let _ = has_stalled.await;
         write(&twin, (WRITER, 1), &rows, mode).await
     };
     let outcomes: [_; 2] = futures::try_join!(first, second)?.into();

@@ -1,20 +1,24 @@
+//! Dry runs, stale plans, races and cancellation.
+
 use std::time::Duration;
 
 use amoro_api::{Commit, Optimize, OptimizeMode, Outcome, RunOptions, WriteOptions};
-use futures::channel::oneshot;
 use futures::future::try_join_all;
 
-use super::faults::strike;
+use super::faults::{stall, strike};
 use super::{all_but, harmless_actions};
 use crate::lab::Lab;
-use crate::subject::{Row, Subject, batch};
-use crate::{Checked, Fault, Suite, Verb, during, ensure};
+use crate::rows::{Row, batch};
+use crate::subject::Subject;
+use crate::{Checked, Suite, Verb, during, ensure};
 
 pub(super) async fn dry_runs(suite: &Suite) -> Checked {
     let subject = Subject::fragmented(&Lab::new(suite)?, "t").await?;
-    let (lab, context) = (&subject.lab, subject.context());
-    let (before, snapshots, (rows, mode)) =
-        (lab.contents().await?, subject.snapshot_ids().await?, subject.change(30..40));
+    let lab = &subject.lab;
+    let context = subject.context();
+    let before = lab.contents().await?;
+    let snapshots = subject.snapshot_ids().await?;
+    let (rows, mode) = subject.change(30..40);
     let options = WriteOptions::from(mode).with_dry_run(true);
     let outcome = subject.table.write(batch(&rows)?.into(), &options, context).await?.outcome;
     ensure!(outcome == Outcome::Planned, "the dry run of a write ended as {outcome}");
@@ -26,7 +30,8 @@ pub(super) async fn dry_runs(suite: &Suite) -> Checked {
         ensure!(lab.contents().await? == before, "planning {} changed files", action.name());
     }
     for action in harmless_actions(lab) {
-        let (pending, name) = (subject.prepare(action.clone()).await?, action.name());
+        let pending = subject.prepare(action.clone()).await?;
+        let name = action.name();
         ensure!(
             subject.snapshot_ids().await? == snapshots,
             "the tasks of {name} changed the snapshots"
@@ -46,10 +51,11 @@ pub(super) async fn dry_runs(suite: &Suite) -> Checked {
 pub(super) async fn conflicts(suite: &Suite) -> Checked {
     let lab = Lab::new(suite)?;
     lab.needs_action("optimize")?;
-    let (mut subject, other) =
-        (Subject::fragmented(&lab, "t").await?, Subject::fragmented(&lab, "u").await?);
+    let mut subject = Subject::fragmented(&lab, "t").await?;
+    let other = Subject::fragmented(&lab, "u").await?;
     let full = || Optimize::new().with_mode(OptimizeMode::Full);
-    let (first, second) = (subject.prepare(full()).await?, subject.prepare(full()).await?);
+    let first = subject.prepare(full()).await?;
+    let second = subject.prepare(full()).await?;
     let misplaced = other.commit(&first).await;
     ensure!(!matches!(misplaced, Ok(Commit::Committed(_))), "another table committed the plan");
     other.check_rows("another table's plan").await?;
@@ -99,7 +105,8 @@ pub(super) async fn racing_writers(suite: &Suite) -> Checked {
     }
 
     let writer = async |first: i64| {
-        let (own, mut landed) = (subject.reopened(&subject.lab).await?, Vec::<Row>::new());
+        let own = subject.reopened(&subject.lab).await?;
+        let mut landed = Vec::<Row>::new();
         for id in first..first + 6 {
             let (rows, mode) = own.change(id..id + 1);
             let outcome = own.try_write(&rows, mode).await?.outcome;
@@ -120,8 +127,8 @@ pub(super) async fn racing_writers(suite: &Suite) -> Checked {
         ensure!(!landed.is_empty(), "a writer lost every race");
         Ok(landed)
     };
-    let (landed, mut subject) =
-        (try_join_all([100, 200, 300].map(writer)).await?.concat(), subject.clone());
+    let landed = try_join_all([100, 200, 300].map(writer)).await?.concat();
+    let mut subject = subject.clone();
     subject.model.apply(&landed, subject.modes()[0]);
     subject.check_rows("three writers that also compact").await
 }
@@ -130,14 +137,10 @@ pub(super) async fn racing_writers(suite: &Suite) -> Checked {
 /// twice, and expires all else. Returns whether the job has that many writes.
 async fn overtake(base: &Subject, compacts: bool, is_far: bool, index: usize) -> Checked<bool> {
     let lab = base.lab.fork()?;
-    let (mut slow, mut rival) = (base.reopened(&lab).await?, base.reopened(&lab).await?);
-    let ((stalled, has_stalled), (resume, resumed)) =
-        (oneshot::channel(), oneshot::channel::<()>());
-    let stall = async move {
-        // The rival cannot end while we wait with a lock.
-        let _ = (stalled.send(()), tokio::time::timeout(Duration::from_secs(1), resumed).await);
-    };
-    let (mut stall, mut puts) = (Some(Fault::Race(Box::pin(stall))), 0..);
+    let mut slow = base.reopened(&lab).await?;
+    let mut rival = base.reopened(&lab).await?;
+    let (mut stall, has_stalled, resume) = stall(Duration::from_secs(1));
+    let mut puts = 0..;
     let struck = strike(&lab.store, move |verb, _| {
         stall.take_if(|_| verb == Verb::Put && puts.next() == Some(index))
     });
@@ -188,8 +191,9 @@ async fn overtake(base: &Subject, compacts: bool, is_far: bool, index: usize) ->
 
 pub(super) async fn cancellation(suite: &Suite) -> Checked {
     let subject = Subject::fragmented(&Lab::new(suite)?, "t").await?;
-    let (snapshots, (rows, mode), mut stopped) =
-        (subject.snapshot_ids().await?, subject.change(30..40), subject.clone());
+    let snapshots = subject.snapshot_ids().await?;
+    let (rows, mode) = subject.change(30..40);
+    let mut stopped = subject.clone();
     stopped.lab.context = subject.context().child();
     stopped.context().cancel();
     let mut reports = vec![stopped.try_write(&rows, mode).await];

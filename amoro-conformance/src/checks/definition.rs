@@ -1,3 +1,5 @@
+//! What a format claims, and the tables and catalogs that it creates.
+
 use amoro_api::ErrorKind::{AlreadyExists, NotFound, Unsupported};
 use amoro_api::{
     Action, Alteration, CatalogConfig, ChangeOptions, Checkpoint, CreateTags, CustomAction,
@@ -8,12 +10,17 @@ use amoro_api::{
 use super::reading::any_table;
 use super::{all_but, orphans_of_any_age, refused};
 use crate::lab::Lab;
-use crate::subject::{SHAPES, Subject, batch, read, rows};
-use crate::{Checked, Stop, Suite, ensure};
+use crate::rows::{batch, read, rows};
+use crate::subject::{SHAPES, Subject};
+use crate::{Checked, Suite, ensure};
 
 pub(super) async fn claims(suite: &Suite) -> Checked {
-    let (lab, format, nowhere) = (Lab::new(suite)?, &suite.format, Lab::place("nothing")?);
-    let (claims, context, name) = (&lab.claims, &lab.context, format.name());
+    let lab = Lab::new(suite)?;
+    let format = &suite.format;
+    let nowhere = Lab::place("nothing")?;
+    let claims = &lab.claims;
+    let context = &lab.context;
+    let name = format.name();
     ensure!(
         !name.is_empty() && name == name.to_lowercase(),
         "the name `{name}` is not in lower case"
@@ -35,8 +42,14 @@ pub(super) async fn claims(suite: &Suite) -> Checked {
         refused(opened, &[Unsupported], "opening a catalog")?;
     }
 
+    claims_of_tables(suite).await
+}
+
+async fn claims_of_tables(suite: &Suite) -> Checked {
     let (lab, location) = any_table(suite).await?;
-    let (table, context) = (lab.open(&location).await?, &lab.context);
+    let (claims, format) = (&lab.claims, &suite.format);
+    let table = lab.open(&location).await?;
+    let context = &lab.context;
     ensure!(format.detect(&location, context).await?, "it does not detect its table at {location}");
     let actions: [Action; 8] = [
         Optimize::new().into(),
@@ -60,7 +73,8 @@ pub(super) async fn claims(suite: &Suite) -> Checked {
     }
     if let Some(mode) = claims.writes.first().filter(|_| !claims.checkpoints) {
         let options = WriteOptions::from(*mode).with_checkpoint(Checkpoint::new("writer", 1));
-        let (rows, options) = (batch(&rows(0..1, "x"))?, options.with_dry_run(true));
+        let rows = batch(&rows(0..1, "x"))?;
+        let options = options.with_dry_run(true);
         refused(table.write(rows.into(), &options, context).await, &[Unsupported], "a checkpoint")?;
     }
     if !claims.changes {
@@ -90,11 +104,10 @@ pub(super) async fn claims(suite: &Suite) -> Checked {
 
 pub(super) async fn creation(suite: &Suite) -> Checked {
     let mut subject = Subject::new(&Lab::new(suite)?, "t").await?;
-    let (lab, format) = (subject.lab.clone(), &suite.format);
-    let (info, definition) = (
-        subject.table.describe(&lab.context).await?,
-        Subject::definition(&lab, subject.shape, suite.seed)?,
-    );
+    let lab = subject.lab.clone();
+    let format = &suite.format;
+    let info = subject.table.describe(&lab.context).await?;
+    let definition = Subject::definition(&lab, subject.shape, suite.seed)?;
     let columns: Vec<_> = info.schema.fields().iter().map(|field| field.name()).collect();
     ensure!(columns == ["id", "part", "value"], "the columns are {columns:?}");
     ensure!(info.key == definition.key, "the key is {:?}, not {:?}", info.key, definition.key);
@@ -115,7 +128,8 @@ pub(super) async fn catalogs(suite: &Suite) -> Checked {
     // A format with no catalogs gets the registry's.
     let kinds = &lab.claims.catalogs;
     Lab::needs(kinds.is_empty() || kinds.contains(&"filesystem".into()), "filesystem catalogs")?;
-    let (like, context) = (Subject::new(&lab, "like").await?, &lab.context);
+    let like = Subject::new(&lab, "like").await?;
+    let context = &lab.context;
     let config = CatalogConfig::new("c", suite.format.name(), "filesystem")
         .with_option("warehouse", Lab::place("warehouse")?.to_string());
     let mut registry = Registry::new();
@@ -136,7 +150,8 @@ pub(super) async fn catalogs(suite: &Suite) -> Checked {
         &[NotFound],
         "opening a table that is not there",
     )?;
-    let (listed, namespaces) = (catalog.tables(context).await?, catalog.namespaces(context).await?);
+    let listed = catalog.tables(context).await?;
+    let namespaces = catalog.namespaces(context).await?;
     ensure!(listed == names, "it lists the tables {listed:?}");
     ensure!(namespaces == [["a"], ["b"]], "it lists the namespaces {namespaces:?}");
 
@@ -145,9 +160,7 @@ pub(super) async fn catalogs(suite: &Suite) -> Checked {
     for (name, due) in names.iter().zip([3, 0, 0]) {
         let table = catalog.open_table(name, &Lab::options(), context).await?;
         let found = read(table.as_ref(), &ScanOptions::new(), context).await?.len();
-        if found != due {
-            return Err(Stop::Broken(format!("{name} has {found} rows where {due} were written")));
-        }
+        ensure!(found == due, "{name} has {found} rows where {due} were written");
     }
     Ok(())
 }

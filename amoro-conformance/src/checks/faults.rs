@@ -2,8 +2,10 @@
 
 use std::io::ErrorKind::{AlreadyExists, PermissionDenied, TimedOut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use amoro_api::{Action, Context, Error, Optimize, Outcome};
+use futures::channel::oneshot;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
@@ -30,7 +32,8 @@ pub(super) fn strike(
     store: &FaultyStore,
     mut fault: impl FnMut(Verb, usize) -> Option<Fault> + Send + 'static,
 ) -> Struck {
-    let (first, mut numbers) = (Arc::<Mutex<Option<String>>>::default(), 0..);
+    let first = Arc::<Mutex<Option<String>>>::default();
+    let mut numbers = 0..;
     let struck = Struck(first.clone());
     store.set_rule(move |verb, path| {
         let number = numbers.next()?;
@@ -41,12 +44,26 @@ pub(super) fn strike(
     struck
 }
 
+/// A fault that holds its request up, a signal that it does so, and what lets the request go on when
+/// it is dropped. The request goes on after `patience` too, since it may hold a lock that the other
+/// side waits for.
+pub(super) fn stall(
+    patience: Duration,
+) -> (Option<Fault>, oneshot::Receiver<()>, oneshot::Sender<()>) {
+    let (stalled, has_stalled) = oneshot::channel();
+    let (resume, resumed) = oneshot::channel();
+    let wait = async move {
+        let _ = stalled.send(());
+        let _ = tokio::time::timeout(patience, resumed).await;
+    };
+    (Some(Fault::Race(Box::pin(wait))), has_stalled, resume)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Mishap {
     TimesOut,
     IsRefused,
     LosesItsAnswer,
-
     CollidesWithItself,
     LandsLate,
     IsTheLast,
@@ -108,7 +125,8 @@ pub(super) async fn cancelled_midway(suite: &Suite) -> Checked {
 /// A table, and an action that has work to do on it. `None` is a write.
 async fn jobs(suite: &Suite) -> Checked<Vec<(Subject, Option<Action>)>> {
     let fragmented = Subject::fragmented(&Lab::new(suite)?, "t").await?;
-    let (lab, mut jobs) = (fragmented.lab.clone(), vec![(fragmented.clone(), None)]);
+    let lab = fragmented.lab.clone();
+    let mut jobs = vec![(fragmented.clone(), None)];
     if lab.has("optimize") {
         jobs.push((fragmented.clone(), Some(Optimize::new().into())));
     }
@@ -146,8 +164,9 @@ async fn attempt(
     victim: usize,
 ) -> Checked<bool> {
     let lab = base.lab.fork()?;
-    let (mut subject, mut numbers, job) =
-        (base.reopened(&lab).await?, 0usize.., lab.context.child());
+    let mut subject = base.reopened(&lab).await?;
+    let mut numbers = 0usize..;
+    let job = lab.context.child();
     let snapshots = subject.snapshot_ids().await?;
     subject.lab.context = job.clone();
     let struck = strike(&lab.store, move |verb, _| {

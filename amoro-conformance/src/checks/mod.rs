@@ -1,3 +1,5 @@
+//! The list of checks, and what several of them share.
+
 mod changes;
 mod checkpoints;
 mod commits;
@@ -10,13 +12,13 @@ mod versions;
 
 use amoro_api::internal::did_you_mean;
 use amoro_api::{
-    Action, Error, ExpireSnapshots, Moment, Optimize, RemoveDanglingDeletes, RemoveOrphans, Result,
-    RewriteManifests,
+    Action, Error, ErrorKind, ExpireSnapshots, Moment, Optimize, RemoveDanglingDeletes,
+    RemoveOrphans, Result, RewriteManifests,
 };
 use futures::future::LocalBoxFuture;
 
 use crate::lab::Lab;
-use crate::{Checked, Suite};
+use crate::{Checked, Stop, Suite};
 
 /// One rule of the contract, and its test.
 pub struct Check {
@@ -62,7 +64,8 @@ macro_rules! checks {
             $(Check { name: stringify!($slow_name), rule: $slow_rule, run: |suite| Box::pin($slow_module::$slow_name(suite)) },)*
         ];
 
-        /// Defines a test for each of the [`CHECKS`], on the [`Suite`] that the expression makes.
+        /// Defines a test for each check of the contract, on the [`Suite`] that the expression makes.
+        /// The expression may use `?`. A later release may add checks.
         ///
         /// A check that the format's capabilities do not call for passes, and says on standard error
         /// that it was skipped. `AMORO_CONFORMANCE_SEED` sets the seed. Attributes after the
@@ -140,15 +143,11 @@ fn harmless_actions(lab: &Lab) -> Vec<Action> {
 }
 
 /// Fails unless `result` is an error of one of these kinds.
-fn refused<T>(result: Result<T>, kinds: &[amoro_api::ErrorKind], what: &str) -> Checked {
-    match result {
-        Err(error) if kinds.contains(&error.kind()) => Ok(()),
-        Err(error) => Err(crate::Stop::Broken(format!(
-            "{what} must fail as {:?}, and failed as {error:?}",
-            kinds[0]
-        ))),
-        Ok(_) => {
-            Err(crate::Stop::Broken(format!("{what} must fail as {:?}, and succeeded", kinds[0])))
-        }
-    }
+fn refused<T>(result: Result<T>, kinds: &[ErrorKind], what: &str) -> Checked {
+    let instead = match result {
+        Err(error) if kinds.contains(&error.kind()) => return Ok(()),
+        Err(error) => format!("failed as {error:?}"),
+        Ok(_) => "succeeded".into(),
+    };
+    Err(Stop::Broken(format!("{what} must fail as {:?}, and {instead}", kinds[0])))
 }

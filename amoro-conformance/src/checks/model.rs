@@ -1,3 +1,5 @@
+//! Seeded writes and maintenance, against a map of the rows.
+
 use amoro_api::ErrorKind::{InvalidInput, Unsupported};
 use amoro_api::{
     Commit, FileKind, Optimize, OptimizeMode, Outcome, RunOptions, ScanOptions, WriteMode,
@@ -6,7 +8,8 @@ use fastrand::Rng;
 
 use super::{all_but, harmless_actions, orphans_of_any_age};
 use crate::lab::Lab;
-use crate::subject::{Model, SHAPES, Subject, read, same_rows};
+use crate::rows::{Model, read, same_rows};
+use crate::subject::{SHAPES, Subject};
 use crate::{Checked, Suite, during, ensure};
 
 const TABLES: u64 = 10;
@@ -16,18 +19,14 @@ const MODES: [OptimizeMode; 3] = [OptimizeMode::Minor, OptimizeMode::Major, Opti
 pub(super) async fn model(suite: &Suite) -> Checked {
     Subject::new(&Lab::new(suite)?, "t").await?;
     for table in (0..TABLES).take(suite.max_tables) {
-        let (shape, variant) = (
-            SHAPES[table as usize % SHAPES.len()],
-            suite.seed.wrapping_mul(TABLES).wrapping_add(table),
-        );
+        let shape = SHAPES[table as usize % SHAPES.len()];
+        let variant = suite.seed.wrapping_mul(TABLES).wrapping_add(table);
         let Some(mut subject) = Subject::with_shape(&Lab::new(suite)?, "t", shape, variant).await?
         else {
             continue;
         };
-        let (mut random, about) = (
-            Rng::with_seed(variant),
-            format!("table {variant}, with key {:?} and partitions {:?}", shape.0, shape.1),
-        );
+        let mut random = Rng::with_seed(variant);
+        let about = format!("table {variant}, {shape}");
         for number in 0..STEPS {
             during(format!("{about}, step {number}"), step(&mut subject, &mut random).await)?;
         }
@@ -38,13 +37,15 @@ pub(super) async fn model(suite: &Suite) -> Checked {
 
 async fn write(subject: &mut Subject, random: &mut Rng) -> Checked<String> {
     let modes = subject.modes();
-    let (mode, first, span) =
-        (modes[random.usize(..modes.len())], random.i64(0..600), random.i64(1..400));
-    let (mut rows, mut after) = (Vec::new(), subject.model.clone());
+    let mode = modes[random.usize(..modes.len())];
+    let first = random.i64(0..600);
+    let span = random.i64(1..400);
+    let mut rows = Vec::new();
+    let mut after = subject.model.clone();
     for _ in 0..random.usize(1..300) {
         let id = first + random.i64(0..span);
         // A row may move to another partition, unless that would change its key.
-        let part = if subject.shape.0.contains(&"part") { id % 3 } else { random.i64(0..3) };
+        let part = if subject.shape.key.contains(&"part") { id % 3 } else { random.i64(0..3) };
         if mode != WriteMode::Append || !after.0.contains_key(&id) {
             rows.push((id, part, random.u32(..).to_string()));
             after.apply(&rows[rows.len() - 1..], mode);
@@ -80,7 +81,8 @@ pub(super) async fn step(subject: &mut Subject, random: &mut Rng) -> Checked {
     if planned.is_err_and(|error| error.kind() == Unsupported) {
         (options.filter, options.verify) = (None, false);
     }
-    let (compacts, others) = (subject.lab.has("optimize"), harmless_actions(&subject.lab));
+    let compacts = subject.lab.has("optimize");
+    let others = harmless_actions(&subject.lab);
     let done = match random.u8(..12) {
         6 | 7 if compacts => {
             let mut parts = RunOptions::new();
@@ -153,8 +155,9 @@ pub(super) async fn convergence(suite: &Suite) -> Checked {
                     .count()
             })
         };
-        let (before, outcome, after) =
-            (count().await?, subject.run(Optimize::new()).await?.outcome, count().await?);
+        let before = count().await?;
+        let outcome = subject.run(Optimize::new()).await?.outcome;
+        let after = count().await?;
         ensure!(
             outcome == Outcome::Committed && after < before,
             "compacting {before} tiny files ended as {outcome} with {after}"
@@ -163,8 +166,8 @@ pub(super) async fn convergence(suite: &Suite) -> Checked {
     }
     for action in actions {
         let _ = subject.run(action.clone()).await?;
-        let (before, again) =
-            (subject.lab.contents().await?, subject.run(action.clone()).await?.outcome);
+        let before = subject.lab.contents().await?;
+        let again = subject.run(action.clone()).await?.outcome;
         ensure!(again == Outcome::NothingToDo, "a second run of {action:?} ended as {again}");
         ensure!(
             subject.lab.contents().await? == before,

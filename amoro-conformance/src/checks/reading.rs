@@ -1,14 +1,22 @@
+//! What a table says of itself and its rows, also when requests fail.
+
 use std::collections::HashSet;
 use std::io::ErrorKind::{PermissionDenied, TimedOut};
 
 use amoro_api::ErrorKind::{InvalidInput, NotFound, Unsupported};
-use amoro_api::{FileKind, Location, Moment, Result, ScanOptions, Split};
+use amoro_api::{
+    ErrorKind, FileKind, Location, Moment, Result, ScanOptions, Split, Table, TableInfo,
+};
 
 use super::faults::strike;
 use super::refused;
 use crate::lab::Lab;
-use crate::subject::{Subject, read, same_rows};
+use crate::rows::{read, same_rows};
+use crate::subject::Subject;
 use crate::{Checked, Fault, Stop, Suite, Verb, during, ensure};
+
+/// How something that the table lacks may be refused.
+const UNKNOWN: &[ErrorKind] = &[NotFound, InvalidInput, Unsupported];
 
 fn is_write(verb: Verb) -> bool {
     matches!(verb, Verb::Put | Verb::Delete)
@@ -31,8 +39,10 @@ pub(super) async fn any_table(suite: &Suite) -> Checked<(Lab, Location)> {
 
 pub(super) async fn reading(suite: &Suite) -> Checked {
     let (lab, location) = any_table(suite).await?;
-    let (table, context) = (lab.open(&location).await?, &lab.context);
-    let (info, snapshots) = (table.describe(context).await?, table.snapshots(context).await?);
+    let table = lab.open(&location).await?;
+    let context = &lab.context;
+    let info = table.describe(context).await?;
+    let snapshots = table.snapshots(context).await?;
     ensure!(
         info.format == suite.format.name(),
         "the table says that its format is `{}`",
@@ -71,26 +81,26 @@ pub(super) async fn reading(suite: &Suite) -> Checked {
         listed == described,
         "data files and their bytes are listed as {listed:?}, and described as {described:?}"
     );
-    let unknown = [NotFound, InvalidInput, Unsupported];
-    refused(
-        table.files(Some("987654321"), context).await,
-        &unknown,
-        "listing an unknown snapshot",
-    )?;
+
+    refused(table.files(Some("987654321"), context).await, UNKNOWN, "listing an unknown snapshot")?;
     if !lab.claims.scan {
         return Ok(());
     }
+    scans(&lab, table.as_ref(), &info, files.iter().map(|file| file.records).sum()).await
+}
 
-    let scan = async |options: ScanOptions| read(table.as_ref(), &options, context).await;
-    let (all, schema) = (
-        scan(ScanOptions::new()).await?,
-        table.scan(&ScanOptions::new(), context).await?.schema().clone(),
-    );
+/// `records` are those of the table's files.
+async fn scans(lab: &Lab, table: &dyn Table, info: &TableInfo, records: u64) -> Checked {
+    let context = &lab.context;
+
+    let scan = async |options: ScanOptions| read(table, &options, context).await;
+    let all = scan(ScanOptions::new()).await?;
+    let schema = table.scan(&ScanOptions::new(), context).await?.schema().clone();
     ensure!(
         schema.fields() == info.schema.fields(),
         "a scan has other columns than the description"
     );
-    let records: u64 = files.iter().map(|file| file.records).sum();
+
     ensure!(
         !all.is_empty() && all.len() as u64 <= records,
         "{} rows came from files with {records} records",
@@ -99,18 +109,18 @@ pub(super) async fn reading(suite: &Suite) -> Checked {
     ensure!(!schema.fields().is_empty(), "the table has no columns");
     refused(
         scan(ScanOptions::new().with_snapshot("987654321")).await,
-        &unknown,
+        UNKNOWN,
         "scanning an unknown snapshot",
     )?;
     refused(
         scan(ScanOptions::new().with_columns(["no such"])).await,
-        &unknown,
+        UNKNOWN,
         "scanning an unknown column",
     )?;
 
     // An option may be refused, but never ignored.
-    let (first, mut firsts) =
-        (schema.field(0).name(), Vec::from_iter(all.iter().map(|row| row.split('|').next())));
+    let first = schema.field(0).name();
+    let mut firsts = Vec::from_iter(all.iter().map(|row| row.split('|').next()));
     firsts.sort();
     if let Some(narrow) = unless_refused(scan(ScanOptions::new().with_columns([first])).await)? {
         let mut found = Vec::from_iter(narrow.iter().map(|row| row.split('|').next()));
@@ -141,6 +151,7 @@ pub(super) async fn reading(suite: &Suite) -> Checked {
         refused(part(0).await, &[Unsupported], "scanning a part")?;
     }
     if lab.claims.time_travel {
+        let current = info.current_snapshot.clone().unwrap_or_default();
         let now = table.snapshot_as_of(Moment::NOW, context).await?;
         ensure!(
             now == current,
@@ -163,7 +174,8 @@ fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
 pub(super) async fn failed_reads(suite: &Suite) -> Checked {
     let (lab, location) = any_table(suite).await?;
     let view = async || {
-        let (table, context) = (lab.open(&location).await?, &lab.context);
+        let table = lab.open(&location).await?;
+        let context = &lab.context;
         let rows = match lab.claims.scan {
             true => read(table.as_ref(), &ScanOptions::new(), context).await?,
             false => Vec::new(),

@@ -1,3 +1,5 @@
+//! What expiry, the sweep of orphans and the schedule must leave.
+
 use std::time::Duration;
 
 use amoro_api::ErrorKind::InvalidInput;
@@ -8,7 +10,8 @@ use amoro_api::{
 
 use super::{all_but, orphans_of_any_age, refused};
 use crate::lab::Lab;
-use crate::subject::{Subject, read, same_rows};
+use crate::rows::{read, same_rows};
+use crate::subject::Subject;
 use crate::{Checked, Suite, during, ensure};
 
 /// A table whose older snapshots have files that the current one does not.
@@ -27,7 +30,8 @@ pub(super) async fn expiry(suite: &Suite) -> Checked {
     let lab = Lab::new(suite)?;
     lab.needs_action("expire-snapshots")?;
     let subject = with_history(&lab).await?;
-    let (ids, stored) = (subject.snapshot_ids().await?, lab.contents().await?);
+    let ids = subject.snapshot_ids().await?;
+    let stored = lab.contents().await?;
     refused(subject.run(all_but(0)).await, &[InvalidInput], "retaining no snapshot")?;
     let _ = subject.run(ExpireSnapshots::new().with_older_than(Duration::from_secs(3600))).await?;
     ensure!(
@@ -63,9 +67,10 @@ pub(super) async fn expiry(suite: &Suite) -> Checked {
 
 /// The tag comes between the plan and its commit.
 async fn tagged(lab: &Lab) -> Checked {
-    let (subject, context) = (with_history(lab).await?, &lab.context);
-    let (old, pending) =
-        (subject.snapshot_ids().await?.remove(1), subject.prepare(all_but(1)).await?);
+    let subject = with_history(lab).await?;
+    let context = &lab.context;
+    let old = subject.snapshot_ids().await?.remove(1);
+    let pending = subject.prepare(all_but(1)).await?;
     let tag = Alteration::CreateRef(Ref::new(RefKind::Tag, "kept").with_snapshot(&old));
     let _ = subject.table.alter(&[tag], false, context).await?.into_result()?;
     let scan = async || {
@@ -86,7 +91,8 @@ async fn tagged(lab: &Lab) -> Checked {
 pub(super) async fn orphans(suite: &Suite) -> Checked {
     let lab = Lab::new(suite)?;
     lab.needs_action("remove-orphans")?;
-    let (subject, neighbour) = (with_history(&lab).await?, Subject::fragmented(&lab, "t2").await?);
+    let subject = with_history(&lab).await?;
+    let neighbour = Subject::fragmented(&lab, "t2").await?;
     let _ = subject.run(orphans_of_any_age()).await?;
     subject.check_history("removing orphans").await?;
     subject.check_rows("removing orphans").await?;
@@ -129,8 +135,9 @@ pub(super) async fn orphans(suite: &Suite) -> Checked {
 
 pub(super) async fn unattended(suite: &Suite) -> Checked {
     let subject = with_history(&Lab::new(suite)?).await?;
-    let (lab, ids, stored) =
-        (&subject.lab, subject.snapshot_ids().await?, subject.lab.contents().await?);
+    let lab = &subject.lab;
+    let ids = subject.snapshot_ids().await?;
+    let stored = subject.lab.contents().await?;
     for action in subject.table.schedule(&lab.context).await?.actions {
         let name = action.name();
         ensure!(lab.has(name), "the schedule has {name}, which the format does not claim");

@@ -1,10 +1,13 @@
+//! When a table's version changes.
+
 use std::time::Duration;
 
 use amoro_api::{Alteration, Optimize, Ref, RefKind};
 
 use super::all_but;
 use crate::lab::Lab;
-use crate::subject::{Subject, rows};
+use crate::rows::rows;
+use crate::subject::Subject;
 use crate::{Checked, Suite, ensure};
 
 /// A handle that only watches, as a service's does.
@@ -32,7 +35,8 @@ impl Watcher {
 pub(super) async fn versions(suite: &Suite) -> Checked {
     let lab = Lab::new(suite)?;
     let mut subject = Subject::new(&lab, "t").await?;
-    let (mut watcher, context) = (Watcher::new(&subject).await?, &lab.context);
+    let mut watcher = Watcher::new(&subject).await?;
+    let context = &lab.context;
     for first in [0, 10, 20] {
         subject.write(&rows(first..first + 10, "x"), subject.modes()[0]).await?;
         watcher.expect(true, "a write").await?;
