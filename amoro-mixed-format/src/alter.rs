@@ -1,8 +1,9 @@
 //! Changes to a table's definition. The base store has the one that counts.
 
-use amoro_api::{Alteration, Commit, Context, Error, Report, Result};
+use amoro_api::{Alteration, Context, Error, Outcome, Report, Result};
 use amoro_iceberg_integration::store::Revision;
 
+use crate::commits::landed;
 use crate::settings::{self, LOG_ENABLED};
 use crate::state::State;
 use crate::table::MixedTable;
@@ -49,7 +50,8 @@ pub(crate) async fn alter(
     {
         return table.base.table().alter(alterations, dry_run, context).await;
     }
-    let (state, mut list) = (table.load_for_writing(None, context).await?, alterations.to_vec());
+    let state = table.load_for_writing(None, context).await?;
+    let mut list = alterations.to_vec();
     for alteration in &mut list {
         check(table, &state, alteration)?;
         if let Alteration::SetProperty(key, value) = alteration {
@@ -72,7 +74,7 @@ pub(crate) async fn alter(
         change.table().alter(&list, dry_run, context).await?.into_result()
     };
     match follow.await {
-        Ok(second) if report.outcome == amoro_api::Outcome::NothingToDo => report = second,
+        Ok(second) if report.outcome == Outcome::NothingToDo => report = second,
         Ok(_) => {}
         Err(error) => report.record_error(&error.context("the change store lags; run again")),
     }
@@ -83,15 +85,8 @@ pub(crate) async fn alter(
 pub(crate) async fn follow_columns(table: &MixedTable, context: &Context) -> Result<()> {
     let Some(change) = &table.change else { return Ok(()) };
     let follow = |_| async {
-        Ok(Revision { schema_of: Some(table.base.load(context).await?), ..Revision::default() }
-            .into())
+        let schema_of = Some(table.base.load(context).await?);
+        Ok(Revision { schema_of, ..Revision::default() }.into())
     };
     landed(change.commit(follow, context).await?)
-}
-
-/// For a commit that is a step toward something else.
-pub(crate) fn landed(commit: Commit) -> Result<()> {
-    let mut report = Report::default();
-    report.record_commit(commit, Default::default());
-    report.into_result().map(drop)
 }

@@ -5,29 +5,28 @@ use std::sync::Arc;
 use amoro_api::internal::unless_missing;
 use amoro_api::{
     Catalog, CatalogAlteration, CatalogConfig, Context, Error, NewTable, OpenOptions, Properties,
-    Report, Result, StorageAccess, Table, TableName, async_trait,
+    Report, Result, Table, TableName, async_trait,
 };
-use amoro_iceberg_integration::store::{Store, StoreCatalog};
+use amoro_iceberg_integration::store::StoreCatalog;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::Mixed;
 use crate::create::{Stores, is_leftover};
-use crate::folder::{self, is_change_store};
+use crate::folder::{self, Inherited, is_change_store};
 use crate::key::Key;
 use crate::settings::{self, CHANGE_NAME, KEY};
 use crate::table::MixedTable;
 
 const SEPARATOR: &str = "mixed-format.table-store.separator";
 
-pub(crate) struct MixedCatalog {
+pub(crate) struct IcebergCatalog {
     name: String,
     stores: StoreCatalog,
     separator: String,
-    defaults: Properties,
-    access: StorageAccess,
+    inherited: Inherited,
 }
 
-impl std::fmt::Debug for MixedCatalog {
+impl std::fmt::Debug for IcebergCatalog {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.stores.fmt(f)
     }
@@ -37,13 +36,13 @@ fn is_table(properties: &Properties) -> bool {
     folder::is_of(Mixed::ICEBERG, properties) && !is_change_store(properties)
 }
 
-impl MixedCatalog {
+impl IcebergCatalog {
     pub async fn open(config: &CatalogConfig) -> Result<Self> {
-        let (mut config, defaults) = (config.clone(), settings::normalize(&config.table_defaults)?);
+        let mut config = config.clone();
         let separator = config.options.remove(SEPARATOR).unwrap_or("_".into());
-        let (stores, access) =
-            (StoreCatalog::open(&config).await?, StorageAccess::new(&config.options));
-        Ok(Self { stores, name: config.name, separator, defaults, access })
+        let inherited = Inherited::from_config(&config)?;
+        let stores = StoreCatalog::open(&config).await?;
+        Ok(Self { stores, name: config.name, separator, inherited })
     }
 
     /// The table's key, and with one the name of its change store.
@@ -81,7 +80,8 @@ impl MixedCatalog {
         dry_run: bool,
         context: &Context,
     ) -> Result<Report> {
-        let ((_, change), catalog) = (self.find(name, context).await?, self.stores.catalog());
+        let (_, change) = self.find(name, context).await?;
+        let catalog = self.stores.catalog();
         let mut report = catalog.alter(&drop(name.clone()), dry_run, context).await?;
         let Some(change) = change else { return Ok(report) };
         match unless_missing(catalog.alter(&drop(change.clone()), dry_run, context).await) {
@@ -98,7 +98,7 @@ impl MixedCatalog {
 }
 
 #[async_trait]
-impl Catalog for MixedCatalog {
+impl Catalog for IcebergCatalog {
     async fn tables(&self, context: &Context) -> Result<Vec<TableName>> {
         let ours = |name: TableName| async move {
             let properties = unless_missing(self.stores.properties(&name, context).await)?;
@@ -114,21 +114,23 @@ impl Catalog for MixedCatalog {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
-        let ((key, change_name), (options, call)) =
-            (self.find(name, context).await?, settings::split(options)?);
-        let (base, mut change) = (self.stores.store(name, &options, context).await?, None);
+        let (key, change_name) = self.find(name, context).await?;
+        let (options, call) = settings::split(options)?;
+        let base = self.stores.store(name, &options, context).await?;
+        let mut change = None;
         if let Some(name) = change_name {
             let opened = match self.stores.store(&name, &options, context).await {
                 // A table that was created by path, in a warehouse.
                 Err(_) if folder::is_inner(name.name()) => {
                     let place = base.load(context).await?.location()?.join(folder::CHANGE);
-                    Store::open(&place, &options, &self.defaults, &self.access, context).await
+                    self.inherited.store(&place, &options, context).await
                 }
                 opened => opened,
             };
             change = Some(opened.map_err(|e| e.context("the change store"))?);
         }
-        let (catalog_defaults, log) = (self.defaults.clone(), Default::default());
+        let catalog_defaults = self.inherited.defaults.clone();
+        let log = Default::default();
         let table = MixedTable { base, change, key, hive: None, call, catalog_defaults, log };
         Ok(Arc::new(table.checked(context).await?))
     }
@@ -139,7 +141,8 @@ impl Catalog for MixedCatalog {
         table: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        let (change_name, catalog) = (self.change_name(name)?, self.stores.catalog());
+        let change_name = self.change_name(name)?;
+        let catalog = self.stores.catalog();
         let stores = Stores::define(Mixed::ICEBERG, table, change_name.to_string())?;
         catalog.create_table(name, &stores.base.clone().with_dry_run(true), context).await?;
         if table.dry_run {

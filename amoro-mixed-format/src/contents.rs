@@ -33,7 +33,8 @@ impl File {
         let mut name = Name::parse(&stored.path);
         // Hive may have files that were named for another table, such as before an undone upgrade.
         if name.is_some() && state.is_hive {
-            let (file, root) = (state.base.resolve(&stored.path)?, state.base.location()?.parent());
+            let file = state.base.resolve(&stored.path)?;
+            let root = state.base.location()?.parent();
             name = name.filter(|_| file.relative_to(&root).is_some());
         }
         if name.is_some_and(|name| ![names::BASE, names::INSERTS].contains(&name.kind)) {
@@ -52,8 +53,8 @@ impl File {
             _ => return Err(misplaced(&stored, "change")),
         };
         let reserved = name.map(|name| name.transaction).filter(|id| *id > 0);
-        let (node, transaction) =
-            (name.map_or(Node::ROOT, |name| name.node), reserved.unwrap_or(stored.sequence));
+        let node = name.map_or(Node::ROOT, |name| name.node);
+        let transaction = reserved.unwrap_or(stored.sequence);
         Ok(Self { stored, role, node, transaction })
     }
 
@@ -121,7 +122,8 @@ impl Contents {
             changes,
             Optimized::read(state, at.base, context)
         )?;
-        let (state, mut contents) = (state.clone(), Self { optimized, ..Self::default() });
+        let state = state.clone();
+        let mut contents = Self { optimized, ..Self::default() };
         let sort = move || {
             contents.add(&state, base.into_iter().map(|file| File::of_base(&state, file)))?;
             contents.add(&state, changes.into_iter().map(File::of_changes))?;

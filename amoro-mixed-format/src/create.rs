@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Error, NewTable, Properties, Result, Settings};
+use amoro_api::{ChangeKind, Error, NewTable, Properties, Result, Settings};
 use amoro_iceberg_integration::store::{STORE, StoreState};
 use amoro_optimizer::fields::select;
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 
-use crate::Mixed;
 use crate::settings::{self, CHANGE_NAME, CREATED_MS, FORMAT, KEY, UPSERT};
+use crate::{Mixed, fields};
 
 /// The base store, and the change store if the table has a key.
 pub(crate) struct Stores {
@@ -18,20 +18,15 @@ pub(crate) struct Stores {
 
 impl Stores {
     pub fn define(format: Mixed, table: &NewTable, change_name: String) -> Result<Self> {
-        let (mut base, is_keyed) = (table.clone(), !table.key.is_empty());
-        base.properties
-            .remove_entry("format-version")
-            .filter(|(_, version)| version != "2")
-            .map_or(Ok(()), |_| {
-                Err(Error::unsupported("the stores of a Mixed table have format-version 2"))
-            })?;
+        let mut base = table.clone();
+        let is_keyed = !table.key.is_empty();
+        if base.properties.remove("format-version").is_some_and(|version| version != "2") {
+            return Err(Error::unsupported("the stores of a Mixed table have format-version 2"));
+        }
         base.properties.keys().try_for_each(|key| settings::check_is_free(key))?;
         base.properties = settings::normalize(&base.properties)?;
-        settings::check(&Settings::new(
-            Properties::new(),
-            base.properties.clone(),
-            Properties::new(),
-        ))?;
+        let own = Settings::new(Properties::new(), base.properties.clone(), Properties::new());
+        settings::check(&own)?;
         if (is_keyed || format.is_hive) && !table.sort_order.is_empty() {
             return Err(unsorted());
         }
@@ -47,7 +42,8 @@ impl Stores {
         };
         base.schema =
             Arc::new(Schema::new(Vec::from_iter(table.schema.fields().iter().map(required))));
-        (base.format, base.key) = (STORE.into(), Vec::new());
+        base.format = STORE.into();
+        base.key = Vec::new();
         let mut defaults = vec![
             (FORMAT, format.stored_name().to_owned()),
             (CREATED_MS, crate::now_ms().to_string()),
@@ -61,7 +57,9 @@ impl Stores {
             base.properties.entry(key.into()).or_insert(value);
         }
         let change = is_keyed.then(|| base.clone().with_property(settings::STORE, "change"));
-        base.properties.extend(is_keyed.then(|| (CHANGE_NAME.into(), change_name)));
+        if is_keyed {
+            base.properties.insert(CHANGE_NAME.into(), change_name);
+        }
         Ok(Self { base: base.with_property(settings::STORE, "base"), change })
     }
 }
@@ -84,7 +82,7 @@ fn check_key(table: &NewTable) -> Result<()> {
 }
 
 pub(crate) fn check_names(schema: &Schema) -> Result<()> {
-    let is_reserved = |name: &str| ["_file_offset", amoro_api::ChangeKind::COLUMN].contains(&name);
+    let is_reserved = |name: &str| [fields::OFFSET, ChangeKind::COLUMN].contains(&name);
     match schema.fields().iter().find(|field| is_reserved(field.name())) {
         Some(field) => Err(Error::invalid(format!("the name `{}` is reserved", field.name()))),
         None => Ok(()),

@@ -22,25 +22,29 @@ pub(crate) async fn describe(table: &MixedTable, context: &Context) -> Result<Ta
     let mut properties = state.base.properties().clone();
     properties.remove(crate::marks::PROPERTY);
     properties.retain(|key, _| !key.starts_with(Checkpoints::PREFIX));
-    (info.key, info.properties) = (table.key.clone(), without_secrets(&properties));
+    info.key = table.key.clone();
+    info.properties = without_secrets(&properties);
     info.current_snapshot = timeline::current_id(&state);
     info.profile.file_format = Some(state.settings.get(&BASE_FORMAT).value.to_lowercase());
     info.profile.checkpoints = crate::write::checkpoints(state.written()).into();
     info.profile.table_type = Some(if state.key.is_empty() { "unkeyed" } else { "keyed" }.into());
     if let Some(change) = &state.change {
         info.settings.extend(settings::OF_KEYS.iter().map(|key| state.settings.get(key)));
-        (info.profile.source, info.profile.totals) = (change.info()?.profile.source, None);
+        info.profile.source = change.info()?.profile.source;
+        info.profile.totals = None;
     }
     info.health = context.compute(move || health(&state, &contents)).await?;
     Ok(info)
 }
 
 fn health(state: &State, contents: &Contents) -> Result<Health> {
-    let (policy, marks) = (policy(state)?, state.marks()?);
+    let policy = policy(state)?;
+    let marks = state.marks()?;
     let (mut partitions, mut nodes) = (Vec::new(), Vec::new());
     for (path, files) in &contents.partitions {
         for (values, files) in by_values(files) {
-            let (label, mut whole) = (state.base.label(values), PartitionFiles::default());
+            let label = state.base.label(values);
+            let mut whole = PartitionFiles::default();
             let lots = Lot::all(state, &files, crate::hive::folder(&marks, path)?.as_ref())?;
             for lot in &lots {
                 let name = match lots.len() {
@@ -57,9 +61,11 @@ fn health(state: &State, contents: &Contents) -> Result<Health> {
         policy.health(all.iter().map(|(name, files, deletes)| (name.as_str(), files, *deletes)))
     };
     // Files of two nodes are never merged, so each node is judged by itself.
-    let (mut health, of_nodes) = (health_of(&partitions), health_of(&nodes));
-    (health.score, health.advice, health.worst_partitions) =
-        (of_nodes.score, of_nodes.advice, of_nodes.worst_partitions);
+    let mut health = health_of(&partitions);
+    let of_nodes = health_of(&nodes);
+    health.score = of_nodes.score;
+    health.advice = of_nodes.advice;
+    health.worst_partitions = of_nodes.worst_partitions;
     for file in files(state, contents)?.iter().filter(|file| file.kind != FileKind::Data) {
         health.delete_files += 1;
         health.delete_bytes += file.bytes;
@@ -78,10 +84,11 @@ pub(crate) fn files(state: &State, contents: &Contents) -> Result<Vec<FileInfo>>
         };
         let describe = |path, kind, bytes, records| {
             let mut info = FileInfo::new(store.resolve(path)?.to_string(), kind, bytes, records);
-            (info.partition, info.store) = (store.label(&stored.partition), Some(name.into()));
+            info.partition = store.label(&stored.partition);
+            info.store = Some(name.into());
             if !state.key.is_empty() {
-                (info.group, info.sequence) =
-                    (Some(file.node.0.to_string()), Some(file.transaction));
+                info.group = Some(file.node.0.to_string());
+                info.sequence = Some(file.transaction);
             }
             Result::<_>::Ok(info)
         };

@@ -2,7 +2,8 @@
 
 use amoro_api::internal::unless_missing;
 use amoro_api::{
-    Context, Error, ErrorKind, Location, NewTable, OpenOptions, Properties, Result, StorageAccess,
+    CatalogConfig, Context, Error, ErrorKind, Format, Location, NewTable, OpenOptions, Properties,
+    Result, StorageAccess,
 };
 use amoro_iceberg_integration::store::Store;
 
@@ -15,6 +16,29 @@ use crate::table::MixedTable;
 
 /// The folder of a change store that lies within its table's.
 pub(crate) const CHANGE: &str = "change";
+
+/// What a table gets from its catalog. One that is opened by path gets nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Inherited {
+    pub defaults: Properties,
+    pub access: StorageAccess,
+}
+
+impl Inherited {
+    pub fn from_config(config: &CatalogConfig) -> Result<Self> {
+        let defaults = settings::normalize(&config.table_defaults)?;
+        Ok(Self { defaults, access: StorageAccess::new(&config.options) })
+    }
+
+    pub async fn store(
+        &self,
+        location: &Location,
+        options: &OpenOptions,
+        context: &Context,
+    ) -> Result<Store> {
+        Store::open(location, options, &self.defaults, &self.access, context).await
+    }
+}
 
 fn base_of(format: Mixed, location: &Location) -> Location {
     if format.is_hive { location.join("base") } else { location.clone() }
@@ -45,33 +69,27 @@ pub(crate) async fn open(
     context: &Context,
 ) -> Result<MixedTable> {
     let hive = format.is_hive.then(|| Hive::new(location, None));
-    open_with(hive, location, options, Place::default(), context).await
+    open_with(hive, None, location, options, &Inherited::default(), context).await
 }
 
-/// What a metastore adds to a table's folder.
-#[derive(Default)]
-pub(crate) struct Place {
-    pub key: Option<Vec<String>>,
-    pub defaults: Properties,
-    pub access: StorageAccess,
-}
-
+/// `key` is the one that a metastore has for the table.
 pub(crate) async fn open_with(
     hive: Option<Hive>,
+    key: Option<Vec<String>>,
     location: &Location,
     options: &OpenOptions,
-    Place { key, defaults, access }: Place,
+    inherited: &Inherited,
     context: &Context,
 ) -> Result<MixedTable> {
-    let (format, (options, call)) = (Mixed { is_hive: hive.is_some() }, settings::split(options)?);
-    let base =
-        Store::open(&base_of(format, location), &options, &defaults, &access, context).await?;
+    let format = Mixed { is_hive: hive.is_some() };
+    let (options, call) = settings::split(options)?;
+    let base = inherited.store(&base_of(format, location), &options, context).await?;
     let state = base.load(context).await?;
     let properties = state.properties();
     if is_change_store(properties) || (key.is_none() && !is_of(format, properties)) {
         return Err(Error::not_found(format!(
             "{location} is not the folder of a {} table, though it may be a part of one",
-            format.stored_name().to_lowercase().replace('_', "-")
+            format.name()
         )));
     }
     if format.is_hive && state.is_relocated() {
@@ -92,10 +110,11 @@ pub(crate) async fn open_with(
             Some(name) => location.parent().join(name),
             None => location.join(CHANGE),
         };
-        let opened = Store::open(&place, &options, &defaults, &access, context).await;
+        let opened = inherited.store(&place, &options, context).await;
         change = Some(opened.map_err(|e| e.context("the change store"))?);
     }
-    let (catalog_defaults, log) = (defaults, Default::default());
+    let catalog_defaults = inherited.defaults.clone();
+    let log = Default::default();
     MixedTable { base, change, key, hive, call, catalog_defaults, log }.checked(context).await
 }
 
@@ -112,7 +131,8 @@ pub(crate) async fn create(
     context: &Context,
 ) -> Result<()> {
     let name = format!("{}.{}@change", location.parent().name(), location.name());
-    let (mut stores, base) = (Stores::define(format, table, name)?, base_of(format, location));
+    let mut stores = Stores::define(format, table, name)?;
+    let base = base_of(format, location);
     if format.is_hive {
         hive::define(&mut stores, location)?;
     }
@@ -129,9 +149,7 @@ pub(crate) async fn create(
 }
 
 async fn clear_leftover(change: &Location, context: &Context) -> Result<()> {
-    let found =
-        Store::open(change, &OpenOptions::new(), &Properties::new(), &Default::default(), context)
-            .await;
+    let found = Inherited::default().store(change, &OpenOptions::new(), context).await;
     if let Some(store) = unless_missing(found)?
         && is_leftover(&store.load(context).await?)
     {

@@ -6,7 +6,7 @@ use amoro_api::{Error, Result};
 use amoro_optimizer::fields::{field_id, select, values_of};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ord::ord::make_comparator;
-use arrow_schema::{Schema, SchemaRef, SortOptions};
+use arrow_schema::{FieldRef, Schema, SchemaRef, SortOptions};
 
 /// Top-level columns. An unkeyed table has none.
 #[derive(Debug, Clone)]
@@ -32,7 +32,7 @@ impl Key {
     }
 
     /// The key and the `others`, in the order of `schema`.
-    pub fn and(&self, others: &[arrow_schema::FieldRef], schema: &Schema) -> SchemaRef {
+    pub fn and(&self, others: &[FieldRef], schema: &Schema) -> SchemaRef {
         let wanted = Vec::from_iter(self.0.fields().iter().chain(others).map(|one| field_id(one)));
         let fields = schema.fields().iter().filter(|field| wanted.contains(&field_id(field)));
         Arc::new(Schema::new(Vec::from_iter(fields.cloned())))
@@ -61,5 +61,22 @@ impl Key {
 impl amoro_optimizer::SortTerms for Key {
     fn terms(&self, batch: &RecordBatch) -> Result<Vec<(ArrayRef, SortOptions)>> {
         Ok(self.columns(batch)?.into_iter().map(|term| (term, SortOptions::default())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_schema::{DataType, Field};
+
+    use super::*;
+
+    #[test]
+    fn fuzz_keys() {
+        let column = |name| Field::new(name, DataType::Int32, false);
+        let schema = Schema::new(["id", "é b", "part"].map(column).to_vec());
+        amoro_fuzz::fuzz_text(&["id,é b,part", "part,", ""], |property| {
+            let names = Key::split(Some(&property.into()));
+            Key::new(&schema, &names).map(|key| assert_eq!(key.0.fields().len(), names.len()))
+        });
     }
 }

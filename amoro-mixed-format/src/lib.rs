@@ -5,14 +5,40 @@
 //!
 //! Register a [`Mixed`] in a [`Registry`](amoro_api::Registry); all else goes through the traits of
 //! [`amoro_api`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use amoro_api::arrow_schema::{DataType, Field, Schema};
+//! use amoro_api::{Context, Format, Location, NewTable, OpenOptions};
+//! use amoro_mixed_format::Mixed;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let path = format!("{}/orders", folder.path().display());
+//! let context = Context::builder().build()?;
+//! let location = Location::parse(&path)?;
+//! let columns = Schema::new(vec![Field::new("id", DataType::Int64, false)]);
+//! let orders = NewTable::new("mixed-iceberg", Arc::new(columns)).with_key(["id"]);
+//! Mixed::ICEBERG.create_table(&location, &orders, &context).await?;
+//!
+//! let table = Mixed::ICEBERG.open_table(&location, &OpenOptions::new(), &context).await?;
+//! assert_eq!(table.describe(&context).await?.key, ["id"]);
+//! # Ok(())
+//! # }
+//! ```
 
 mod actions;
 mod alter;
+mod cast;
 mod catalog;
 mod changes;
+mod commits;
 mod contents;
 mod create;
 mod describe;
+mod fields;
 mod folder;
 mod hash;
 mod hive;
@@ -25,6 +51,8 @@ mod node;
 mod optimize;
 mod optimized;
 mod outputs;
+mod records;
+mod scan;
 mod settings;
 mod state;
 mod table;
@@ -40,6 +68,9 @@ use amoro_api::{
     Table, WriteMode, async_trait,
 };
 use amoro_iceberg_integration::store::CATALOGS;
+
+/// For small requests to storage, such as for footers and listings.
+const REQUESTS_AT_ONCE: usize = 16;
 
 /// One of the two formats.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -108,7 +139,7 @@ impl Format for Mixed {
     async fn open_catalog(&self, config: &CatalogConfig, _: &Context) -> Result<Arc<dyn Catalog>> {
         match self.is_hive {
             true => hive::open_catalog(config).await,
-            false => Ok(Arc::new(catalog::MixedCatalog::open(config).await?)),
+            false => Ok(Arc::new(catalog::IcebergCatalog::open(config).await?)),
         }
     }
 }

@@ -1,21 +1,14 @@
 //! Merge on read. A delete removes the rows of its key that have a lower transaction and offset.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use amoro_api::{Context, Error, Result, Rows, ScanOptions};
-use amoro_optimizer::fields::{select, with_field_id};
+use amoro_api::{Context, Error, Result, Rows};
 use amoro_optimizer::{DeleteFile, DeleteKind, Filter, Inputs};
-use arrow_schema::{DataType, Field, FieldRef, SchemaRef};
+use arrow_schema::SchemaRef;
 
 use crate::contents::{File, Role, by_values};
+use crate::fields::offset_field;
 use crate::state::State;
-use crate::table::MixedTable;
-
-/// The last column of a change file, which orders its writer's records.
-pub(crate) fn offset_field() -> FieldRef {
-    with_field_id(Field::new("_file_offset", DataType::Int64, true), 2_147_482_645).into()
-}
 
 /// `files` are of one partition.
 pub(crate) fn inputs(state: &State, files: &[&File], columns: SchemaRef) -> Result<Inputs> {
@@ -39,7 +32,8 @@ pub(crate) fn inputs(state: &State, files: &[&File], columns: SchemaRef) -> Resu
     let inserts = change.inputs(of(Role::Inserts).map(|file| &file.stored), columns)?;
     inputs.deletes.extend(inserts.deletes);
     for (mut data, file) in inserts.files.into_iter().zip(of(Role::Inserts)) {
-        (data.sequence, data.has_offsets) = (start(file), true);
+        data.sequence = start(file);
+        data.has_offsets = true;
         inputs.files.push(data);
     }
     let kind = DeleteKind::Ordered(state.key.0.clone(), offset_field());
@@ -64,7 +58,8 @@ pub(crate) fn reader(
     filter: Option<Filter>,
     context: &Context,
 ) -> Result<impl Fn() -> Rows + Send + use<>> {
-    let (mut groups, mut plain) = (Vec::new(), inputs(state, &[], columns.clone())?);
+    let mut groups = Vec::new();
+    let mut plain = inputs(state, &[], columns.clone())?;
     for mut files in by_values(files).into_values() {
         let may_match = |file: &File, filter| state.base.may_match(&file.stored, filter);
         files.retain(|file| !file.has_rows() || filter.iter().all(|one| may_match(file, one)));
@@ -79,29 +74,4 @@ pub(crate) fn reader(
     groups.push(plain);
     let context = context.clone();
     Ok(move || amoro_optimizer::scan(columns.clone(), groups.clone(), filter.clone(), &context))
-}
-
-pub(crate) async fn scan(
-    table: &MixedTable,
-    options: &ScanOptions,
-    context: &Context,
-) -> Result<Rows> {
-    options.view.check_is_snapshot()?;
-    let (state, contents) = table.contents_at(options.snapshot.as_deref(), context).await?;
-    let all: &SchemaRef = match &options.snapshot {
-        Some(id) => &crate::timeline::find(&state, id)?.commit.schema,
-        None => state.schema(),
-    };
-    let filter = options.filter.as_deref().map(|text| Filter::parse(text, all)).transpose()?;
-    let columns =
-        options.columns.as_deref().map_or(Ok(Arc::clone(all)), |names| select(all, names));
-    let with_rows = contents.files().filter(|file| file.has_rows());
-    let chosen = options
-        .split
-        .map(|split| split.choose(with_rows.map(|file| (&file.stored.path, file.stored.bytes))));
-    // Every part needs the deletes.
-    let is_wanted = |file: &&File| {
-        !file.has_rows() || chosen.as_ref().is_none_or(|chosen| chosen.contains(&file.stored.path))
-    };
-    Ok(reader(&state, &mut contents.files().filter(is_wanted), columns?, filter, context)?())
 }

@@ -41,6 +41,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_names() {
+        let samples = ["s3://lake/t/5-ED-12-00000-3-88172-00001.parquet", ".4294967295-B-0-1-1-é"];
+        amoro_fuzz::fuzz_text(&samples, |path| {
+            let name = Name::parse(path).ok_or(())?;
+            assert_eq!(Name::parse(&name.spell(1, 1)), Some(name));
+            assert!(name.node.within(4).overlaps(name.node));
+            Ok::<_, ()>(())
+        });
+    }
+
+    #[test]
     fn names_are_read_as_amoro_writes_them() {
         let name = Name { node: Node::of(1, 4), kind: DELETES, transaction: 12 };
         let example = "5-ED-12-00000-3-8817263540192837465-00001.parquet";

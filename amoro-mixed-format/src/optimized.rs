@@ -13,9 +13,16 @@ use amoro_iceberg_integration::store::{Revision, StoreSnapshot, StoreState};
 use crate::marks::Marks;
 use crate::state::State;
 
-/// Each as the type of a blob, and as a partition's mark.
-const SEQUENCES: [&str; 2] = ["optimized-sequence", "max-txId"];
-const TIMES: [&str; 2] = ["base-optimized-time", "base-op-time"];
+/// A number that each partition has.
+struct Kind {
+    /// The type of its blob in a snapshot's statistics.
+    blob: &'static str,
+    /// The key of its mark in the properties.
+    mark: &'static str,
+}
+
+const SEQUENCES: Kind = Kind { blob: "optimized-sequence", mark: "max-txId" };
+const TIMES: Kind = Kind { blob: "base-optimized-time", mark: "base-op-time" };
 /// In a summary: the sequences in the properties that the commit changed, as they were before.
 const BEFORE: &str = "amoro.optimized-before";
 /// There too: the sum of all sequences, which shows if the properties are another snapshot's.
@@ -48,7 +55,7 @@ fn last_marked<'a>(base: &'a StoreState, kind: &str, up_to: i64) -> Option<&'a S
 
 /// The oldest snapshot that must stay for the sake of the one with this sequence number.
 pub(crate) fn anchor(base: &StoreState, sequence: i64) -> i64 {
-    last_marked(base, SEQUENCES[0], sequence).map_or(sequence, |marked| marked.sequence)
+    last_marked(base, SEQUENCES.blob, sequence).map_or(sequence, |marked| marked.sequence)
 }
 
 fn parse(json: &[u8]) -> Result<Numbers> {
@@ -88,10 +95,10 @@ impl Optimized {
         let (base, Some(at)) = (&state.base, at.filter(|_| state.change.is_some())) else {
             return Ok(Self::default());
         };
-        if let Some(sequences) = from_blob(base, SEQUENCES[0], at.sequence, context).await? {
+        if let Some(sequences) = from_blob(base, SEQUENCES.blob, at.sequence, context).await? {
             return Ok(Self { sequences, is_fallback: false });
         }
-        let mut sequences = from_marks(&state.marks()?, SEQUENCES[1])?;
+        let mut sequences = from_marks(&state.marks()?, SEQUENCES.mark)?;
         let (earlier, later) = base
             .snapshots
             .split_at(base.snapshots.partition_point(|one| one.sequence <= at.sequence));
@@ -101,7 +108,7 @@ impl Optimized {
         sequences.retain(|_, sequence| *sequence != NONE);
         // The last commit that set them must be ours, or from before Amoro marked any.
         let sets_them = |commit: &&StoreSnapshot| {
-            commit.summary.contains_key(SUM) || commit.summary.contains_key(&marker(SEQUENCES[0]))
+            commit.summary.contains_key(SUM) || commit.summary.contains_key(&marker(SEQUENCES.blob))
         };
         match earlier.iter().rfind(sets_them) {
             Some(last) if last.summary.get(SUM) != Some(&sum(&sequences)) => {
@@ -127,15 +134,15 @@ impl Optimized {
         mut marks: Marks,
         context: &Context,
     ) -> Result<Revision> {
-        let (base, mut revision) = (&state.base, Revision::default());
-        revision.not_before_ms = state.next_time_ms();
+        let base = &state.base;
+        let mut revision = Revision { not_before_ms: state.next_time_ms(), ..Revision::default() };
         revision
             .summary
             .insert(ROWS_CHANGED_AT.into(), rows_changed_at(&base.snapshots).to_string());
         if state.change.is_some() {
-            let (stored, mut times) =
-                (from_marks(&marks, SEQUENCES[1])?, from_marks(&marks, TIMES[1])?);
-            let amoros = unless_missing(from_blob(base, TIMES[0], i64::MAX, context).await)?;
+            let stored = from_marks(&marks, SEQUENCES.mark)?;
+            let mut times = from_marks(&marks, TIMES.mark)?;
+            let amoros = unless_missing(from_blob(base, TIMES.blob, i64::MAX, context).await)?;
             times.extend(amoros.flatten().into_iter().flatten());
             times.extend(raised.keys().map(|path| (path.clone(), crate::now_ms())));
             let mut sequences = stored.clone();
@@ -145,13 +152,12 @@ impl Optimized {
             let before = changed.map(|(path, _)| (path, stored.get(path).unwrap_or(&NONE)));
             let before = serde_json::json!(BTreeMap::from_iter(before)).to_string();
             revision.summary.extend([(BEFORE.into(), before), (SUM.into(), sum(&sequences))]);
-            for ([kind, key], numbers) in [(SEQUENCES, sequences), (TIMES, times)] {
-                numbers.iter().for_each(|(path, number)| marks.set(path, key, number));
-                if last_marked(base, SEQUENCES[0], i64::MAX).is_some() {
-                    revision
-                        .blobs
-                        .push((kind.into(), serde_json::json!(numbers).to_string().into()));
-                    revision.summary.insert(marker(kind), "true".into());
+            for (Kind { blob, mark }, numbers) in [(SEQUENCES, sequences), (TIMES, times)] {
+                numbers.iter().for_each(|(path, number)| marks.set(path, mark, number));
+                if last_marked(base, SEQUENCES.blob, i64::MAX).is_some() {
+                    let json = serde_json::json!(numbers).to_string();
+                    revision.blobs.push((blob.into(), json.into()));
+                    revision.summary.insert(marker(blob), "true".into());
                 }
             }
         }
@@ -176,4 +182,39 @@ pub(crate) fn rows_changed_at(commits: &[StoreSnapshot]) -> i64 {
         false => commit.summary.get(ROWS_CHANGED_AT)?.parse().ok(),
     });
     known.unwrap_or(commits.first().map_or(0, |oldest| oldest.sequence - 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use amoro_fuzz::{fuzz, fuzz_text, refusal};
+
+    use super::*;
+
+    #[test]
+    fn fuzz_blobs() {
+        fuzz(&[r#"{"":9223372036854775807,"a=1/b=%C3%A9":9223372036854775807,"c":-1}"#], |json| {
+            parse(json).map(|sequences| sum(&sequences))
+        });
+    }
+
+    #[test]
+    fn fuzz_marks() {
+        let sample =
+            r#"{"p=1":{"max-txId":"12","base-op-time":"1700000000000"},"":{"max-txId":"-1"}}"#;
+        fuzz_text(&[sample], |json| {
+            let marks = Marks::of(&[(crate::marks::PROPERTY.into(), json.into())].into())?;
+            let stored = Marks::of(&[marks.to_property()].into()).unwrap();
+            let sequences = from_marks(&marks, SEQUENCES.mark)?;
+            assert_eq!(from_marks(&stored, SEQUENCES.mark).unwrap(), sequences);
+            Result::<_>::Ok(())
+        });
+    }
+
+    #[test]
+    fn a_sequence_that_is_no_whole_number_is_damage() {
+        for value in ["1.5", "null", "9223372036854775808", &"[".repeat(100_000)] {
+            let error = refusal(format!(r#"{{"p=1":{value}}}"#).as_bytes(), parse);
+            assert_eq!(error.kind(), amoro_api::ErrorKind::Corrupt);
+        }
+    }
 }

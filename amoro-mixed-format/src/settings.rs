@@ -68,7 +68,8 @@ pub(crate) fn split(options: &OpenOptions) -> Result<(OpenOptions, Properties)> 
     if options.branch.is_some() {
         return Err(Error::unsupported("Mixed tables have no branches"));
     }
-    let (mut rest, mut own) = (options.clone(), normalize(&options.settings)?);
+    let mut rest = options.clone();
+    let mut own = normalize(&options.settings)?;
     own.retain(|key, _| Property::find(ALL, key).is_ok());
     rest.settings.retain(|key, _| !own.contains_key(key));
     Ok((rest, own))

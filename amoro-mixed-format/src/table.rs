@@ -1,3 +1,5 @@
+//! An open table: its stores, how their state is read, and where each call goes.
+
 use amoro_api::{
     Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, HistoryEntry,
     Moment, Plan, Properties, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
@@ -54,6 +56,17 @@ impl MixedTable {
         Ok(self)
     }
 
+    /// Fails if a plan or a task was made for the table with another `identity`.
+    pub fn check_is(&self, what: &str, identity: &str) -> Result<()> {
+        let ours = self.base.identity();
+        match identity == ours {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "the {what} is for the table {identity}, not for {ours}"
+            ))),
+        }
+    }
+
     /// The store that takes writes.
     pub fn written(&self) -> &Store {
         self.change.as_ref().unwrap_or(&self.base)
@@ -106,10 +119,12 @@ impl MixedTable {
         context: &Context,
     ) -> Result<State> {
         let state = self.load(context).await?;
-        self.hive.iter().try_for_each(|hive| hive.check_writable(&state))?;
-        let mut stores = self.stores().zip(state.stores());
-        stores.try_for_each(|(store, state)| store.check_writable(state, action))?;
-        drop(stores);
+        if let Some(hive) = &self.hive {
+            hive.check_writable(&state)?;
+        }
+        for (store, loaded) in self.stores().zip(state.stores()) {
+            store.check_writable(loaded, action)?;
+        }
         Ok(state)
     }
 
@@ -121,8 +136,10 @@ impl MixedTable {
     ) -> Result<(State, Contents)> {
         for _ in 0..ATTEMPTS {
             let mut state = self.load(context).await?;
-            let pair = id
-                .map_or(Ok(state.heads()), |id| Ok::<_, Error>(timeline::find(&state, id)?.pair))?;
+            let pair = match id {
+                Some(id) => timeline::find(&state, id)?.pair,
+                None => state.heads(),
+            };
             let mut contents = Contents::read(&state, pair, context).await?;
             let (Some(hive), None) = (&self.hive, id) else { return Ok((state, contents)) };
             hive.check_is_owner(&state)?;
@@ -202,7 +219,7 @@ impl Table for MixedTable {
     }
 
     async fn scan(&self, options: &ScanOptions, context: &Context) -> Result<Rows> {
-        crate::merge::scan(self, options, &self.base.within(context)).await
+        crate::scan::scan(self, options, &self.base.within(context)).await
     }
 
     async fn changes(&self, options: &ChangeOptions, context: &Context) -> Result<Changes> {

@@ -39,7 +39,8 @@ fn needed_base(commit: &StoreSnapshot) -> i64 {
 
 /// The summary of a commit after `head` that drops files which `base` has merged.
 pub(crate) fn stand_in(head: &StoreSnapshot, base: Option<&StoreSnapshot>) -> Properties {
-    let ((id, time, operation), needed) = (label(head), sequence(base).max(needed_base(head)));
+    let (id, time, operation) = label(head);
+    let needed = sequence(base).max(needed_base(head));
     [
         (STANDS_FOR.into(), format!("{id} {time} {operation}")),
         (NEEDS_BASE.into(), needed.to_string()),
@@ -53,7 +54,9 @@ pub(crate) fn points(state: &State) -> Vec<Point<'_>> {
     let is_whole = |all: &[StoreSnapshot]| all.first().is_none_or(|oldest| oldest.is_first);
     let mut runs = changes.chunk_by(|_, next| next.summary.contains_key(STANDS_FOR)).peekable();
     let mut bases = state.base.snapshots.iter().peekable();
-    let (mut run, mut base, mut points) = (&[][..], None, Vec::<Point>::new());
+    let mut run = &[][..];
+    let mut base = None;
+    let mut points = Vec::<Point>::new();
     loop {
         let next_base_ms = bases.peek().map_or(i64::MAX, |next| next.timestamp_ms);
         let (commit, is_of_change_store) =

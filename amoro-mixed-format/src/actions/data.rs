@@ -7,14 +7,22 @@ use amoro_api::{Commit, Context, ExpireData, Plan, Result};
 use amoro_iceberg_integration::store::{ExpiredFiles, Verdict};
 use amoro_optimizer::sweep::check_may_delete;
 
-use super::{Series, Step, add_task};
+use super::{Payload, add_task};
+use crate::commits::Series;
 use crate::contents::{Contents, File};
 use crate::hive;
 use crate::state::State;
 use crate::table::MixedTable;
 
-/// By partition: the files that go, and whether those are all.
-type Expired<'a> = BTreeMap<&'a str, (Vec<&'a File>, bool)>;
+/// The files that go from one partition.
+struct Going<'a> {
+    files: Vec<&'a File>,
+    /// None of its rows stay.
+    is_whole: bool,
+}
+
+/// By partition path.
+type Expired<'a> = BTreeMap<&'a str, Going<'a>>;
 
 async fn expired<'a>(
     state: &State,
@@ -36,8 +44,10 @@ async fn expired<'a>(
         // One change file cannot go by itself, nor one that Hive reads.
         let may_go =
             |file: &&File| !only_whole && !state.is_hive && !file.is_change() && is_old(file);
-        let going = Vec::from_iter(files.iter().filter(|file| is_whole || may_go(file)));
-        expired.extend((!going.is_empty()).then_some((path.as_str(), (going, is_whole))));
+        let files = Vec::from_iter(files.iter().filter(|file| is_whole || may_go(file)));
+        if !files.is_empty() {
+            expired.insert(path, Going { files, is_whole });
+        }
     }
     let note = note.filter(|_| expired.is_empty());
     Ok((expired, note))
@@ -52,10 +62,14 @@ pub(super) async fn plan(
     let contents = Contents::read(state, state.heads(), context).await?;
     let (expired, note) = expired(state, &contents, options, None, context).await?;
     plan.notes.extend(note);
-    let files = expired.values().flat_map(|(files, _)| files);
+    let files = expired.values().flat_map(|going| &going.files);
     let paths = Vec::from_iter(files.map(|file| file.stored.path.clone()));
     plan.expected.files_removed = paths.len() as u64;
-    if paths.is_empty() { Ok(()) } else { add_task(plan, paths.clone(), Step::ExpireData(paths)) }
+    if paths.is_empty() {
+        Ok(())
+    } else {
+        add_task(plan, paths.clone(), Payload::ExpireData(paths))
+    }
 }
 
 pub(super) async fn commit(
@@ -64,7 +78,8 @@ pub(super) async fn commit(
     planned: Vec<String>,
     context: &Context,
 ) -> Result<Commit> {
-    let (planned, mut series) = (&HashSet::from_iter(planned), Series::default());
+    let planned = &HashSet::from_iter(planned);
+    let mut series = Series::default();
     let change_files = &parking_lot::Mutex::new(0);
     let judge = |base| async move {
         let state = table.with_base(base, context).await?;
@@ -73,13 +88,14 @@ pub(super) async fn commit(
         if expired.is_empty() {
             return Ok(Verdict::End(Commit::Unneeded));
         }
-        let (mut raised, mut marks) = (BTreeMap::new(), state.marks()?);
-        for (path, (files, _)) in expired.iter().filter(|(_, (_, is_whole))| *is_whole) {
+        let mut raised = BTreeMap::new();
+        let mut marks = state.marks()?;
+        for (path, Going { files, .. }) in expired.iter().filter(|(_, going)| going.is_whole) {
             let last =
                 files.iter().filter(|f| f.is_change()).map(|file| file.stored.sequence).max();
             raised.extend(last.map(|last| (path.to_string(), last)));
-            if let Some(hive) =
-                table.hive.as_ref().filter(|_| marks.get(path, hive::LOCATION).is_some())
+            if let Some(hive) = &table.hive
+                && marks.get(path, hive::LOCATION).is_some()
             {
                 let empty = hive.new_folder(&state, &files[0].stored.partition);
                 context.storage().write(&hive::empty_mark(&empty), "").await?;
@@ -87,8 +103,9 @@ pub(super) async fn commit(
             }
         }
         let mut revision = contents.optimized.revision(&state, raised, marks, context).await?;
-        (revision.operation, revision.producer) = (Some("delete"), Some("DATA_EXPIRATION"));
-        let files = expired.values().flat_map(|(files, _)| files);
+        revision.operation = Some("delete");
+        revision.producer = Some("DATA_EXPIRATION");
+        let files = expired.values().flat_map(|going| &going.files);
         let (changes, base): (Vec<&&File>, _) = files.partition(|file| file.is_change());
         revision.removed = base.into_iter().map(|file| file.stored.path.clone()).collect();
         *change_files.lock() = changes.len() as u64;

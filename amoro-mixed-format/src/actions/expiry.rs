@@ -8,9 +8,10 @@ use amoro_optimizer::sweep::{self, Reachable};
 use serde::{Deserialize, Serialize};
 
 use super::orphans::{needed, territory};
-use super::{Series, Step, add_task};
+use super::{Payload, add_task};
+use crate::commits::Series;
 use crate::contents::{Contents, File};
-use crate::optimized::anchor;
+use crate::optimized::{OPTIMIZE, anchor};
 use crate::settings::CHANGE_TTL;
 use crate::state::{Pair, State, sequence};
 use crate::table::MixedTable;
@@ -79,7 +80,8 @@ impl Retention {
             young.map_or(needed, |young| young.sequence.min(needed))
         };
         let base = limit(&state.base, self.base_from_ms, sequence(oldest.base));
-        let base = anchor(&state.base, base.min(hive::oldest_needed(table, state, context).await?));
+        let for_hive = hive::oldest_needed(table, state, context).await?;
+        let base = anchor(&state.base, base.min(for_hive));
         let change = state
             .change
             .iter()
@@ -126,7 +128,8 @@ pub(super) async fn plan(
     if !options.keep_files {
         sweep::check_may_delete(state.base.settings())?;
     }
-    let (limits, mut targets) = (retention.limits(table, state, context).await?, Vec::new());
+    let limits = retention.limits(table, state, context).await?;
+    let mut targets = Vec::new();
     for (store, limit) in state.stores().zip(&limits) {
         targets.extend(store.expirable(*limit)?);
     }
@@ -152,7 +155,7 @@ pub(super) async fn plan(
     }
     plan.expected.cleanup.snapshots_expired = targets.len() as u64;
     plan.expected.files_removed = merged.len() as u64;
-    add_task(plan, targets, Step::Expire(retention))
+    add_task(plan, targets, Payload::Expire(retention))
 }
 
 pub(super) async fn commit(
@@ -204,11 +207,14 @@ async fn drop_merged(
     }
     let drop = |latest: StoreState| async move {
         let Some(head) = latest.head() else { return Ok(Verdict::End(Commit::Unneeded)) };
-        let mut revision = Revision::default();
-        (revision.operation, revision.producer) = (Some("delete"), Some("OPTIMIZE"));
-        revision.summary = timeline::stand_in(head, retention.oldest(state).base);
-        revision.not_before_ms = state.next_time_ms();
-        revision.removed = merged.iter().map(|file| file.stored.path.clone()).collect();
+        let revision = Revision {
+            operation: Some("delete"),
+            producer: Some(OPTIMIZE),
+            summary: timeline::stand_in(head, retention.oldest(state).base),
+            not_before_ms: state.next_time_ms(),
+            removed: merged.iter().map(|file| file.stored.path.clone()).collect(),
+            ..Revision::default()
+        };
         Ok(revision.into())
     };
     let mut commit = change.commit(drop, context).await?;
@@ -225,8 +231,8 @@ async fn delete(table: &MixedTable, freed: Reachable, context: &Context) -> Resu
         return Ok(Commit::Unneeded);
     }
     let state = table.load(context).await?;
-    let (mut garbage, territory) =
-        (freed.without(&needed(&state, context).await?), territory(table, &state)?);
+    let mut garbage = freed.without(&needed(&state, context).await?);
+    let territory = territory(table, &state)?;
     garbage.retain(|file| territory.contains(&file.location));
     if let Some(hive) = &table.hive {
         hive.spare(&state, &mut garbage).await?;

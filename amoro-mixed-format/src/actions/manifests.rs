@@ -2,7 +2,8 @@
 
 use amoro_api::{Commit, Context, Plan, Result};
 
-use super::{Series, Step, add_task};
+use super::{Payload, add_task};
+use crate::commits::Series;
 use crate::table::MixedTable;
 
 pub(super) async fn plan(plan: &mut Plan, table: &MixedTable, context: &Context) -> Result<()> {
@@ -13,7 +14,11 @@ pub(super) async fn plan(plan: &mut Plan, table: &MixedTable, context: &Context)
         targets.extend(own.tasks.iter().flat_map(|task| task.summary.targets.clone()));
         plans.push(own);
     }
-    if targets.is_empty() { Ok(()) } else { add_task(plan, targets, Step::RewriteManifests(plans)) }
+    if targets.is_empty() {
+        Ok(())
+    } else {
+        add_task(plan, targets, Payload::RewriteManifests(plans))
+    }
 }
 
 pub(super) async fn commit(

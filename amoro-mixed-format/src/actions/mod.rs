@@ -7,7 +7,7 @@ mod manifests;
 mod orphans;
 
 use amoro_api::{
-    Action, Change, Commit, Context, Error, ExpireSnapshots, Plan, Result, Schedule, Sequel, Task,
+    Action, Commit, Context, Error, ExpireSnapshots, Plan, Result, Schedule, Sequel, Task,
     TaskOutput, TaskSummary,
 };
 use amoro_optimizer::sweep::{self, EXPIRY_ENABLED, Garbage};
@@ -21,10 +21,10 @@ use crate::{hive, optimize, timeline};
 pub(crate) const NAMES: [&str; 5] =
     ["optimize", "expire-snapshots", "remove-orphans", "rewrite-manifests", "expire-data"];
 
-/// The payload of a task.
+/// What a task carries.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Step {
+pub(crate) enum Payload {
     Compact(Box<optimize::TaskSpec>),
     /// Takes in what Hive has changed, and points Hive at what was published.
     Sync,
@@ -36,17 +36,23 @@ pub(crate) enum Step {
     RewriteManifests(Vec<Plan>),
 }
 
-fn add_task(plan: &mut Plan, targets: Vec<String>, step: Step) -> Result<()> {
+pub(crate) fn damaged_plan() -> Error {
+    Error::invalid("the plan is damaged")
+}
+
+/// The one task of an action that is no compaction.
+fn add_task(plan: &mut Plan, targets: Vec<String>, payload: Payload) -> Result<()> {
     let mut summary = TaskSummary::new(plan.action.name());
     summary.targets = targets;
-    plan.add_task(summary, &step)
+    plan.add_task(summary, &payload)
 }
 
 pub(crate) async fn schedule(table: &MixedTable, context: &Context) -> Result<Schedule> {
     let state = table.load_for_writing(None, context).await?;
     let mut schedule = table.base.table().schedule(context).await?;
     schedule.actions.retain(|action| NAMES.contains(&action.name()));
-    let (expiry, stored) = (Action::from(ExpireSnapshots::new()), state.base.settings());
+    let expiry = Action::from(ExpireSnapshots::new());
+    let stored = state.base.settings();
     if state.change.is_some()
         && state.settings.is_set(&CHANGE_TTL)
         && !stored.is_set(&EXPIRY_ENABLED)
@@ -75,7 +81,7 @@ pub(crate) async fn plan(table: &MixedTable, action: &Action, context: &Context)
             match hive::pending(table, &state, &contents, context).await? {
                 Some(summary) => {
                     plan.sequel = Sequel::Needed;
-                    plan.add_task(summary, &Step::Sync)?;
+                    plan.add_task(summary, &Payload::Sync)?;
                 }
                 None => optimize::plan(&mut plan, &state, &contents, options, context).await?,
             }
@@ -98,7 +104,7 @@ pub(crate) async fn execute(
     context: &Context,
 ) -> Result<TaskOutput> {
     match task.payload()? {
-        Step::Compact(spec) => optimize::execute(table, task, &spec, context).await,
+        Payload::Compact(spec) => optimize::execute(table, task, &spec, context).await,
         _ => TaskOutput::new(task, Default::default(), &()),
     }
 }
@@ -109,63 +115,18 @@ pub(crate) async fn commit(
     outputs: &[TaskOutput],
     context: &Context,
 ) -> Result<Commit> {
-    let (Some(first), ours) = (outputs.first(), table.base.identity()) else {
-        return Ok(Commit::Unneeded);
-    };
-    if plan.table != ours {
-        return Err(Error::invalid(format!(
-            "the plan is for the table {}, not for {ours}",
-            plan.table
-        )));
-    }
+    let Some(first) = outputs.first() else { return Ok(Commit::Unneeded) };
+    table.check_is("plan", &plan.table)?;
     let state = table.load_for_writing(Some(&plan.action), context).await?;
     match (plan.task_of(first)?.payload()?, &plan.action) {
-        (Step::Compact(_), _) => optimize::commit(table, plan, outputs, context).await,
-        (Step::Sync, _) => hive::sync(table, context).await,
-        (Step::Expire(retention), _) => expiry::commit(table, state, &retention, context).await,
-        (Step::RemoveOrphans(files), _) => orphans::commit(table, &state, files, context).await,
-        (Step::RewriteManifests(plans), _) => manifests::commit(table, &plans, context).await,
-        (Step::ExpireData(paths), Action::ExpireData(options)) => {
+        (Payload::Compact(_), _) => optimize::commit(table, plan, outputs, context).await,
+        (Payload::Sync, _) => hive::sync(table, context).await,
+        (Payload::Expire(retention), _) => expiry::commit(table, state, &retention, context).await,
+        (Payload::RemoveOrphans(files), _) => orphans::commit(table, &state, files, context).await,
+        (Payload::RewriteManifests(plans), _) => manifests::commit(table, &plans, context).await,
+        (Payload::ExpireData(paths), Action::ExpireData(options)) => {
             data::commit(table, options, paths, context).await
         }
-        _ => Err(Error::invalid("the plan is damaged")),
-    }
-}
-
-/// Several commits in turn, which end as one.
-#[derive(Default)]
-pub(crate) struct Series {
-    done: Option<Change>,
-    stop: Option<Result<Commit>>,
-}
-
-impl Series {
-    /// Returns whether the next step may follow.
-    pub fn add(&mut self, step: Result<Commit>) -> bool {
-        match step {
-            Ok(Commit::Unneeded) => {}
-            Ok(Commit::Committed(change)) => {
-                let done = self.done.get_or_insert_default();
-                done.snapshot = change.snapshot.or(done.snapshot.take());
-                done.files_added += change.files_added;
-                done.files_removed += change.files_removed;
-                done.cleanup += change.cleanup;
-                done.failure = done.failure.take().or(change.failure);
-            }
-            other => self.stop = Some(other),
-        }
-        self.stop.is_none()
-    }
-
-    pub fn end(self) -> Result<Commit> {
-        let Some(mut done) = self.done else { return self.stop.unwrap_or(Ok(Commit::Unneeded)) };
-        let why = match self.stop {
-            Some(Ok(Commit::Conflict(why) | Commit::Unknown(why))) => Some(why),
-            Some(Err(error)) => Some(error.to_string()),
-            _ => None,
-        };
-        done.failure =
-            why.map(|why| format!("only a part was done; run again: {why}")).or(done.failure);
-        Ok(Commit::Committed(done))
+        _ => Err(damaged_plan()),
     }
 }

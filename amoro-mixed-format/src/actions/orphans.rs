@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use amoro_api::{Commit, Context, Location, Plan, RemoveOrphans, Result, StoredFile};
 use amoro_optimizer::sweep::{self, Garbage, OrphanRules, Reachable, Territory};
 
-use super::{Step, add_task};
+use super::{Payload, add_task};
 use crate::state::State;
 use crate::table::MixedTable;
 
@@ -36,7 +36,8 @@ pub(super) async fn plan(
     options: &RemoveOrphans,
     context: &Context,
 ) -> Result<()> {
-    let (rules, mut suspects) = (OrphanRules::new(options, state.base.settings())?, HashSet::new());
+    let rules = OrphanRules::new(options, state.base.settings())?;
+    let mut suspects = HashSet::new();
     let mut listed = territory(table, state)?.list(context).await?.files().to_vec();
     // Each store knows which files in its folders may be other tables'.
     let uncapped = options.clone().with_max_files(u64::MAX).with_max_bytes(u64::MAX).into();
@@ -62,7 +63,11 @@ pub(super) async fn plan(
     plan.notes.extend(note);
     plan.expected = sweep::count(&orphans);
     let targets = Vec::from_iter(orphans.iter().map(|file| file.location.to_string()));
-    if targets.is_empty() { Ok(()) } else { add_task(plan, targets, Step::RemoveOrphans(orphans)) }
+    if targets.is_empty() {
+        Ok(())
+    } else {
+        add_task(plan, targets, Payload::RemoveOrphans(orphans))
+    }
 }
 
 /// Those of `files` that nothing needs now.

@@ -17,13 +17,11 @@ use arrow_select::nullif::nullif;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::contents::File;
+use crate::fields::{SPARE_ID, offset_field};
 use crate::key::Key;
-use crate::merge::offset_field;
+use crate::records;
 use crate::state::State;
-use crate::write::{Deletes, records};
-
-/// No table has a column with this id.
-const IS_INSERT_ID: i32 = 2_147_482_644;
+use crate::write::Deletes;
 
 pub(super) fn rows(
     state: &State,
@@ -31,13 +29,15 @@ pub(super) fn rows(
     files: &[File],
     context: &Context,
 ) -> Result<Rows> {
-    let (deletes, mut transactions) = (Deletes::of(commit), BTreeMap::<_, Vec<_>>::new());
+    let deletes = Deletes::of(commit);
+    let mut transactions = BTreeMap::<_, Vec<_>>::new();
     for file in files.iter().filter(|file| file.has_rows() || deletes != Some(Deletes::Guards)) {
         transactions.entry(file.transaction).or_default().push(file);
     }
     let is_insert =
-        Arc::new(with_field_id(Field::new("_is_insert", DataType::Boolean, false), IS_INSERT_ID));
-    let (offset, schema) = (offset_field(), ChangeKind::schema(state.schema()));
+        Arc::new(with_field_id(Field::new("_is_insert", DataType::Boolean, false), SPARE_ID));
+    let offset = offset_field();
+    let schema = ChangeKind::schema(state.schema());
     let own = &schema.fields()[..state.schema().fields().len()];
     let read = Arc::new(Schema::new([own, &[offset.clone(), is_insert.clone()]].concat()));
     // Several writers have the same offsets, and the key brings an update's two images together.
@@ -55,11 +55,10 @@ pub(super) fn rows(
         let mut inputs =
             state.written().inputs(files.iter().map(|file| &file.stored), read.clone())?;
         for (data, file) in inputs.files.iter_mut().zip(files) {
-            data.constants.insert(IS_INSERT_ID, Scalar::Boolean(file.has_rows()));
+            data.constants.insert(SPARE_ID, Scalar::Boolean(file.has_rows()));
         }
-        parts.push(
-            labels.clone().apply(scan_sorted(inputs, order.clone(), context), context.clone()),
-        );
+        let sorted = scan_sorted(inputs, order.clone(), context);
+        parts.push(labels.clone().apply(sorted, context.clone()));
     }
     Ok(Rows::new(labels.schema.clone(), stream::iter(parts).flatten()))
 }
@@ -78,22 +77,21 @@ fn inserts(batch: &RecordBatch) -> &BooleanArray {
 impl Labels {
     /// A delete at the end of a batch waits for the next, which may start with its other image.
     fn apply(self: Arc<Self>, sorted: Rows, context: Context) -> Rows {
-        let (schema, start) = (self.schema.clone(), (sorted.fuse(), None::<RecordBatch>));
+        let schema = self.schema.clone();
+        let start = (sorted.fuse(), None::<RecordBatch>);
         let batches = stream::try_unfold(start, move |(mut sorted, waiting)| {
             let (labels, context) = (self.clone(), context.clone());
             async move {
                 let next: Option<RecordBatch> = sorted.try_next().await?;
-                let (is_last, parts) =
-                    (next.is_none(), Vec::from_iter(waiting.into_iter().chain(next)));
+                let is_last = next.is_none();
+                let parts = Vec::from_iter(waiting.into_iter().chain(next));
                 let Some(schema) = parts.first().map(RecordBatch::schema) else { return Ok(None) };
                 let label = move || {
                     let batch = concat_batches(&schema, &parts)?;
                     let waits = !is_last && inserts(&batch).iter().next_back() == Some(Some(false));
                     let ready = batch.num_rows() - usize::from(waits);
-                    Ok((
-                        labels.label(&batch.slice(0, ready))?,
-                        waits.then(|| batch.slice(ready, 1)),
-                    ))
+                    let labelled = labels.label(&batch.slice(0, ready))?;
+                    Ok((labelled, waits.then(|| batch.slice(ready, 1))))
                 };
                 let (batch, waiting) = context.compute(label).await?;
                 Ok(Some((batch, (sorted, waiting))))
@@ -104,7 +102,8 @@ impl Labels {
 
     fn label(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let offsets = batch.column(batch.num_columns() - 2).as_primitive::<Int64Type>().values();
-        let (is_insert, is_same_key) = (inserts(batch).values(), self.key.equality(batch)?);
+        let is_insert = inserts(batch).values();
+        let is_same_key = self.key.equality(batch)?;
         let is_guarded = |row: usize| self.deletes.is_some() && offsets[row] % 2 == 1;
         let is_update = |before: usize, after: usize| {
             after < offsets.len()
@@ -120,7 +119,8 @@ impl Labels {
             false if is_update(row, row + 1) => ChangeKind::UpdateBefore,
             false => ChangeKind::Delete,
         };
-        let (mut columns, is_delete) = (batch.columns().to_vec(), BooleanArray::from(!is_insert));
+        let mut columns = batch.columns().to_vec();
+        let is_delete = BooleanArray::from(!is_insert);
         columns.truncate(self.schema.fields().len() - 1);
         for (column, field) in columns.iter_mut().zip(self.schema.fields()) {
             let is_given = self.address.fields().iter().any(|one| field_id(one) == field_id(field));
@@ -132,9 +132,7 @@ impl Labels {
         let is_shown = BooleanArray::from_iter(
             rows.clone().map(|row| is_insert.value(row) || !is_guarded(row)),
         );
-        Ok(filter_record_batch(
-            &ChangeKind::label(&self.schema, &columns, rows.map(kind))?,
-            &is_shown,
-        )?)
+        let labelled = ChangeKind::label(&self.schema, &columns, rows.map(kind))?;
+        Ok(filter_record_batch(&labelled, &is_shown)?)
     }
 }

@@ -37,13 +37,17 @@ impl Place {
     fn parse(position: &str) -> Option<(Self, Option<Cursors>)> {
         let mut parts = position.splitn(3, '-');
         let place = Self { change: parts.next()?.parse().ok()?, base: parts.next()?.parse().ok()? };
-        Some((place, parts.next().map_or(Some(None), |log| Cursors::parse(log).map(Some))?))
+        match parts.next() {
+            Some(log) => Some((place, Some(Cursors::parse(log)?))),
+            None => Some((place, None)),
+        }
     }
 }
 
 /// Hive deletes the files that it overwrites, whichever snapshots list them.
 fn explain_missing(state: &State, rows: Rows, way_out: &'static str) -> Rows {
-    let (schema, is_hive) = (rows.schema().clone(), state.is_hive);
+    let schema = rows.schema().clone();
+    let is_hive = state.is_hive;
     let explain = move |error: Error| match is_hive && error.kind() == ErrorKind::NotFound {
         true => error.context(format!("Hive seems to have replaced files; {way_out}")),
         false => error,
@@ -90,4 +94,26 @@ pub(crate) async fn changes(
     let steps = steps.ok_or_else(|| Changes::gone(from))?.into_iter().filter(Step::has_rows);
     let commits = steps.map(|step| step.rows(state.clone(), context.clone())).collect();
     Ok(Changes::in_turn(state.schema(), commits, position))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_positions() {
+        let samples = ["0-0", "12-3-a1b2:5.0,340282366920938463463374607431768211455.-1,0.7"];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let (place, cursors) = Place::parse(text).ok_or(())?;
+            assert_eq!(Place::parse(&place.to_position(cursors.as_ref())), Some((place, cursors)));
+            Ok::<_, ()>(())
+        });
+    }
+
+    #[test]
+    fn a_position_that_could_not_be_given_back_is_refused() {
+        for position in ["1-1-\u{e9}ab:0.0", "1-1-a\"bc:0.0", "1-1-a1b2:", "1", "1--1"] {
+            assert_eq!(Place::parse(position), None, "{position}");
+        }
+    }
 }

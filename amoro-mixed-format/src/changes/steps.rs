@@ -4,12 +4,14 @@ use amoro_api::{ChangeKind, Changes, Context, Result, Rows};
 use amoro_iceberg_integration::store::{StoreSnapshot, StoreState};
 use amoro_optimizer::changes::difference;
 
-use super::Place;
+use super::{Place, explain_missing};
 use crate::contents::{Contents, File, digest};
 use crate::log::Cursors;
 use crate::merge::reader;
 use crate::optimized::{changes_rows, rows_changed_at};
 use crate::state::{Pair, State, since};
+
+const START_AGAIN: &str = "start again without a position";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Effect {
@@ -20,6 +22,7 @@ enum Effect {
     Replaces,
 }
 
+/// One commit to either store.
 #[derive(Debug, Clone)]
 pub(crate) struct Step {
     before: Place,
@@ -50,9 +53,11 @@ pub(crate) fn steps(state: &State, from: Place, to: Place) -> Option<Vec<Step>> 
     })?;
     let mut changes = changes.iter().take_while(|one| one.sequence <= to.change).peekable();
     let mut bases = bases.iter().take_while(|one| one.sequence <= to.base).peekable();
-    let (mut place, mut steps) = (from, Vec::new());
+    let mut place = from;
+    let mut steps = Vec::new();
     loop {
-        let (before, next_base_ms) = (place, bases.peek().map_or(i64::MAX, |one| one.timestamp_ms));
+        let before = place;
+        let next_base_ms = bases.peek().map_or(i64::MAX, |one| one.timestamp_ms);
         let (commit, effect) = match changes.next_if(|one| one.timestamp_ms <= next_base_ms) {
             Some(commit) => {
                 place.change = commit.sequence;
@@ -101,19 +106,15 @@ impl Step {
         let Some(commit) = commit.filter(|_| self.effect == Effect::Appends) else {
             return self.compare(state, context).await;
         };
-        let (added, schema) =
-            (store.files_added_by(commit, context).await?, state.schema().clone());
+        let added = store.files_added_by(commit, context).await?;
+        let schema = state.schema().clone();
         if state.change.is_none() {
             let files = added
                 .into_iter()
                 .map(|file| File::of_base(state, file))
                 .collect::<Result<Vec<_>>>()?;
             let rows = reader(state, &mut files.iter(), schema, None, context)?;
-            return Ok(ChangeKind::Insert.for_all(super::explain_missing(
-                state,
-                rows(),
-                "start again without a position",
-            )));
+            return Ok(ChangeKind::Insert.for_all(explain_missing(state, rows(), START_AGAIN)));
         }
         let files = added.into_iter().map(File::of_changes).collect::<Result<Vec<_>>>()?;
         // A batch sorts by the id that it reserved, before commits that readers have had already.
@@ -133,7 +134,8 @@ impl Step {
             let gone = || Changes::gone(&self.before.to_position(None));
             Contents::read(state, pair(state, place).ok_or_else(gone)?, context).await
         };
-        let (old, new) = (read(self.before).await?, read(self.after).await?);
+        let old = read(self.before).await?;
+        let new = read(self.after).await?;
         let rows = |ours: &Contents, theirs: &Contents| {
             let changed = ours
                 .partitions
@@ -143,6 +145,6 @@ impl Step {
             reader(state, &mut files, state.schema().clone(), None, context).map(|read| read())
         };
         let changes = difference(rows(&old, &new)?, rows(&new, &old)?, state.key.ids(), context);
-        Ok(super::explain_missing(state, changes, "start again without a position"))
+        Ok(explain_missing(state, changes, START_AGAIN))
     }
 }

@@ -2,38 +2,27 @@
 
 use std::sync::Arc;
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{
     Catalog, CatalogAlteration, CatalogConfig, Change, Commit, Context, Error, ErrorKind, Location,
-    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
-    async_trait,
+    NewTable, OpenOptions, Properties, Report, Result, Table, TableName, async_trait,
 };
 use amoro_connectors::hive::{self, Metastore, columns_of};
 use amoro_iceberg_integration::store::StoreCatalog;
+use arrow_schema::FieldRef;
 
-use super::metastore::{Entry, KEY, ROOT, flags, is_mixed};
+use super::metastore::{Entry, KEY, ORC, PARQUET, ROOT, flags, is_mixed};
 use super::{Hive, files};
+use crate::folder::Inherited;
 use crate::key::Key;
-use crate::settings::{self, BASE_FORMAT};
+use crate::settings::BASE_FORMAT;
 use crate::table::MixedTable;
 use crate::{Mixed, folder};
-
-/// The input format, the output format and the serde.
-pub(super) const PARQUET: [&str; 3] = [
-    "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
-    "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
-    "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe",
-];
-pub(super) const ORC: [&str; 3] = [
-    "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat",
-    "org.apache.hadoop.hive.ql.io.orc.OrcOutputFormat",
-    "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
-];
 
 pub(super) struct HiveCatalog {
     uri: String,
     warehouse: Option<Location>,
-    access: StorageAccess,
-    defaults: Properties,
+    inherited: Inherited,
     /// For databases, which are the same to every format.
     databases: StoreCatalog,
 }
@@ -50,8 +39,7 @@ impl HiveCatalog {
             databases: StoreCatalog::open(config).await?,
             uri: config.required("uri")?.into(),
             warehouse: config.option("warehouse").map(Location::parse).transpose()?,
-            access: StorageAccess::new(&config.options),
-            defaults: settings::normalize(&config.table_defaults)?,
+            inherited: Inherited::from_config(config)?,
         })
     }
 
@@ -74,25 +62,32 @@ impl HiveCatalog {
             Some(root) => Location::parse(root)?,
             None => Location::parse(found.location().rsplit_once("/hive").unwrap_or_default().0)?,
         };
-        let (key, mut defaults) = (Key::split(parameters.get(KEY)), self.defaults.clone());
+        let mut inherited = self.inherited.clone();
         let format = if found.input_format() == ORC[0] { "orc" } else { "parquet" };
-        defaults.insert(BASE_FORMAT.key().into(), format.into());
-        let place = folder::Place { defaults, access: self.access.clone(), key: Some(key) };
-        let (owner, mut hive) = (entry.owner(&found), Hive::new(&root, Some(Arc::new(entry))));
+        inherited.defaults.insert(BASE_FORMAT.key().into(), format.into());
+        let owner = entry.owner(&found);
+        let mut hive = Hive::new(&root, Some(Arc::new(entry)));
         hive.owner = Some(owner.clone());
-        let mut table = folder::open_with(Some(hive), &root, options, place, context).await?;
+        let key = Some(Key::split(parameters.get(KEY)));
+        let mut table =
+            folder::open_with(Some(hive), key, &root, options, &inherited, context).await?;
         let stored = table.base.load(context).await?.properties().get(super::OWNER).cloned();
-        if let (Some(hive), Some(stored)) =
-            (&mut table.hive, stored.filter(|stored| *stored != owner))
-            && let Some(old_name) = stored.strip_prefix(&format!("{} ", found.created()))
+        if let Some(hive) = &mut table.hive
+            && let Some(stored) = stored.filter(|stored| *stored != owner)
+            && self.was_renamed(&found, &stored).await?
         {
-            let old =
-                amoro_api::internal::unless_missing(self.entry(&old_name.parse()?).mixed().await)?;
-            let is_gone =
-                old.is_none_or(|(_, old)| old.parameters().get(ROOT) != parameters.get(ROOT));
-            hive.renamed_from = is_gone.then_some(stored);
+            hive.renamed_from = Some(stored);
         }
         Ok(table)
+    }
+
+    /// Whether `found` is the entry that the stores know as their `owner`, under a new name.
+    async fn was_renamed(&self, found: &hive::Table, owner: &str) -> Result<bool> {
+        let Some(old_name) = owner.strip_prefix(&format!("{} ", found.created())) else {
+            return Ok(false);
+        };
+        let old = unless_missing(self.entry(&old_name.parse()?).mixed().await)?;
+        Ok(old.is_none_or(|(_, old)| old.parameters().get(ROOT) != found.parameters().get(ROOT)))
     }
 
     async fn drop_table(&self, name: &TableName, dry_run: bool) -> Result<Vec<String>> {
@@ -109,7 +104,8 @@ impl HiveCatalog {
 #[async_trait]
 impl Catalog for HiveCatalog {
     async fn tables(&self, _: &Context) -> Result<Vec<TableName>> {
-        let (mut metastore, mut names) = (Metastore::connect(&self.uri).await?, Vec::new());
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        let mut names = Vec::new();
         for database in metastore.database_names().await? {
             for table in metastore.tables(&database).await?.into_iter().filter(is_mixed) {
                 names.push(TableName::new(vec![database.clone()], table.name())?);
@@ -134,7 +130,8 @@ impl Catalog for HiveCatalog {
         table: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        let (database, context) = (name.database()?, &context.with_access(&self.access));
+        let database = name.database()?;
+        let context = &context.with_access(&self.inherited.access);
         let mut metastore = Metastore::connect(&self.uri).await?;
         if metastore.table(database, name.name()).await?.is_some() {
             return Err(Error::new(
@@ -142,11 +139,10 @@ impl Catalog for HiveCatalog {
                 format!("the metastore has a table {name} already"),
             ));
         }
-        let is_partition = |field: &arrow_schema::FieldRef| {
-            table.partitioning.iter().any(|key| key.trim() == field.name())
-        };
+        let is_partition =
+            |field: &FieldRef| table.partitioning.iter().any(|key| key.trim() == field.name());
         let format = table.properties.get(BASE_FORMAT.key());
-        let is_orc = format.is_some_and(|format| format.trim().eq_ignore_ascii_case("orc"));
+        let is_orc = format.is_some_and(|format| files::is_orc(format));
         for field in table.schema.fields().iter().filter(|field| is_orc && !is_partition(field)) {
             files::check_fits_orc(field)?;
         }
@@ -159,11 +155,8 @@ impl Catalog for HiveCatalog {
         let root = metastore.folder_of(database, self.warehouse.as_ref()).await?.join(name.name());
         folder::create(Mixed::HIVE, &root, table, context).await?;
 
-        let base = folder::open(Mixed::HIVE, &root, &OpenOptions::new(), context)
-            .await?
-            .base
-            .load(context)
-            .await?;
+        let by_path = folder::open(Mixed::HIVE, &root, &OpenOptions::new(), context).await?;
+        let base = by_path.base.load(context).await?;
         let own =
             Vec::from_iter(base.schema().fields().iter().filter(|f| !is_partition(f)).cloned());
         // Hive's own partitions go below this, so none of them is a folder above a publication.
@@ -178,7 +171,7 @@ impl Catalog for HiveCatalog {
             .await?;
         // The stores learn whose they are.
         let created = self.table(name, &OpenOptions::new(), context).await?;
-        crate::alter::landed(super::sync(&created, context).await?)
+        crate::commits::landed(super::sync(&created, context).await?)
     }
 
     async fn namespaces(&self, context: &Context) -> Result<Vec<Vec<String>>> {
@@ -200,12 +193,12 @@ impl Catalog for HiveCatalog {
         context: &Context,
     ) -> Result<Report> {
         use CatalogAlteration::*;
-        let context = &context.with_access(&self.access);
+        let context = &context.with_access(&self.inherited.access);
         let notes = match alteration {
             UpgradeTable(name, key) => {
                 return super::upgrade::upgrade(self, name, key, dry_run, context).await;
             }
-            UndoUpgrade(name) => super::upgrade::undo(self, name, dry_run, context).await?,
+            UndoUpgrade(name) => super::undo::undo(self, name, dry_run, context).await?,
             DropTable(name) => self.drop_table(name, dry_run).await?,
             CreateNamespace(..) | AlterNamespace(..) | DropNamespace(_) => {
                 return self.databases.catalog().alter(alteration, dry_run, context).await;

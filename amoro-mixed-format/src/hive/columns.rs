@@ -9,9 +9,9 @@ use amoro_optimizer::{MappedName, Scalar};
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow_cast::display::array_value_to_string;
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef};
 
+use crate::cast::cast_strictly;
 use crate::state::State;
 
 const NAME_MAPPING: &str = "schema.name-mapping.default";
@@ -110,19 +110,13 @@ pub(crate) fn check_values(
     partitions: &[FieldRef],
 ) -> Result<()> {
     // A delete must be able to name a row that is there.
-    let adds =
-        BooleanArray::from_iter(crate::write::records::kinds(records).map(|kind| kind.adds()));
+    let adds = BooleanArray::from_iter(crate::records::kinds(records).map(|kind| kind.adds()));
     let added = arrow_select::filter::filter_record_batch(records, &adds)?;
-    check_ranges(added.schema_ref().fields(), added.columns(), &mut hives.iter())?;
+    check_ranges(added.schema_ref().fields(), added.columns(), hives)?;
     for field in partitions {
         let texts =
             added.column_by_name(field.name()).and_then(|column| column.as_string_opt::<i32>());
-        if texts
-            .into_iter()
-            .flatten()
-            .flatten()
-            .any(|text| text.is_empty() || text == NULL_PARTITION)
-        {
+        if texts.is_some_and(|texts| texts.iter().flatten().any(reads_as_null)) {
             return Err(Error::invalid(format!(
                 "Hive takes empty text in the partition column `{}` for null; write null or another value",
                 field.name()
@@ -132,14 +126,21 @@ pub(crate) fn check_values(
     Ok(())
 }
 
-fn check_ranges(
+/// Whether Hive takes this value of a partition column for null.
+pub(super) fn reads_as_null(text: &str) -> bool {
+    text.is_empty() || text == NULL_PARTITION
+}
+
+fn check_ranges<'a>(
     fields: &[FieldRef],
     columns: &[ArrayRef],
-    hives: &mut dyn Iterator<Item = &Field>,
+    hives: impl IntoIterator<Item = &'a Field>,
 ) -> Result<()> {
     for theirs in hives {
         let at = fields.iter().position(|field| field.name().eq_ignore_ascii_case(theirs.name()));
-        at.map_or(Ok(()), |at| check_range(&columns[at], theirs))?;
+        if let Some(at) = at {
+            check_range(&columns[at], theirs)?;
+        }
     }
     Ok(())
 }
@@ -148,20 +149,17 @@ fn check_range(column: &ArrayRef, theirs: &Field) -> Result<()> {
     let parts = children(theirs);
     match (column.data_type(), theirs.data_type()) {
         (DataType::Int32, narrow @ (DataType::Int8 | DataType::Int16)) => {
-            let strict = CastOptions { safe: false, ..CastOptions::default() };
             let kind = if *narrow == DataType::Int8 { "tinyint" } else { "smallint" };
-            cast_with_options(column, narrow, &strict).map(drop).map_err(|_| {
+            cast_strictly(column, narrow).map(drop).map_err(|_| {
                 Error::invalid(format!(
                     "`{}` is a {kind} in Hive, and some rows have a value outside its range",
                     theirs.name()
                 ))
             })
         }
-        (DataType::Struct(members), DataType::Struct(_)) => check_ranges(
-            members,
-            column.as_struct().columns(),
-            &mut parts.iter().map(AsRef::as_ref),
-        ),
+        (DataType::Struct(members), DataType::Struct(_)) => {
+            check_ranges(members, column.as_struct().columns(), parts.iter().map(AsRef::as_ref))
+        }
         (DataType::List(_), DataType::List(element)) => {
             check_range(column.as_list::<i32>().values(), element)
         }
@@ -184,17 +182,14 @@ pub(super) fn parse_values(columns: &[FieldRef], texts: &[String]) -> Result<Vec
     let parse = |(field, text): (&FieldRef, &String)| {
         let text =
             StringArray::from(vec![Some(text.as_str()).filter(|text| *text != NULL_PARTITION)]);
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        Scalar::from_array(
-            &cast_with_options(&text, field.data_type(), &strict).map_err(|_| unfit())?,
-            0,
-        )
+
+        let value = cast_strictly(&text, field.data_type()).map_err(|_| unfit())?;
+        Scalar::from_array(&value, 0)
     };
-    if columns.len() == texts.len() {
-        columns.iter().zip(texts).map(parse).collect()
-    } else {
-        Err(unfit())
+    if columns.len() != texts.len() {
+        return Err(unfit());
     }
+    columns.iter().zip(texts).map(parse).collect()
 }
 
 pub(super) fn spell_values(columns: &[FieldRef], values: &[Scalar]) -> Result<Vec<String>> {
@@ -203,4 +198,25 @@ pub(super) fn spell_values(columns: &[FieldRef], values: &[Scalar]) -> Result<Ve
         _ => Ok(array_value_to_string(&value.to_array(field.data_type(), 1)?, 0)?),
     };
     columns.iter().zip(values).map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_partition_values() {
+        use DataType::*;
+        let types = [Utf8, Int32, Int64, Boolean, Date32, Decimal128(6, 2)];
+        let columns = types.map(|kind| FieldRef::new(Field::new("p", kind, true)));
+        let nulls = [NULL_PARTITION; 6].join("/");
+        let samples =
+            ["é=a/-7/9007199254740993/true/2024-02-29/-1234.50", "/0/0/false/0001-01-01/0", &nulls];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let values =
+                parse_values(&columns, &Vec::from_iter(text.split('/').map(String::from)))?;
+            let spelled = spell_values(&columns, &values)?;
+            parse_values(&columns, &spelled).map(|again| assert_eq!(again, values))
+        });
+    }
 }

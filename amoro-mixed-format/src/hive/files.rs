@@ -56,9 +56,14 @@ pub(super) async fn list(folder: &Location, context: &Context) -> Result<Vec<Sto
     Ok(files)
 }
 
+/// For a value of [`BASE_FORMAT`].
+pub(super) fn is_orc(format: &str) -> bool {
+    format.trim().eq_ignore_ascii_case("orc")
+}
+
 pub(super) fn format_of(state: &State) -> FileFormat {
-    let is_orc = state.settings.get(&BASE_FORMAT).value.trim().eq_ignore_ascii_case("orc");
-    if is_orc { FileFormat::Orc } else { FileFormat::Parquet }
+    let format = state.settings.get(&BASE_FORMAT).value;
+    if is_orc(&format) { FileFormat::Orc } else { FileFormat::Parquet }
 }
 
 /// The number of its rows, and how it spells the names of its columns.
@@ -105,14 +110,15 @@ pub(crate) async fn write(
     verify: bool,
     context: &Context,
 ) -> Result<(Vec<Addition>, Work)> {
-    (destination.folder, destination.format) = (Some(folder.clone()), format_of(state));
+    destination.folder = Some(folder.clone());
+    destination.format = format_of(state);
     let (added, work) = match destination.format {
         FileFormat::Orc => write_orc(state, files, &destination, verify, context).await?,
         _ => {
             let schema =
                 Arc::new(Schema::new(Vec::from_iter(state.schema().fields().iter().map(for_hive))));
-            let (inputs, placement) =
-                (merge::inputs(state, files, schema.clone())?, Arc::new(destination));
+            let inputs = merge::inputs(state, files, schema.clone())?;
+            let placement = Arc::new(destination);
             let mut options = state.base.parquet_options()?;
             options.footer = CALENDAR.map(|(key, value)| (key.into(), value.into())).into();
             let output = Output { schema, options, placement: placement.clone() };
@@ -140,8 +146,8 @@ async fn write_orc(
     columns.fields().iter().try_for_each(|field| check_fits_orc(field))?;
     let before = merge::reader(state, &mut files.iter().copied(), columns.clone(), None, context)?;
     let written = orc::write(before(), destination, context).await?;
-    let (locations, mut work) =
-        (Vec::from_iter(written.iter().map(|f| f.location.clone())), Work::default());
+    let locations = Vec::from_iter(written.iter().map(|f| f.location.clone()));
+    let mut work = Work::default();
     work.bytes_read = files.iter().map(|file| file.stored.bytes).sum();
     work.rows_read =
         files.iter().filter(|file| file.has_rows()).map(|file| file.stored.records).sum();

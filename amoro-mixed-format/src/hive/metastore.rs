@@ -1,5 +1,7 @@
 //! A table's entry in the Hive Metastore.
 
+use std::collections::HashMap;
+
 use amoro_api::{Error, Location, Properties, Result, TableName, async_trait};
 use amoro_connectors::hive::{Metastore, Table, parse_type};
 use arrow_schema::Field;
@@ -9,6 +11,18 @@ use super::{Move, Registration};
 pub(super) const ENABLED: &str = "arctic.enabled";
 pub(super) const KEY: &str = "arctic.table.primary-keys";
 pub(super) const ROOT: &str = "arctic.table.root-location";
+
+/// The input format, the output format and the serde.
+pub(super) const PARQUET: [&str; 3] = [
+    "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
+    "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
+    "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe",
+];
+pub(super) const ORC: [&str; 3] = [
+    "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat",
+    "org.apache.hadoop.hive.ql.io.orc.OrcOutputFormat",
+    "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
+];
 
 #[derive(Clone)]
 pub(super) struct Entry {
@@ -79,7 +93,8 @@ impl Entry {
         }
         let mut folders = Vec::new();
         for partition in metastore.partitions(self.name.database()?, self.name.name()).await? {
-            let (values, format) = (partition.values(), partition.input_format());
+            let values = partition.values();
+            let format = partition.input_format();
             if format != table.input_format() {
                 return Err(Error::unsupported(format!(
                     "the partition {values:?} is stored as {format}, unlike its table"
@@ -103,8 +118,9 @@ impl Registration for Entry {
     }
 
     async fn repoint(&self, moves: &[Move]) -> Result<()> {
-        let ((mut metastore, table), database, name) =
-            (self.mixed().await?, self.name.database()?, self.name.name());
+        let (mut metastore, table) = self.mixed().await?;
+        let database = self.name.database()?;
+        let name = self.name.name();
         let starts_at = |one: &Move, folder: Option<String>| {
             Ok::<_, Error>(folder.as_deref().map(Location::parse).transpose()? == one.from)
         };
@@ -122,10 +138,10 @@ impl Registration for Entry {
             return Ok(());
         }
         let all = metastore.partitions(database, name).await?;
-        let all =
-            std::collections::HashMap::<_, _>::from_iter(all.iter().map(|one| (one.values(), one)));
+        let all = HashMap::<_, _>::from_iter(all.iter().map(|one| (one.values(), one)));
         for one in moves {
-            let (old, mut parameters) = (all.get(&one.values).copied(), one.parameters.clone());
+            let old = all.get(&one.values).copied();
+            let mut parameters = one.parameters.clone();
             parameters.insert(ENABLED.into(), "true".into());
             let new =
                 table.partition(&one.values, &spelled_like(&table, &one.to), old, &parameters);
@@ -141,7 +157,8 @@ impl Registration for Entry {
 
 /// With the table's own scheme, since to Hadoop `s3a` is not `s3`.
 fn spelled_like(table: &Table, folder: &Location) -> String {
-    let (own, url) = (table.location(), folder.to_url());
+    let own = table.location();
+    let url = folder.to_url();
     match (own.split_once("://"), url.split_once("://")) {
         (Some((scheme, _)), Some(("s3", rest))) if scheme.starts_with("s3") => {
             format!("{scheme}://{rest}")

@@ -8,16 +8,22 @@ mod catalog;
 mod columns;
 mod files;
 #[cfg(feature = "hive")]
+mod fitness;
+#[cfg(feature = "hive")]
 mod metastore;
+mod publication;
+mod registration;
 mod survey;
 mod sync;
 #[cfg(feature = "hive")]
+mod undo;
+#[cfg(feature = "hive")]
 mod upgrade;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use amoro_api::internal::NULL_PARTITION;
-use amoro_api::{Alteration, Catalog, CatalogConfig, Error, Location, Result, async_trait};
+use amoro_api::{Alteration, Catalog, CatalogConfig, Error, Location, Result};
 use amoro_iceberg_integration::store::StoreState;
 use amoro_optimizer::Scalar;
 use amoro_optimizer::sweep::Garbage;
@@ -25,56 +31,17 @@ use arrow_schema::Field;
 
 pub(crate) use columns::{alterations, check_values, name_mapping};
 pub(crate) use files::{empty_mark, is_foreign, stored_schema, write};
+pub(crate) use publication::{LOCATION, folder, is_published, obstacle, published_ms, reads};
+pub(crate) use registration::{Move, Registration};
 pub(crate) use survey::survey;
 pub(crate) use sync::{after_publishing, oldest_needed, pending, sync, take_columns};
 
-use crate::contents::{File, by_values};
 use crate::create::Stores;
-use crate::marks::Marks;
-use crate::settings::{CLOSED, CREATED_MS, HIVE_ROOT, UNREGISTERED};
-use crate::state::{State, sequence};
+use crate::settings::{CLOSED, HIVE_ROOT, UNREGISTERED};
+use crate::state::State;
 
-/// The marks of a partition. The folder that Hive is to read.
-pub(crate) const LOCATION: &str = "hive-location";
-/// When that was set, in seconds.
-const TIME: &str = "transient-time";
-/// The last part of the folder, once the metastore was seen to point there.
-const CONFIRMED: &str = "amoro.confirmed";
-/// The folder before it, into which a job of Hive's may still write.
-const FORMER: &str = "amoro.former-location";
-/// The sequence number of the base snapshot that lists the files which we know there.
-const FORMER_SNAPSHOT: &str = "amoro.former-snapshot";
-/// Other files that are not to be taken in, or not again, as JSON.
-const PASSED: &str = "amoro.passed-files";
-
-/// Files of ours that went missing from the folder, and are taken back if they return.
-const MISSING: &str = "amoro.missing-files";
 /// The property for the metastore's entry that the stores belong to: its creation time and its name.
 pub(crate) const OWNER: &str = "amoro.hive.owner";
-
-/// A table's entry in a metastore.
-#[async_trait]
-pub(crate) trait Registration: Send + Sync {
-    /// Without those of the partitions.
-    async fn columns(&self) -> Result<Vec<Field>>;
-
-    /// Each partition's values and folder. An unpartitioned table has one, with no values.
-    async fn folders(&self) -> Result<Vec<(Vec<String>, Location)>>;
-
-    /// Passes over a partition that is no longer where the move starts.
-    async fn repoint(&self, moves: &[Move]) -> Result<()>;
-}
-
-#[derive(Debug, Clone)]
-#[cfg_attr(not(feature = "hive"), allow(dead_code))]
-pub(crate) struct Move {
-    pub values: Vec<String>,
-    /// `None` for a new partition.
-    pub from: Option<Location>,
-    pub to: Location,
-    /// Its time and its counts, under Hive's names.
-    pub parameters: amoro_api::Properties,
-}
 
 pub(crate) struct Hive {
     /// The folder into which we publish.
@@ -147,25 +114,6 @@ impl Hive {
         self.root.join(&state.base.partition_folder(partition)).join(&name)
     }
 
-    /// Marks `new` as the folder that Hive is to read.
-    pub fn publish(
-        &self,
-        state: &State,
-        marks: &mut Marks,
-        path: &str,
-        new: &Location,
-    ) -> Result<()> {
-        let former = folder(marks, path)?;
-        marks.remove(path, &[CONFIRMED, FORMER, MISSING]);
-        marks.set(path, LOCATION, new.to_url());
-        marks.set(path, TIME, crate::now_ms() / 1000);
-        if self.is_registered() {
-            former.iter().for_each(|former| marks.set(path, FORMER, former.to_url()));
-            marks.set(path, FORMER_SNAPSHOT, sequence(state.base.head()));
-        }
-        Ok(())
-    }
-
     /// Whether a file was written for a publication. Any other may be a job's of Hive.
     pub fn has_written(&self, file: &Location) -> bool {
         file.relative_to(&self.root).is_some() && !is_foreign(file.name())
@@ -180,7 +128,7 @@ impl Hive {
             folders.extend(entry.folders().await?.into_iter().map(|(_, folder)| folder));
         }
         // By key alone, since a metastore may spell the store otherwise.
-        let keys = std::collections::HashSet::<_>::from_iter(folders.iter().map(Location::key));
+        let keys = HashSet::<_>::from_iter(folders.iter().map(Location::key));
         let is_read = |key: &str| key.match_indices('/').any(|(end, _)| keys.contains(&key[..end]));
         garbage.retain(|file| !is_read(file.location.key()));
         Ok(())
@@ -217,45 +165,4 @@ pub(crate) fn check_is_open(written: &StoreState) -> Result<()> {
         )),
         false => Ok(()),
     }
-}
-
-pub(crate) fn folder(marks: &Marks, path: &str) -> Result<Option<Location>> {
-    marks.get(path, LOCATION).map(Location::parse).transpose()
-}
-
-/// Whether a file is among those that Hive reads in `folder`.
-pub(crate) fn reads(state: &State, folder: Option<&Location>, file: &File) -> Result<bool> {
-    let Some(folder) = folder.filter(|_| !file.is_change()) else { return Ok(false) };
-    Ok(files::is_visible(folder, &state.base.resolve(&file.stored.path)?))
-}
-
-/// Whether Hive's folder has exactly the partition's rows.
-pub(crate) fn is_published(
-    state: &State,
-    marks: &Marks,
-    path: &str,
-    files: &[File],
-) -> Result<bool> {
-    let folder = folder(marks, path)?;
-    files.iter().try_fold(true, |so_far, file| {
-        Ok(so_far && file.stored.deletes.is_empty() && reads(state, folder.as_ref(), file)?)
-    })
-}
-
-pub(crate) fn published_ms(state: &State, marks: &Marks, path: &str) -> i64 {
-    let own =
-        marks.get(path, TIME).and_then(|seconds| seconds.parse::<i64>().ok()?.checked_mul(1000));
-    own.or_else(|| state.base.properties().get(CREATED_MS)?.parse().ok()).unwrap_or(0)
-}
-
-/// Why Hive cannot have a partition, if so.
-pub(crate) fn obstacle(state: &State, files: &[File]) -> Option<String> {
-    let partitions = by_values(files);
-    let is_unfit = |value: &Scalar| matches!(value, Scalar::Text(text) if text.is_empty() || text == NULL_PARTITION);
-    let values =
-        partitions.keys().rfind(|values| partitions.len() > 1 || values.iter().any(is_unfit))?;
-    Some(format!(
-        "the partition `{}` is not published, since it cannot be told from that of nulls; give its rows another value",
-        state.base.label(values)
-    ))
 }

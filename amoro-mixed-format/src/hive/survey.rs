@@ -8,16 +8,13 @@ use amoro_optimizer::{Scalar, WrittenFile};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::files::{format_of, is_foreign, is_visible, list, measure};
-use super::{
-    CONFIRMED, FORMER, FORMER_SNAPSHOT, Hive, LOCATION, MISSING, Move, PASSED, TIME, columns,
-    folder,
-};
+use super::publication::{CONFIRMED, FORMER, FORMER_SNAPSHOT, LOCATION, MISSING, PASSED, TIME};
+use super::{Hive, Move, columns, folder};
+use crate::REQUESTS_AT_ONCE;
 use crate::contents::{Contents, File};
 use crate::marks::Marks;
 use crate::settings::ACCEPT_REPLACED;
 use crate::state::State;
-
-const REQUESTS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Drift {
@@ -42,6 +39,30 @@ impl Drift {
         self.has_files() || self.marks.is_some() || !self.lagging.is_empty()
     }
 
+    /// Reads the footers of Hive's new files, each of which comes with its partition.
+    async fn add(
+        &mut self,
+        state: &State,
+        files: Vec<(StoredFile, Vec<Scalar>)>,
+        context: &Context,
+    ) -> Result<()> {
+        let format = format_of(state);
+        let describe = |(file, partition): (StoredFile, Vec<Scalar>)| async move {
+            let (records, names) = measure(&file, format, context).await?;
+            let mut found = WrittenFile::unmeasured(file.location, file.bytes, records);
+            found.partition = partition;
+            Ok::<_, Error>((found, names))
+        };
+        let mut described = stream::iter(files).map(describe).buffered(REQUESTS_AT_ONCE);
+        let mut found = Vec::new();
+        while let Some((file, names)) = described.try_next().await? {
+            found.push(file);
+            self.spellings.extend(names);
+        }
+        self.added = state.base.additions(found, format)?;
+        Ok(())
+    }
+
     /// For a read, which commits nothing.
     pub fn apply(self, state: &State, contents: &mut Contents) -> Result<()> {
         for files in contents.partitions.values_mut() {
@@ -52,7 +73,7 @@ impl Drift {
 }
 
 /// A partition in the metastore.
-struct Entry {
+struct Registered {
     texts: Vec<String>,
     values: Vec<Scalar>,
     folder: Location,
@@ -76,19 +97,8 @@ pub(crate) async fn survey(
     is_wanted: impl Fn(&str) -> bool,
     context: &Context,
 ) -> Result<Drift> {
-    let (marks, mut entries) = (state.marks()?, BTreeMap::new());
-    if let Some(registration) = &hive.registration {
-        let sources = state.base.partition_sources();
-        for (texts, folder) in registration.folders().await? {
-            let values = columns::parse_values(&sources, &texts)?;
-            let path = state.path_of(&values)?;
-            if entries.insert(path.clone(), Entry { texts, values, folder }).is_some() {
-                return Err(Error::unsupported(format!(
-                    "Hive has two partitions that are both `{path}` to Iceberg"
-                )));
-            }
-        }
-    }
+    let marks = state.marks()?;
+    let entries = registered(hive, state).await?;
     let mut paths = BTreeSet::from_iter(entries.keys().cloned());
     paths.extend(marks.all(LOCATION).map(|(path, _)| path.to_owned()));
     paths.retain(|path| is_wanted(path));
@@ -96,15 +106,19 @@ pub(crate) async fn survey(
         &Surveyor { hive, state, contents, marks: &marks, known: Default::default(), context };
     let entries = &entries;
     let look = |path: String| async move {
-        let (entry, mut finding) = (entries.get(&path), Finding::default());
+        let entry = entries.get(&path);
+        let mut finding = Finding::default();
         let own = contents.of(&path).first().map(|file| &file.stored.partition);
         let values = entry.map(|entry| &entry.values).or(own).cloned();
         surveyor.partition(&path, entry, values.as_deref(), &mut finding).await?;
         Ok::<_, Error>((path, values, finding))
     };
-    let findings: Vec<_> = stream::iter(paths).map(look).buffered(REQUESTS).try_collect().await?;
+    let findings: Vec<_> =
+        stream::iter(paths).map(look).buffered(REQUESTS_AT_ONCE).try_collect().await?;
 
-    let (mut drift, mut new_marks, mut new_files) = (Drift::default(), marks.clone(), Vec::new());
+    let mut drift = Drift::default();
+    let mut new_marks = marks.clone();
+    let mut new_files = Vec::new();
     for (path, values, finding) in findings {
         for (key, value) in finding.marks {
             match value {
@@ -116,22 +130,26 @@ pub(crate) async fn survey(
         drift.lagging.extend(finding.lagging);
         new_files.extend(finding.new.into_iter().filter_map(|file| Some((file, values.clone()?))));
     }
-    let format = format_of(state);
-    let describe = |(file, partition): (StoredFile, Vec<Scalar>)| async move {
-        let (records, names) = measure(&file, format, context).await?;
-        let mut found = WrittenFile::unmeasured(file.location, file.bytes, records);
-        found.partition = partition;
-        Ok::<_, Error>((found, names))
-    };
-    let (mut described, mut found) =
-        (stream::iter(new_files).map(describe).buffered(REQUESTS), Vec::new());
-    while let Some((file, names)) = described.try_next().await? {
-        found.push(file);
-        drift.spellings.extend(names);
-    }
-    drift.added = state.base.additions(found, format)?;
+    drift.add(state, new_files, context).await?;
     drift.marks = Some(new_marks).filter(|new| *new != marks);
     Ok(drift)
+}
+
+/// The metastore's partitions, by their paths.
+async fn registered(hive: &Hive, state: &State) -> Result<BTreeMap<String, Registered>> {
+    let mut entries = BTreeMap::new();
+    let Some(registration) = &hive.registration else { return Ok(entries) };
+    let sources = state.base.partition_sources();
+    for (texts, folder) in registration.folders().await? {
+        let values = columns::parse_values(&sources, &texts)?;
+        let path = state.path_of(&values)?;
+        if entries.insert(path.clone(), Registered { texts, values, folder }).is_some() {
+            return Err(Error::unsupported(format!(
+                "Hive has two partitions that are both `{path}` to Iceberg"
+            )));
+        }
+    }
+    Ok(entries)
 }
 
 struct Surveyor<'a> {
@@ -148,11 +166,12 @@ impl Surveyor<'_> {
     async fn partition(
         &self,
         path: &str,
-        entry: Option<&Entry>,
+        entry: Option<&Registered>,
         values: Option<&[Scalar]>,
         finding: &mut Finding,
     ) -> Result<()> {
-        let (ours, theirs) = (folder(self.marks, path)?, entry.map(|entry| &entry.folder));
+        let ours = folder(self.marks, path)?;
+        let theirs = entry.map(|entry| &entry.folder);
         let mut former = self.marks.get(path, FORMER).map(Location::parse).transpose()?;
         let is_confirmed =
             ours.as_ref().is_some_and(|ours| self.marks.get(path, CONFIRMED) == Some(ours.name()));
@@ -166,8 +185,8 @@ impl Surveyor<'_> {
         if self.hive.is_registered() && !is_in_step && !is_lagging {
             // Hive has added, moved or dropped the partition.
             let now = theirs.map(|_| (crate::now_ms() / 1000).to_string());
-            let (name, url) =
-                (theirs.map(|folder| folder.name().into()), theirs.map(Location::to_url));
+            let name = theirs.map(|folder| folder.name().into());
+            let url = theirs.map(Location::to_url);
             finding.marks.extend([(LOCATION, url), (CONFIRMED, name), (TIME, now)]);
             finding.marks.extend([FORMER, FORMER_SNAPSHOT, PASSED].map(|key| (key, None)));
             return self.compare(path, ours.as_ref(), theirs, &BTreeSet::new(), finding).await;
@@ -185,7 +204,9 @@ impl Surveyor<'_> {
             };
             passed
                 .extend(finding.new.extract_if(.., is_dropped).map(|file| file.location.to_url()));
-            finding.marks.extend(is_in_step.then(|| (CONFIRMED, Some(ours.name().into()))));
+            if is_in_step {
+                finding.marks.push((CONFIRMED, Some(ours.name().into())));
+            }
         }
         if let Some(former) = former {
             let late = self.late_files(path, &former, &passed, is_lagging.then_some(&ours)).await?;
@@ -193,9 +214,9 @@ impl Surveyor<'_> {
             finding.new.extend(late);
             finding.marks.push((FORMER, Some(former.to_url())));
         }
-        finding.marks.extend(
-            (passed.len() > count).then(|| (PASSED, Some(serde_json::json!(passed).to_string()))),
-        );
+        if passed.len() > count {
+            finding.marks.push((PASSED, Some(serde_json::json!(passed).to_string())));
+        }
         if let Some(values) = values.filter(|_| is_lagging) {
             finding.lagging = Some(self.move_to(path, ours, entry, values)?);
         }
@@ -248,25 +269,26 @@ impl Surveyor<'_> {
                 listed.remove(&location);
             } else if bytes.is_some() || before.is_some_and(|folder| is_visible(folder, &location))
             {
-                now.map_or(Ok(()), |folder| self.check_may_go(stored, folder))?;
+                if let Some(folder) = now {
+                    self.check_may_go(stored, folder)?;
+                }
                 finding.removed.push(stored.path.clone());
-                missing.extend(
-                    (before == now && self.hive.has_written(&location)).then(|| location.to_url()),
-                );
+                if before == now && self.hive.has_written(&location) {
+                    missing.insert(location.to_url());
+                }
             }
         }
         for (location, file) in listed {
             // Any other with one of our names in our own folder was dropped, or never committed.
-            let (url, is_hives) =
-                (location.to_url(), before != now || !self.hive.has_written(&location));
-            finding.new.extend(
-                (missing.remove(&url) || (is_hives && !passed.contains(&url))).then_some(file),
-            );
+            let is_hives = before != now || !self.hive.has_written(&location);
+            let url = location.to_url();
+            if missing.remove(&url) || (is_hives && !passed.contains(&url)) {
+                finding.new.push(file);
+            }
         }
-        finding.marks.extend(
-            (missing != were_missing)
-                .then(|| (MISSING, Some(serde_json::json!(missing).to_string()))),
-        );
+        if missing != were_missing {
+            finding.marks.push((MISSING, Some(serde_json::json!(missing).to_string())));
+        }
         Ok(())
     }
 
@@ -305,7 +327,8 @@ impl Surveyor<'_> {
         passed: &BTreeSet<String>,
         pending: Option<&Location>,
     ) -> Result<Vec<StoredFile>> {
-        let (base, sequence) = (&self.state.base, self.marks.get(path, FORMER_SNAPSHOT));
+        let base = &self.state.base;
+        let sequence = self.marks.get(path, FORMER_SNAPSHOT);
         let Some(sequence) = sequence.and_then(|text| text.parse().ok()) else {
             return Ok(Vec::new());
         };
@@ -348,18 +371,19 @@ impl Surveyor<'_> {
         &self,
         path: &str,
         to: Location,
-        entry: Option<&Entry>,
+        entry: Option<&Registered>,
         values: &[Scalar],
     ) -> Result<Move> {
-        let mut counts = [0; 3];
+        let (mut files, mut rows, mut bytes) = (0, 0, 0);
         for file in self.contents.of(path) {
             if super::reads(self.state, Some(&to), file)? {
-                counts =
-                    [counts[0] + 1, counts[1] + file.stored.records, counts[2] + file.stored.bytes];
+                files += 1;
+                rows += file.stored.records;
+                bytes += file.stored.bytes;
             }
         }
-        let counts =
-            ["numFiles", "numRows", "totalSize"].into_iter().zip(counts.map(|n| n.to_string()));
+        let counts = [("numFiles", files), ("numRows", rows), ("totalSize", bytes)];
+        let counts = counts.into_iter().map(|(key, count)| (key, count.to_string()));
         let time =
             self.marks.get(path, TIME).map(|time| ("transient_lastDdlTime", time.to_owned()));
         let values = match entry {

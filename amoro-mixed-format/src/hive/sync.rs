@@ -3,9 +3,10 @@
 use amoro_api::{Alteration, Change, Commit, Context, Result, TaskSummary};
 use amoro_iceberg_integration::store::Revision;
 
+use super::publication::FORMER_SNAPSHOT;
 use super::survey::Drift;
-use super::{FORMER_SNAPSHOT, Hive, survey};
-use crate::actions::Series;
+use super::{Hive, Move, survey};
+use crate::commits::{Series, failure_of};
 use crate::contents::Contents;
 use crate::marks::Marks;
 use crate::state::State;
@@ -30,10 +31,10 @@ pub(crate) async fn pending(
     summary.targets.extend(drift.added.iter().map(|new| new.file().path));
     summary.targets.extend(drift.removed.iter().cloned());
     summary.targets.extend(drift.lagging.iter().map(|one| one.to.to_string()));
-    Ok((drift.needs_sync()
+    let is_due = drift.needs_sync()
         || hive.claim(state).is_some()
-        || !hive.new_columns(state).await?.is_empty())
-    .then_some(summary))
+        || !hive.new_columns(state).await?.is_empty();
+    Ok(is_due.then_some(summary))
 }
 
 /// The oldest base snapshot without which a sync could not tell Hive's late files from the rest.
@@ -63,9 +64,8 @@ pub(crate) async fn take_columns(
 }
 
 pub(crate) async fn sync(table: &MixedTable, context: &Context) -> Result<Commit> {
-    let (Some(hive), mut series) = (&table.hive, Series::default()) else {
-        return Ok(Commit::Unneeded);
-    };
+    let Some(hive) = &table.hive else { return Ok(Commit::Unneeded) };
+    let mut series = Series::default();
     let steps = async {
         let columns = hive.new_columns(&table.load_for_writing(None, context).await?).await?;
         if !columns.is_empty() {
@@ -73,11 +73,10 @@ pub(crate) async fn sync(table: &MixedTable, context: &Context) -> Result<Commit
             series.add(Ok(Commit::Committed(Change::default())));
         }
         let (commit, lagging) = take_files(table, hive, context).await?;
-        let Some(entry) =
-            hive.registration.as_ref().filter(|_| series.add(Ok(commit)) && !lagging.is_empty())
-        else {
+        if !series.add(Ok(commit)) || lagging.is_empty() {
             return Ok(Commit::Unneeded);
-        };
+        }
+        let Some(entry) = &hive.registration else { return Ok(Commit::Unneeded) };
         entry.repoint(&lagging).await?;
         // Now the former folders are looked at once more, with no new job able to find them.
         Ok(take_files(table, hive, context).await?.0)
@@ -92,7 +91,7 @@ async fn take_files(
     table: &MixedTable,
     hive: &Hive,
     context: &Context,
-) -> Result<(Commit, Vec<super::Move>)> {
+) -> Result<(Commit, Vec<Move>)> {
     let lagging = &parking_lot::Mutex::default();
     let judge = |base| async move {
         let state = table.with_base(base, context).await?;
@@ -121,12 +120,7 @@ pub(crate) async fn after_publishing(table: &MixedTable, change: &mut Change, co
     if !table.hive.as_ref().is_some_and(Hive::is_registered) {
         return;
     }
-    let why = match sync(table, context).await {
-        Ok(Commit::Committed(synced)) => synced.failure,
-        Ok(Commit::Unneeded) => None,
-        Ok(Commit::Conflict(why) | Commit::Unknown(why)) => Some(why),
-        Err(error) => Some(error.to_string()),
-    };
+    let why = failure_of(sync(table, context).await);
     let explain = |why| {
         format!(
             "the table is committed, but Hive may read the old rows until the next optimize: {why}"

@@ -40,12 +40,22 @@ pub(super) enum Seen {
 }
 
 impl Cursors {
+    /// For a new log.
+    pub(super) fn new(partitions: usize) -> Self {
+        let mut upstream = [0; 4];
+        upstream.copy_from_slice(format!("{:04x}", fastrand::u16(..)).as_bytes());
+        Self { upstream, partitions: vec![Cursor::default(); partitions] }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let cursor = |text: &str| {
             let (offset, closed) = text.split_once('.')?;
             Some(Cursor { offset: offset.parse().ok()?, closed: closed.parse().ok()? })
         };
         let (upstream, cursors) = text.split_once(':')?;
+        if !upstream.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            return None;
+        }
         let partitions = cursors.split(',').map(cursor).collect::<Option<_>>()?;
         Some(Self { upstream: upstream.as_bytes().try_into().ok()?, partitions })
     }

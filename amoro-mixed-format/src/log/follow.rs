@@ -28,6 +28,14 @@ const MAX_KEPT: usize = 16;
 /// Its messages to come, and those at hand.
 type Partition = (BoxStream<'static, Result<Messages>>, VecDeque<(Offset, Bytes)>);
 
+/// Where a reader's next rows come from.
+enum Next {
+    /// The files of a commit that is not in the log.
+    Commit(Step),
+    /// The log, as far as it may be read before such a commit.
+    Log { limit: Option<Cursors> },
+}
+
 /// It is kept between calls, for the one that goes on from its position.
 pub(super) struct Reader {
     place: Place,
@@ -93,7 +101,8 @@ impl Reader {
         let all = cursors.partitions.iter().enumerate();
         let partitions =
             all.map(|(at, cursor)| (topic.read(at, cursor.offset), VecDeque::new())).collect();
-        let (loaded, last_used) = (Instant::now(), Instant::now());
+        let loaded = Instant::now();
+        let last_used = Instant::now();
         Ok(Self { place, cursors, partitions, state, loaded, known_epoch: i64::MIN, last_used })
     }
 
@@ -115,17 +124,18 @@ impl Reader {
             let epoch =
                 ours.filter(|one| one.upstream == self.cursors.upstream).map(|one| one.epoch).max();
             if epoch > Some(self.known_epoch) || self.loaded.elapsed() > RELOAD_EVERY {
-                (self.state, self.loaded) = (table.load(context).await?, Instant::now());
+                self.state = table.load(context).await?;
+                self.loaded = Instant::now();
                 self.known_epoch = self.known_epoch.max(epoch.unwrap_or(i64::MIN));
                 check_is_same_log(&self.state, self.place, &self.cursors)?;
             }
             let limit = match self.next_commit()? {
-                Ok(step) => {
+                Next::Commit(step) => {
                     self.place = step.after;
                     let rows = step.rows(self.state.clone(), context.clone());
                     return Ok(Changes::in_turn(self.state.schema(), vec![rows], self.position()));
                 }
-                Err(limit) => limit,
+                Next::Log { limit } => limit,
             };
             if let Some(changes) = self.take(limit.as_ref(), context).await? {
                 return Ok(changes);
@@ -138,20 +148,24 @@ impl Reader {
         }
     }
 
-    /// Moves past the commits that the log has given. Returns the next commit if it is not in the
-    /// log, and else how far the log may be read before such a one.
-    fn next_commit(&mut self) -> Result<Result<Step, Option<Cursors>>> {
+    /// Moves past the commits that the log has given.
+    fn next_commit(&mut self) -> Result<Next> {
         let later = steps(&self.state, self.place, self.state.heads().into());
         let mut unread = None;
         for step in later.ok_or_else(|| Changes::gone(&self.position()))? {
             match &step.log {
-                None if step.has_rows() => return Ok(unread.map_or(Ok(step), |end| Err(Some(end)))),
+                None if step.has_rows() => {
+                    return Ok(match unread {
+                        Some(end) => Next::Log { limit: Some(end) },
+                        None => Next::Commit(step),
+                    });
+                }
                 Some(end) if !self.cursors.has_reached(end) => unread = step.log,
                 _ if unread.is_none() => self.place = step.after,
                 _ => {}
             }
         }
-        Ok(Err(None))
+        Ok(Next::Log { limit: None })
     }
 
     /// The messages that have arrived, up to `limit`.
@@ -160,7 +174,9 @@ impl Reader {
         limit: Option<&Cursors>,
         context: &Context,
     ) -> Result<Option<Changes>> {
-        let (mut rows, mut foreign, before) = (Vec::new(), 0, self.cursors.clone());
+        let mut rows = Vec::new();
+        let mut foreign = 0;
+        let before = self.cursors.clone();
         for (partition, (_, waiting)) in self.partitions.iter_mut().enumerate() {
             let end = limit.and_then(|limit| limit.partitions.get(partition));
             let is_due =

@@ -33,7 +33,8 @@ impl Message {
             [0, action, row @ ..] => (Some(*ChangeKind::ALL.get(usize::from(*action))?), row),
             _ => return None,
         };
-        let (upstream, epoch) = (*upstream, i64::from_be_bytes(*epoch));
+        let upstream = *upstream;
+        let epoch = i64::from_be_bytes(*epoch);
         Some(Self { upstream, epoch, kind, row: bytes.slice_ref(row) })
     }
 }
@@ -50,7 +51,8 @@ mod tests {
             hex,
             "6e657401 61316232 0000000000000001 00 00 7b226964223a317d".replace(' ', "")
         );
-        let (kind, row) = (Some(ChangeKind::Insert), Bytes::from(r#"{"id":1}"#));
+        let kind = Some(ChangeKind::Insert);
+        let row = Bytes::from(r#"{"id":1}"#);
         let parsed = Message::parse(&bytes.clone().into());
         assert_eq!(parsed, Some(Message { upstream: *b"a1b2", epoch: 1, kind, row }));
         assert_eq!(header(*b"a1b2", 7, None)[15..], [7, 1, 0]);

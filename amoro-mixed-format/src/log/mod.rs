@@ -4,6 +4,7 @@
 //! writer has the log at a time. It takes it over with a higher epoch, and first sends what undoes
 //! the rows after the last commit.
 
+mod address;
 mod cursors;
 mod follow;
 mod json;
@@ -13,52 +14,16 @@ mod session;
 
 use std::sync::Arc;
 
-use amoro_api::{Context, Error, Result, Settings};
-use amoro_connectors::topic::{self, Topic};
+use amoro_api::{Context, Result};
+use amoro_connectors::topic::Topic;
 
+pub(crate) use address::Address;
 pub(crate) use cursors::Cursors;
 pub(crate) use follow::follow;
 pub(crate) use session::Session;
 
-use crate::settings::*;
 use crate::state::State;
 use crate::table::MixedTable;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Address {
-    kind: String,
-    brokers: String,
-    topic: String,
-}
-
-impl Address {
-    /// `None` if the table has no log.
-    pub fn of(settings: &Settings) -> Result<Option<Self>> {
-        if !settings.flag(&LOG_ENABLED)? {
-            return Ok(None);
-        }
-        let one_of = |property, known: &[&str]| {
-            settings.get(property).parse(|text| {
-                let found = known.iter().find(|one| one.eq_ignore_ascii_case(text.trim()));
-                let only =
-                    || Error::unsupported(format!("only {} is supported", known.join(" or ")));
-                found.map(ToString::to_string).ok_or_else(only)
-            })
-        };
-        one_of(&LOG_FORMAT, &["json"])?;
-        one_of(&LOG_VERSION, &["v1"])?;
-        one_of(&LOG_SECURITY, &["PLAINTEXT"])?;
-        let required = |property: &amoro_api::Property| match settings.get(property).value.trim() {
-            "" => Err(Error::invalid(format!("a table with a log needs {}", property.key()))),
-            text if text.contains('@') => {
-                Err(Error::unsupported(format!("{} cannot hold a login", property.key())))
-            }
-            text => Ok(text.to_owned()),
-        };
-        let kind = one_of(&LOG_TYPE, &["kafka", "pulsar"])?;
-        Ok(Some(Self { kind, brokers: required(&LOG_ADDRESS)?, topic: required(&LOG_TOPIC)? }))
-    }
-}
 
 /// What an open table keeps of its log between calls.
 #[derive(Default)]
@@ -85,7 +50,7 @@ impl Log {
         if let Some(topic) = &self.topic {
             return Ok(topic.clone());
         }
-        topic::open(&address.kind, &address.brokers, &address.topic, new_partitions).await
+        address.open(new_partitions).await
     }
 
     pub async fn turn(

@@ -5,17 +5,19 @@ use std::iter::repeat;
 use std::sync::Arc;
 
 use amoro_api::{ChangeKind, Context, Error, ErrorKind, Result};
-use amoro_connectors::topic::{PATIENCE, Topic};
+use amoro_connectors::topic::{Messages, PATIENCE, Topic};
 use amoro_optimizer::changes::Stash;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, BooleanArray, RecordBatch};
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 
+use super::Address;
 use super::cursors::{Cursors, Seen};
 use super::message::Message;
 use super::session::{Session, lost};
+use crate::records;
 use crate::table::MixedTable;
-use crate::write::records;
 
 /// The rows in question are those between the `committed` cursors and the `flipped` ones.
 pub(super) async fn retract(
@@ -26,25 +28,14 @@ pub(super) async fn retract(
     flipped: &Cursors,
     context: &Context,
 ) -> Result<()> {
-    let (keys, mut current) = (Stash::new(context), None);
+    let keys = Stash::new(context);
+    let mut current = None;
     for (partition, end) in flipped.partitions.iter().map(|cursor| cursor.offset).enumerate() {
-        let (mut messages, rows) =
-            (topic.read(partition, committed.partitions[partition].offset), Stash::new(context));
+        let mut messages = topic.read(partition, committed.partitions[partition].offset);
+        let rows = Stash::new(context);
         while committed.partitions[partition].offset < end {
             context.check_cancelled()?;
-            let lot = match tokio::time::timeout(PATIENCE, messages.try_next()).await {
-                Ok(Ok(Some(lot))) => lot,
-                Ok(Err(error)) if error.kind() == ErrorKind::NotFound => {
-                    return Err(lost(&session.address));
-                }
-                Ok(Err(error)) => return Err(error),
-                _ => {
-                    return Err(Error::new(
-                        ErrorKind::Storage,
-                        "the broker does not give the log back",
-                    ));
-                }
-            };
+            let lot = next_lot(&mut messages, &session.address).await?;
             let seen = lot
                 .iter()
                 .filter(|(offset, _)| *offset <= end)
@@ -63,7 +54,8 @@ pub(super) async fn retract(
                 Some(known) => known,
                 None => current.insert(table.contents_at(None, context).await?),
             };
-            let (key, schema) = (state.key.0.clone(), records::schema(state.schema()));
+            let key = state.key.0.clone();
+            let schema = records::schema(state.schema());
             let decode = move || {
                 let keys =
                     RecordBatch::try_new(key.clone(), super::json::decode(key.fields(), &found)?)?;
@@ -77,7 +69,8 @@ pub(super) async fn retract(
     }
     // The keys are deleted now, and get the rows back that the table has for them.
     let Some((state, contents)) = current else { return Ok(()) };
-    let (columns, schema) = (state.schema().clone(), records::schema(state.schema()));
+    let columns = state.schema().clone();
+    let schema = records::schema(state.schema());
     let reader =
         crate::merge::reader(&state, &mut contents.files(), columns.clone(), None, context)?;
     let mut rows = keys.matches(&state.key.0, columns, reader)?;
@@ -85,6 +78,18 @@ pub(super) async fn retract(
         session.send(records::new(&schema, &batch, repeat(ChangeKind::Insert))?, context).await?;
     }
     Ok(())
+}
+
+async fn next_lot(
+    messages: &mut BoxStream<'static, Result<Messages>>,
+    address: &Address,
+) -> Result<Messages> {
+    match tokio::time::timeout(PATIENCE, messages.try_next()).await {
+        Ok(Ok(Some(lot))) => Ok(lot),
+        Ok(Err(error)) if error.kind() == ErrorKind::NotFound => Err(lost(address)),
+        Ok(Err(error)) => Err(error),
+        _ => Err(Error::new(ErrorKind::Storage, "the broker does not give the log back")),
+    }
 }
 
 fn pack(messages: &[Message]) -> Result<RecordBatch> {
@@ -98,7 +103,8 @@ fn pack(messages: &[Message]) -> Result<RecordBatch> {
 async fn invert(session: &Session, partition: usize, rows: &Stash) -> Result<()> {
     let mut batches = rows.backwards(pack(&[])?.schema());
     while let Some(batch) = batches.try_next().await? {
-        let (adds, rows) = (batch.column(0).as_boolean(), batch.column(1).as_binary::<i32>());
+        let adds = batch.column(0).as_boolean();
+        let rows = batch.column(1).as_binary::<i32>();
         let opposite = |row| {
             (if adds.value(row) { ChangeKind::Delete } else { ChangeKind::Insert }, rows.value(row))
         };

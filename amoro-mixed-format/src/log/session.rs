@@ -3,29 +3,33 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use amoro_api::{Commit, Context, Error, Result, Rows};
-use amoro_connectors::topic::{self, IDLE_LIMIT, Topic};
+use amoro_api::{ChangeKind, Commit, Context, Error, Result, Rows};
+use amoro_connectors::topic::{IDLE_LIMIT, Topic};
 use amoro_iceberg_integration::store::{Revision, StoreState, Verdict};
 use arrow_array::RecordBatch;
 use futures::TryStreamExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::cursors::{Cursor, Cursors, POSITION, STORE, TOPIC};
-use super::message::header;
+use super::cursors::{Cursors, POSITION, STORE, TOPIC};
+use super::message::{Upstream, header};
+use super::retract::retract;
 use super::{Address, json};
-use crate::alter::landed;
 use crate::changes::steps;
+use crate::commits::landed;
 use crate::key::Key;
+use crate::records;
 use crate::settings::{CHANGE_BUCKETS, buckets};
 use crate::state::State;
 use crate::table::MixedTable;
-use crate::write::records;
 
 /// The property for the highest epoch that was handed out, and who has it.
 const WRITER: &str = "amoro.log.writer";
 /// How often a take-over starts again because another engine committed meanwhile.
 const ATTEMPTS: usize = 5;
+const UNOPENED: &str = "nothing was written, since the log cannot be opened (--set log-store.enabled=false writes without it)";
+const TAKEN_OVER: &str =
+    "another writer has taken the table's log over, and only one can have it at a time";
 
 pub(crate) struct Session {
     pub(super) address: Address,
@@ -53,8 +57,13 @@ fn writer_of(store: &StoreState) -> (i64, &str) {
     parsed.unwrap_or((0, ""))
 }
 
-fn taken_over() -> String {
-    "another writer has taken the table's log over, and only one can have it at a time".into()
+/// What the messages of one batch have in common.
+struct Sending {
+    upstream: Upstream,
+    epoch: i64,
+    partitions: usize,
+    /// Counts the session's batches.
+    number: usize,
 }
 
 impl Session {
@@ -68,16 +77,12 @@ impl Session {
         Cursors::stored(&stored, &address)?;
         let new_partitions =
             buckets(&table.settings(stored.properties().clone()), &CHANGE_BUCKETS)?;
-        let topic = table.log.open(&address, Some(new_partitions as usize)).await.map_err(|e| {
-e.context("nothing was written, since the log cannot be opened (--set log-store.enabled=false writes without it)")})?;
+        let topic = table.log.open(&address, Some(new_partitions as usize)).await;
+        let topic = topic.map_err(|e| e.context(UNOPENED))?;
         for _ in 0..ATTEMPTS {
             let (state, id, epoch) = fence(table, context).await?;
             let committed = Cursors::stored(state.written(), &address)?;
-            let cursors = committed.clone().unwrap_or_else(|| {
-                let (mut upstream, digits) = ([0; 4], format!("{:04x}", fastrand::u16(..)));
-                upstream.copy_from_slice(digits.as_bytes());
-                Cursors { upstream, partitions: vec![Cursor::default(); topic.partitions()] }
-            });
+            let cursors = committed.clone().unwrap_or_else(|| Cursors::new(topic.partitions()));
             if cursors.partitions.len() > topic.partitions() || cursors.partitions.is_empty() {
                 return Err(lost(&address));
             }
@@ -91,26 +96,19 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
             let flipped = session.flip().await?;
             let mut revision = Revision::default();
             if let Some(committed) = committed {
-                super::retract::retract(
-                    table,
-                    &session,
-                    topic.as_ref(),
-                    committed,
-                    &flipped,
-                    context,
-                )
-                .await?;
+                retract(table, &session, topic.as_ref(), committed, &flipped, context).await?;
                 // Readers must know which commits of other engines came after the retraction.
                 revision.operation = session.has_sent().then_some("append");
                 revision.not_before_ms = state.next_time_ms();
             }
             let context = &context.uncancellable();
             let seal = |latest| {
-                let (session, state, revision) = (&session, &state, revision.clone());
+                let (session, state) = (&session, &state);
+                let revision = revision.clone();
                 async move { session.seal(table, state, &latest, revision, context).await }
             };
             match table.written().commit(seal, context).await? {
-                Commit::Conflict(why) if why != taken_over() => {}
+                Commit::Conflict(why) if why != TAKEN_OVER => {}
                 commit => {
                     session.next_epoch();
                     return landed(commit).map(|()| Arc::new(session));
@@ -135,7 +133,8 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
 
     pub(super) fn next_epoch(&self) {
         let mut progress = self.progress.lock();
-        (progress.epoch, progress.has_sent) = (progress.epoch + 1, false);
+        progress.epoch += 1;
+        progress.has_sent = false;
     }
 
     /// Closes the earlier epochs in each partition, and says where.
@@ -153,8 +152,7 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
     async fn deliver(&self, messages: Vec<Vec<Vec<u8>>>) -> Result<()> {
         let (topic, last_used) = &mut *self.topic.lock().await;
         if last_used.elapsed() > IDLE_LIMIT {
-            let Address { kind, brokers, topic: name } = &self.address;
-            *topic = topic::open(kind, brokers, name, None).await?;
+            *topic = self.address.open(None).await?;
             if topic.partitions() < messages.len() {
                 return Err(lost(&self.address));
             }
@@ -178,42 +176,44 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
     pub(super) async fn send_rows(
         &self,
         partition: usize,
-        rows: Vec<(amoro_api::ChangeKind, &[u8])>,
+        rows: Vec<(ChangeKind, &[u8])>,
     ) -> Result<()> {
-        let (upstream, epoch, partitions, _) = self.will_send();
+        let Sending { upstream, epoch, partitions, .. } = self.will_send();
         let message = |(kind, row)| [&header(upstream, epoch, Some(kind))[..], row].concat();
         let mut messages = vec![Vec::new(); partitions];
         messages[partition] = rows.into_iter().map(message).collect();
         self.deliver(messages).await
     }
 
-    /// The upstream id, the epoch, the number of partitions, and the number of this batch.
-    fn will_send(&self) -> ([u8; 4], i64, usize, usize) {
+    fn will_send(&self) -> Sending {
         let mut progress = self.progress.lock();
-        (progress.has_sent, progress.batches) = (true, progress.batches + 1);
-        (
-            progress.cursors.upstream,
-            progress.epoch,
-            progress.cursors.partitions.len(),
-            progress.batches,
-        )
+        progress.has_sent = true;
+        progress.batches += 1;
+        Sending {
+            upstream: progress.cursors.upstream,
+            epoch: progress.epoch,
+            partitions: progress.cursors.partitions.len(),
+            number: progress.batches,
+        }
     }
 
     pub(super) async fn send(&self, batch: RecordBatch, context: &Context) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        let ((upstream, epoch, partitions, number), key) = (self.will_send(), self.key.clone());
+        let Sending { upstream, epoch, partitions, number } = self.will_send();
+        let key = self.key.clone();
         let encode = move || {
             let own = batch.num_columns() - 1;
             let write_row =
                 json::row_writer(&batch.schema_ref().fields()[..own], &batch.columns()[..own])?;
-            let (hashes, mut messages) = (key.hashes(&batch)?, vec![Vec::new(); partitions]);
+            let hashes = key.hashes(&batch)?;
+            let mut messages = vec![Vec::new(); partitions];
             for (row, kind) in records::kinds(&batch).enumerate() {
                 let mut message = header(upstream, epoch, Some(kind));
                 write_row(row, &mut message)?;
-                messages[hashes.get(row).map_or(number, |hash| *hash as usize) % partitions]
-                    .push(message);
+                let turn = hashes.get(row).map_or(number, |hash| *hash as usize);
+                messages[turn % partitions].push(message);
             }
             Ok(messages)
         };
@@ -222,7 +222,9 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
 
     /// Passes each batch of records on once the log has it.
     pub fn tee(self: &Arc<Self>, records: Rows, context: &Context) -> Rows {
-        let (schema, session, context) = (records.schema().clone(), self.clone(), context.clone());
+        let schema = records.schema().clone();
+        let session = self.clone();
+        let context = context.clone();
         let batches = records.and_then(move |batch| {
             let (session, context) = (session.clone(), context.clone());
             async move { session.send(batch.clone(), &context).await.map(|()| batch) }
@@ -240,7 +242,7 @@ e.context("nothing was written, since the log cannot be opened (--set log-store.
         context: &Context,
     ) -> Result<Verdict> {
         if writer_of(latest).1 != self.id {
-            return Ok(Verdict::End(Commit::Conflict(taken_over())));
+            return Ok(Verdict::End(Commit::Conflict(TAKEN_OVER.into())));
         }
         // Readers would get that commit's rows after these, and the files would have them before.
         if self.has_sent() && !self.key.is_empty() {
@@ -278,7 +280,7 @@ async fn fence(table: &MixedTable, context: &Context) -> Result<(State, String, 
     let state = table.load(context).await?;
     match writer_of(state.written()) {
         (epoch, holder) if holder == id => Ok((state, id.clone(), epoch)),
-        _ => Err(Error::conflict(taken_over())),
+        _ => Err(Error::conflict(TAKEN_OVER)),
     }
 }
 

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use amoro_api::{Action, Change, Commit, Context, Error, Plan, Result, TaskOutput};
 use amoro_iceberg_integration::store::{StoreFile, StoreSnapshot, StoreState, Verdict};
-use amoro_optimizer::{ConflictScope, Places, Treatment};
+use amoro_optimizer::{ConflictScope, Places};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Made, Planned, TaskSpec, Work};
-use crate::actions::Step;
+use super::{Made, Method, Planned, TaskSpec};
+use crate::actions::Payload;
 use crate::contents::{Contents, File, digest};
 use crate::optimized::OPTIMIZE;
 use crate::state::{State, since};
 use crate::table::MixedTable;
-use crate::{hive, timeline};
+use crate::{REQUESTS_AT_ONCE, hive, timeline};
 
 const PLAN_KEY: &str = "amoro.plan-id";
 
@@ -28,7 +28,7 @@ fn finished(plan: &Plan, outputs: &[TaskOutput]) -> Result<Vec<Finished>> {
                 "task {task} has two outputs; commit one and abort the other"
             )));
         }
-        if let Step::Compact(spec) = plan.task_of(output)?.payload()? {
+        if let Payload::Compact(spec) = plan.task_of(output)?.payload()? {
             all.push((spec, output.payload()?));
         }
     }
@@ -45,8 +45,11 @@ pub(crate) async fn commit(
     outputs: &[TaskOutput],
     context: &Context,
 ) -> Result<Commit> {
-    let (all, mut counts) = (finished(plan, outputs)?, HashMap::<String, usize>::new());
-    all.iter().for_each(|(spec, _)| *counts.entry(spec.partition.path.clone()).or_default() += 1);
+    let all = finished(plan, outputs)?;
+    let mut counts = HashMap::<String, usize>::new();
+    for (spec, _) in &all {
+        *counts.entry(spec.partition.path.clone()).or_default() += 1;
+    }
     let (whole, partial): (Vec<_>, Vec<_>) = all.into_iter().partition(|(spec, _)| {
         spec.partition.folds.is_none() || counts[&spec.partition.path] == spec.partition.tasks
     });
@@ -72,7 +75,7 @@ pub(crate) async fn commit(
     {
         discard(&base, &partial, context).await;
     }
-    if whole.iter().any(|(spec, _)| spec.work == Work::Publish) {
+    if whole.iter().any(|(spec, _)| spec.work == Method::Publish) {
         hive::after_publishing(table, change, context).await;
     }
     Ok(commit)
@@ -116,27 +119,29 @@ async fn judge(
     }
     let raised = partitions.values().filter_map(|one| Some((one.path.clone(), one.folds?.0)));
     let raised = BTreeMap::from_iter(raised);
-    let folded = |file: &&File| file.is_change();
     let mut change = Change::default();
     change.parent = timeline::current_id(state);
     for (path, last) in &raised {
-        let files = contents.of(path).iter().filter(folded);
+        let files = contents.of(path).iter().filter(|file| file.is_change());
         change.files_removed += files.filter(|file| file.stored.sequence <= *last).count() as u64;
     }
     *found.lock() = change;
     // To a plain Iceberg reader, the base store's rows do change when it takes changes in.
     let operation = if raised.is_empty() { "replace" } else { "overwrite" };
     let mut revision = contents.optimized.revision(state, raised, marks, context).await?;
-    (revision.operation, revision.producer) = (Some(operation), Some(OPTIMIZE));
+    revision.operation = Some(operation);
+    revision.producer = Some(OPTIMIZE);
     revision.summary.insert(PLAN_KEY.into(), plan.id.clone());
-    let began = tasks.first().map_or(0, |(spec, _)| spec.partition.heads[0]);
+    let began = tasks.first().map_or(0, |(spec, _)| spec.partition.base_head());
     let began = state.base.snapshots.iter().find(|commit| commit.sequence == began);
     revision.began_at = Some(began.map(|commit| commit.id.clone()));
     for (spec, made) in tasks {
-        let is_fold = spec.work == Work::InStore(Treatment::DeletesOnly);
         let paths =
             spec.files.iter().filter(|f| !f.is_change()).map(|file| file.stored.path.clone());
-        if is_fold { &mut revision.folded } else { &mut revision.removed }.extend(paths);
+        match spec.is_fold() {
+            true => revision.folded.extend(paths),
+            false => revision.removed.extend(paths),
+        }
         revision.added.extend(made.added.iter().cloned());
     }
     Ok(revision.into())
@@ -180,10 +185,12 @@ fn conflict(
         }
         ours.insert((path.to_string(), None));
     }
-    let began = tasks.first().map_or(0, |(spec, _)| spec.partition.heads[1]);
+    let began = tasks.first().map_or(0, |(spec, _)| spec.partition.change_head());
     for (path, files) in &contents.partitions {
         let is_new = |file: &File| file.is_change() && file.stored.sequence > began;
-        theirs.extend(files.iter().any(is_new).then(|| (path.clone(), None)));
+        if files.iter().any(is_new) {
+            theirs.insert((path.clone(), None));
+        }
     }
     let clash = ConflictScope::new(state.base.settings())?.clash(&ours, &theirs);
     Ok(clash.map(|_| "another writer came within commit.conflict-scope".into()))
@@ -201,7 +208,7 @@ async fn check_outputs(base: &StoreState, tasks: &[Finished], context: &Context)
             ))),
         }
     };
-    stream::iter(files).map(check).buffer_unordered(16).try_collect().await
+    stream::iter(files).map(check).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
 }
 
 async fn discard(base: &StoreState, tasks: &[Finished], context: &Context) {
@@ -227,7 +234,7 @@ pub(crate) async fn abort(
     let Some((spec, _)) = tasks.first() else { return Ok(()) };
     let base = table.base.load(context).await?;
     // Once history has expired, nothing shows any more that the plan was never committed.
-    if since(&base, spec.partition.heads[0]).is_some() && commit_of(&base, plan).is_none() {
+    if since(&base, spec.partition.base_head()).is_some() && commit_of(&base, plan).is_none() {
         discard(&base, &tasks, context).await;
     }
     Ok(())

@@ -37,8 +37,8 @@ impl<'a> Lot<'a> {
         files: &[&'a File],
         hives_folder: Option<&Location>,
     ) -> Result<Vec<Self>> {
-        let (buckets, nodes_part_keys) =
-            (buckets(&state.settings, &BASE_BUCKETS)?, state.nodes_part_keys());
+        let buckets = buckets(&state.settings, &BASE_BUCKETS)?;
+        let nodes_part_keys = state.nodes_part_keys();
         let (mut by_node, mut sharers) = (BTreeMap::<_, Vec<_>>::new(), HashMap::<_, u64>::new());
         for file in files.iter().filter(|file| file.has_rows()) {
             let is_hives = crate::hive::reads(state, hives_folder, file)?;
@@ -51,7 +51,8 @@ impl<'a> Lot<'a> {
             let deletes = Vec::from_iter(files.iter().copied().filter(reaches));
             let newest = deletes.iter().max_by_key(|file| file.transaction);
             let describe = |file: &&File| {
-                let (stored, mut candidate) = (&file.stored, Candidate::default());
+                let stored = &file.stored;
+                let mut candidate = Candidate::default();
                 (candidate.bytes, candidate.records) = (stored.bytes, stored.records);
                 candidate.position_delete_files = stored.deletes.len() as u64;
                 candidate.deleted_records =
@@ -79,13 +80,14 @@ impl<'a> Lot<'a> {
     /// Every change file is in a rewrite, and every file that a change may delete from in some group.
     pub(super) fn groups(&self, policy: &Policy, mode: OptimizeMode) -> Vec<Group<'a>> {
         let minor = |treatment, files| Group { treatment, mode: OptimizeMode::Minor, files };
-        let mut groups = Vec::new();
         if self.is_hives {
             let all = self.files.iter().zip(&self.described.files);
             let folded = all.filter(|(_, about)| about.has_foldable_deletes).map(|(file, _)| *file);
-            groups.push(minor(Treatment::DeletesOnly, folded.collect()));
+            let group = minor(Treatment::DeletesOnly, folded.collect());
+            return if group.files.is_empty() { Vec::new() } else { vec![group] };
         }
-        for group in policy.select(&self.described, mode).into_iter().filter(|_| !self.is_hives) {
+        let mut groups = Vec::new();
+        for group in policy.select(&self.described, mode) {
             let mut files = Vec::from_iter(group.files.iter().map(|at| self.files[*at]));
             if group.treatment == Treatment::DeletesOnly {
                 let large = files.extract_if(.., |file| file.role == Role::Inserts);

@@ -40,16 +40,23 @@ pub(crate) struct TaskSpec {
     partition: Planned,
     /// Files of rows, and the deletes that reach them. With none, the task has no work.
     files: Vec<File>,
-    work: Work,
+    work: Method,
     node: Node,
     /// For the names of the new files.
     transaction: i64,
     verify: bool,
 }
 
+impl TaskSpec {
+    /// Whether its files of rows stay, and get position deletes.
+    fn is_fold(&self) -> bool {
+        self.work == Method::InStore(Treatment::DeletesOnly)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Work {
+enum Method {
     InStore(Treatment),
     /// All of the partition's rows go into a new folder for Hive.
     Publish,
@@ -70,6 +77,17 @@ struct Planned {
     heads: [i64; 2],
 }
 
+impl Planned {
+    fn base_head(&self) -> i64 {
+        self.heads[0]
+    }
+
+    fn change_head(&self) -> i64 {
+        self.heads[1]
+    }
+}
+
+/// What a task's output carries.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Made {
     added: Vec<Addition>,

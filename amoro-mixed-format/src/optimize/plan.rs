@@ -1,17 +1,19 @@
+//! Chooses the partitions that are due, and the tasks of each.
+
 use std::collections::BTreeSet;
 
 use amoro_api::{Context, Optimize, OptimizeMode, Order, Plan, Result, TaskSummary};
 use amoro_optimizer::{FileFormat, Filter, Policy, TO_PARQUET, Treatment, is_written_as};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Lot, Planned, TaskSpec, Work, policy};
-use crate::actions::Step;
+use super::{Lot, Method, Planned, TaskSpec, policy};
+use crate::actions::Payload;
 use crate::contents::{Contents, File, by_values, digest};
-use crate::hive;
 use crate::marks::Marks;
 use crate::node::Node;
 use crate::settings::{BASE_FORMAT, check_is_parquet};
 use crate::state::{State, sequence};
+use crate::{REQUESTS_AT_ONCE, hive};
 
 /// In the summary of the empty commit with which a batch writer reserves a transaction id.
 const RESERVATION: &str = "tx.begin.signature";
@@ -35,7 +37,8 @@ pub(crate) async fn plan(
     let filters = conditions.map(|text| Filter::parse(text, state.schema()));
     let filters = filters.collect::<Result<Vec<_>>>()?;
     let is_wanted = |file: &File| filters.iter().all(|one| state.base.may_match(&file.stored, one));
-    (plan.task_retries, plan.is_indivisible) = (policy.task_retries, true);
+    plan.task_retries = policy.task_retries;
+    plan.is_indivisible = true;
     let ceiling = highest_safe_transaction(state, contents);
     let planner = Planner { state, contents, options, marks: state.marks()?, policy, ceiling };
 
@@ -51,20 +54,21 @@ pub(crate) async fn plan(
         tasks.extend(of_partition);
     }
     if state.is_hive && options.mode == Some(OptimizeMode::Full) {
-        plan.notes.extend((originals > 0).then(|| {
-            format!(
+        if originals > 0 {
+            plan.notes.push(format!(
                 "{originals} of the partitions need no work, and stay in the files that Hive wrote"
-            )
-        }));
+            ));
+        }
     } else if unpublished > 0 && !options.when_due {
         plan.notes.push("Hive sees the latest rows only after a full optimize (--full)".into());
     }
     let mut tasks = Vec::from_iter(tasks.into_iter().map(|spec| (summary(state, &spec), spec)));
     // The largest first, so that the last to finish are short.
     tasks.sort_by_key(|(summary, _)| std::cmp::Reverse(summary.data_bytes));
-    tasks
-        .into_iter()
-        .try_for_each(|(summary, spec)| plan.add_task(summary, &Step::Compact(spec.into())))
+    for (summary, spec) in tasks {
+        plan.add_task(summary, &Payload::Compact(spec.into()))?;
+    }
+    Ok(())
 }
 
 /// Base rows yield only to higher transactions. So that the deletes of a batch that has reserved
@@ -81,9 +85,9 @@ fn highest_safe_transaction(state: &State, contents: &Contents) -> i64 {
 fn summary(state: &State, spec: &TaskSpec) -> TaskSummary {
     let mut summary = TaskSummary::new(match spec.work {
         _ if spec.files.is_empty() => "drop-deletes",
-        Work::InStore(Treatment::Rewrite) => "rewrite",
-        Work::InStore(Treatment::DeletesOnly) => "deletes-only",
-        Work::Publish => "publish",
+        Method::InStore(Treatment::Rewrite) => "rewrite",
+        Method::InStore(Treatment::DeletesOnly) => "deletes-only",
+        Method::Publish => "publish",
     });
     let label = spec.files.first().map(|file| state.base.label(&file.stored.partition));
     summary.partition = label.unwrap_or(spec.partition.path.clone());
@@ -113,19 +117,21 @@ impl Planner<'_> {
         files: &[File],
         context: &Context,
     ) -> Result<(Option<OptimizeMode>, Vec<TaskSpec>)> {
-        let (folder, mut lots) = (hive::folder(&self.marks, path)?, Vec::new());
+        let folder = hive::folder(&self.marks, path)?;
+        let mut lots = Vec::new();
         for files in by_values(files).values() {
             lots.extend(Lot::all(self.state, files, folder.as_ref())?);
         }
         let Some(mode) = self.mode(path, files, &lots)? else { return Ok((None, Vec::new())) };
-        let (mut reached, mut groups) = (OptimizeMode::Minor, Vec::new());
+        let mut reached = OptimizeMode::Minor;
+        let mut groups = Vec::new();
         if mode == OptimizeMode::Full && self.state.is_hive {
-            let obstacle = hive::obstacle(self.state, files);
-            plan.notes.extend(obstacle.clone());
-            if obstacle.is_some() {
+            if let Some(obstacle) = hive::obstacle(self.state, files) {
+                plan.notes.push(obstacle);
                 return Ok((None, Vec::new()));
-            } else if self.is_worth_publishing(path, files, &lots)? {
-                groups.push((Work::Publish, Node::ROOT, files.to_vec()));
+            }
+            if self.is_worth_publishing(path, files, &lots)? {
+                groups.push((Method::Publish, Node::ROOT, files.to_vec()));
             }
         } else {
             for lot in &mut lots {
@@ -135,13 +141,13 @@ impl Planner<'_> {
                 for group in lot.groups(&self.policy, mode) {
                     reached = reached.max(group.mode);
                     let files = group.files.iter().chain(&lot.deletes).map(|file| (*file).clone());
-                    groups.push((Work::InStore(group.treatment), lot.node, files.collect()));
+                    groups.push((Method::InStore(group.treatment), lot.node, files.collect()));
                 }
             }
         }
         let last_change = files.iter().filter(|f| f.is_change()).map(|f| f.stored.sequence).max();
         if groups.is_empty() && last_change.is_some() {
-            groups.push((Work::InStore(Treatment::DeletesOnly), Node::ROOT, Vec::new()));
+            groups.push((Method::InStore(Treatment::DeletesOnly), Node::ROOT, Vec::new()));
         }
         let newest = |files: &mut dyn Iterator<Item = &File>| {
             files.map(|file| file.transaction).max().unwrap_or(0)
@@ -157,7 +163,7 @@ impl Planner<'_> {
         };
         let reached =
             (!groups.is_empty()).then_some(if mode == OptimizeMode::Full { mode } else { reached });
-        let task = |(work, node, files): (Work, Node, Vec<File>)| TaskSpec {
+        let task = |(work, node, files): (Method, Node, Vec<File>)| TaskSpec {
             table: plan.table.clone(),
             partition: partition.clone(),
             transaction: newest(&mut files.iter().filter(|f| f.has_rows())).min(self.ceiling),
@@ -171,30 +177,34 @@ impl Planner<'_> {
 
     /// `None` if the partition is not due.
     fn mode(&self, path: &str, files: &[File], lots: &[Lot]) -> Result<Option<OptimizeMode>> {
-        let mut usual = Some(OptimizeMode::Major);
-        if self.options.when_due {
-            let of_ours = lots.iter().filter(|lot| !lot.is_hives);
-            usual = of_ours.filter_map(|lot| self.policy.due_mode(&lot.described)).max();
-            // Compactions make files young again, so this counts from the last publication.
-            let waited_ms = crate::now_ms() - hive::published_ms(self.state, &self.marks, path);
-            if self.state.is_hive
-                && self.state.base.settings().flag(&amoro_optimizer::OPTIMIZING_ENABLED)?
-                && self.policy.full_interval.is_some_and(|due| due.as_millis() as i64 <= waited_ms)
-                && !hive::is_published(self.state, &self.marks, path, files)?
-            {
-                usual = Some(OptimizeMode::Full);
-            } else if usual.is_none() {
-                // Deletes of Hive's rows are in no lot of ours.
-                let is_reached = |lot: &&Lot| lot.is_hives && !lot.deletes.is_empty();
-                let deletes_alone = |lot: &Lot| {
-                    let mut described = lot.described.clone();
-                    described.files.truncate(1);
-                    self.policy.due_mode(&described).map(|_| OptimizeMode::Major)
-                };
-                usual = lots.iter().filter(is_reached).find_map(deletes_alone);
-            }
-        }
+        let usual = match self.options.when_due {
+            true => self.due_mode(path, files, lots)?,
+            false => Some(OptimizeMode::Major),
+        };
         Ok(usual.map(|usual| self.options.mode.unwrap_or(usual)))
+    }
+
+    fn due_mode(&self, path: &str, files: &[File], lots: &[Lot]) -> Result<Option<OptimizeMode>> {
+        // Compactions make files young again, so this counts from the last publication.
+        let waited_ms =
+            crate::now_ms().saturating_sub(hive::published_ms(self.state, &self.marks, path));
+        if self.state.is_hive
+            && self.state.base.settings().flag(&amoro_optimizer::OPTIMIZING_ENABLED)?
+            && self.policy.full_interval.is_some_and(|due| due.as_millis() as i64 <= waited_ms)
+            && !hive::is_published(self.state, &self.marks, path, files)?
+        {
+            return Ok(Some(OptimizeMode::Full));
+        }
+        let of_ours = lots.iter().filter(|lot| !lot.is_hives);
+        let due = of_ours.filter_map(|lot| self.policy.due_mode(&lot.described)).max();
+        // Deletes of Hive's rows are in no lot of ours.
+        let is_reached = |lot: &&Lot| lot.is_hives && !lot.deletes.is_empty();
+        let deletes_alone = |lot: &Lot| {
+            let mut described = lot.described.clone();
+            described.files.truncate(1);
+            self.policy.due_mode(&described).map(|_| OptimizeMode::Major)
+        };
+        Ok(due.or_else(|| lots.iter().filter(is_reached).find_map(deletes_alone)))
     }
 
     /// Our own files are as good as another publication would make them.
@@ -214,14 +224,14 @@ impl Planner<'_> {
         let picked = BTreeSet::from_iter(picked.into_iter().flat_map(|group| group.files));
         let mut checks = Vec::new();
         for (at, (file, about)) in lot.files.iter().zip(&mut lot.described.files).enumerate() {
-            let (location, format) =
-                (self.state.base.resolve(&file.stored.path)?, file.stored.format);
+            let location = self.state.base.resolve(&file.stored.path)?;
+            let format = file.stored.format;
             checks.extend((!picked.contains(&at)).then_some(async move {
                 about.is_outdated = format != FileFormat::Parquet
                     || !is_written_as(&location, options.codec, bloom_ids, context).await?;
                 Ok(())
             }));
         }
-        stream::iter(checks).buffer_unordered(16).try_collect().await
+        stream::iter(checks).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
     }
 }

@@ -1,10 +1,13 @@
+//! Runs one task: a rewrite, a fold of deletes, or a publication.
+
 use std::sync::Arc;
 
-use amoro_api::{Context, Error, Result, Task, TaskOutput};
+use amoro_api::{Context, Result, Task, TaskOutput};
 use amoro_iceberg_integration::store::StoreState;
-use amoro_optimizer::{Output, Treatment, fold_deletes, rewrite};
+use amoro_optimizer::{Output, fold_deletes, rewrite};
 
-use super::{Made, TaskSpec, Work};
+use super::{Made, Method, TaskSpec};
+use crate::actions::damaged_plan;
 use crate::names::{self, Name};
 use crate::outputs::Destination;
 use crate::settings::{BASE_BUCKETS, buckets};
@@ -16,22 +19,21 @@ pub(crate) async fn execute(
     spec: &TaskSpec,
     context: &Context,
 ) -> Result<TaskOutput> {
-    if spec.table != table.base.identity() {
-        let (theirs, ours) = (&spec.table, table.base.identity());
-        return Err(Error::invalid(format!("the task is for the table {theirs}, not for {ours}")));
-    }
+    table.check_is("task", &spec.table)?;
     let Some(first) = spec.files.first() else {
         return TaskOutput::new(task, Default::default(), &Made::default());
     };
     let state = table.with_base(table.base.load(context).await?, context).await?;
-    let (base, files, mut made) = (&state.base, Vec::from_iter(&spec.files), Made::default());
-    let is_fold = spec.work == Work::InStore(Treatment::DeletesOnly);
+    let base = &state.base;
+    let files = Vec::from_iter(&spec.files);
+    let mut made = Made::default();
+    let is_fold = spec.is_fold();
     let kind = if is_fold { names::POSITION_DELETES } else { names::BASE };
     let mut destination =
         Destination::new(base, Name { node: spec.node, kind, transaction: spec.transaction });
     destination.partition = Some(first.stored.partition.clone());
-    if spec.work == Work::Publish {
-        let hive = table.hive.as_ref().ok_or_else(|| Error::invalid("the plan is damaged"))?;
+    if spec.work == Method::Publish {
+        let hive = table.hive.as_ref().ok_or_else(damaged_plan)?;
         let folder = made.folder.insert(hive.new_folder(&state, &first.stored.partition));
         let (added, work) =
             crate::hive::write(&state, &files, destination, folder, spec.verify, context).await?;
@@ -41,8 +43,8 @@ pub(crate) async fn execute(
     if !is_fold && !state.key.is_empty() && spec.node.buckets() < nodes {
         destination.split = Some((state.key.clone(), nodes));
     }
-    let (destination, inputs) =
-        (Arc::new(destination), crate::merge::inputs(&state, &files, state.schema().clone())?);
+    let destination = Arc::new(destination);
+    let inputs = crate::merge::inputs(&state, &files, state.schema().clone())?;
     let schema =
         if is_fold { StoreState::position_delete_schema() } else { state.schema().clone() };
     let output =

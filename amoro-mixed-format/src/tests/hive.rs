@@ -60,17 +60,13 @@ struct Warehouse {
 
 impl Warehouse {
     async fn new(key: &[&str]) -> Self {
-        let (lab, metastore) =
-            (Lab::new(Mixed::HIVE, &definition(key, &["part"])).await, Arc::<Metastore>::default());
-        let (hive, options) =
-            (Hive::new(&lab.location, Some(metastore.clone())), OpenOptions::new());
-        let table = folder::open_with(
-            Some(hive),
-            &lab.location,
-            &options,
-            Default::default(),
-            &lab.context,
-        );
+        let lab = Lab::new(Mixed::HIVE, &definition(key, &["part"])).await;
+        let metastore = Arc::<Metastore>::default();
+        let hive = Hive::new(&lab.location, Some(metastore.clone()));
+        let options = OpenOptions::new();
+        let inherited = Default::default();
+        let table =
+            folder::open_with(Some(hive), None, &lab.location, &options, &inherited, &lab.context);
         Self { lab: lab.with(table.await.unwrap()), metastore }
     }
 
@@ -87,7 +83,8 @@ impl Warehouse {
             ("Value", rows.column(2).clone()),
         ])
         .unwrap();
-        let (schema, mut options) = (storable(&rows.schema()).unwrap(), ParquetOptions::default());
+        let schema = storable(&rows.schema()).unwrap();
+        let mut options = ParquetOptions::default();
         options.field_ids = false;
         let rows = RecordBatch::try_new(schema.clone(), rows.columns().to_vec()).unwrap();
         let output = Output { schema, options, placement: Arc::new(Named(file)) };
@@ -101,8 +98,9 @@ impl Warehouse {
 
     /// What Hive reads.
     async fn rows(&self) -> Vec<String> {
-        let (schema, context, mut files) =
-            (storable(&batch::<&str>(&[]).schema()).unwrap(), &self.lab.context, Vec::new());
+        let schema = storable(&batch::<&str>(&[]).schema()).unwrap();
+        let context = &self.lab.context;
+        let mut files = Vec::new();
         for (values, folder) in self.metastore.folders().await.unwrap() {
             for location in self.files_in(&folder).await {
                 let mut file = DataFile::new(location, 0, 0);
@@ -133,7 +131,8 @@ async fn h34_a_new_location_has_all_buckets_and_a_failed_move_is_repaired() {
     lab.run(full()).await;
     hive.check_both(&["1|0|b", "2|0|a", "3|0|a", "4|0|a"]).await;
 
-    let (stale, before) = (hive.folder(0), hive.rows().await);
+    let stale = hive.folder(0);
+    let before = hive.rows().await;
     let in_stale = hive.files_in(&stale).await;
     hive.metastore.refuses.store(true, Relaxed);
     lab.upsert(&["2|0|c"]).await;
@@ -207,7 +206,8 @@ async fn what_hive_writes_is_taken_in_and_our_rows_stay() {
 #[tokio::test]
 async fn a_file_that_hive_writes_during_a_publication_is_never_lost() {
     let hive = Warehouse::new(&["id"]).await;
-    let (lab, first) = (&hive.lab, hive.folder(0));
+    let lab = &hive.lab;
+    let first = hive.folder(0);
     hive.put(first.join("a"), &["1|0|h"]).await;
     lab.run(Optimize::new()).await;
     lab.upsert(&["1|0|ours"]).await;
@@ -242,6 +242,22 @@ async fn rows_that_are_deleted_or_expire_leave_hive_too() {
 }
 
 #[tokio::test]
+async fn taking_files_in_is_reported_as_a_commit_without_a_metastore_too() {
+    let new = definition(&["id"], &[]).with_property(crate::settings::UNREGISTERED, "true");
+    let hive = Warehouse { lab: Lab::new(Mixed::HIVE, &new).await, metastore: Arc::default() };
+    let lab = &hive.lab;
+    lab.upsert(&["1|0|a"]).await;
+    lab.run(full()).await;
+    let sync = async || crate::hive::sync(&lab.table, &lab.context).await.unwrap();
+    assert!(matches!(sync().await, Commit::Unneeded));
+
+    let marks = lab.contents().await.0.marks().unwrap();
+    hive.put(crate::hive::folder(&marks, "").unwrap().unwrap().join("a"), &["2|0|h"]).await;
+    let commit = lab.commit(&lab.prepare(Optimize::new()).await).await;
+    assert!(matches!(&commit, Commit::Committed(change) if change.files_added == 1), "{commit:?}");
+}
+
+#[tokio::test]
 async fn a_registered_table_is_not_changed_by_path() {
     let lab = Lab::new(Mixed::HIVE, &definition(&["id"], &[])).await;
     let error = lab.try_write(batch(&["1|0|a"]), WriteMode::Upsert).await.unwrap_err();
@@ -254,10 +270,8 @@ async fn published_files_that_are_missing_for_a_while_are_not_lost() {
     let lab = &hive.lab;
     lab.upsert(&["1|0|a"]).await;
     lab.run(full()).await;
-    let (folder, away) = (
-        hive.folder(0).local_path().unwrap(),
-        lab.location.parent().join("away").local_path().unwrap(),
-    );
+    let folder = hive.folder(0).local_path().unwrap();
+    let away = lab.location.parent().join("away").local_path().unwrap();
     std::fs::rename(&folder, &away).unwrap();
     let error = lab.try_run(Optimize::new()).await.unwrap_err();
     assert!(error.to_string().contains("is missing"), "{error}");
@@ -275,7 +289,8 @@ async fn published_files_that_are_missing_for_a_while_are_not_lost() {
 #[tokio::test]
 async fn deleted_rows_do_not_come_back_with_a_file_that_hive_moved() {
     let hive = Warehouse::new(&["id"]).await;
-    let (lab, before) = (&hive.lab, hive.folder(0));
+    let lab = &hive.lab;
+    let before = hive.folder(0);
     hive.put(before.join("a"), &["1|0|h", "2|0|h"]).await;
     lab.write(WriteMode::Delete, &["2||"]).await;
     lab.run(Optimize::new()).await;

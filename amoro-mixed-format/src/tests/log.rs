@@ -88,9 +88,11 @@ impl Logged {
 
     /// Each of the `lines` has the same value, which no other row has.
     async fn begin(&self, writer: &Lab, lines: &[String]) -> Open {
-        let ((sender, batches), writer, rows) = (mpsc::unbounded(), writer.clone(), batch(lines));
-        let (schema, value) =
-            (rows.schema(), format!("\"{}\"", lines[0].split('|').nth(2).unwrap()));
+        let (sender, batches) = mpsc::unbounded();
+        let writer = writer.clone();
+        let rows = batch(lines);
+        let schema = rows.schema();
+        let value = format!("\"{}\"", lines[0].split('|').nth(2).unwrap());
         sender.unbounded_send(Ok(rows)).unwrap();
         let write = tokio::spawn(async move {
             writer.try_write(Rows::new(schema, batches), WriteMode::Changes).await
@@ -130,8 +132,9 @@ impl Follower {
 #[tokio::test]
 async fn a_reader_gets_the_files_and_then_each_row_once_before_its_commit() {
     let logged = Logged::new(&["id"], &[]).await;
-    let (writer, reader, mut follower) =
-        (logged.handle().await, logged.handle().await, Follower::default());
+    let writer = logged.handle().await;
+    let reader = logged.handle().await;
+    let mut follower = Follower::default();
     writer.upsert(&["1|0|a"]).await;
     let open = logged.begin(&writer, &["2|0|b|insert".into()]).await;
     logged.broker.send(1, vec![b"not ours".into(), b"net\x01zzzz".into()]).await.unwrap();
@@ -151,7 +154,8 @@ async fn a_reader_gets_the_files_and_then_each_row_once_before_its_commit() {
 #[tokio::test]
 async fn a_write_fails_with_its_broker_and_what_it_sent_is_retracted() {
     let logged = Logged::new(&["id"], &[]).await;
-    let (writer, mut follower) = (logged.handle().await, Follower::default());
+    let writer = logged.handle().await;
+    let mut follower = Follower::default();
     writer.upsert(&["1|0|a", "2|0|a"]).await;
     follower.catch_up(&writer).await;
     logged.broker.patience.store(2, Relaxed);
@@ -169,7 +173,8 @@ async fn a_write_fails_with_its_broker_and_what_it_sent_is_retracted() {
 #[tokio::test]
 async fn a_copy_of_the_table_leaves_the_originals_log_alone() {
     let logged = Logged::new(&["id"], &[]).await;
-    let (lab, copy) = (logged.handle().await, logged.lab.location.parent().join("copy"));
+    let lab = logged.handle().await;
+    let copy = logged.lab.location.parent().join("copy");
     lab.upsert(&["1|0|a"]).await;
     let storage = lab.context.storage();
     for file in storage.list_all(&lab.location).await.unwrap() {
@@ -205,9 +210,10 @@ async fn whatever_befalls_the_writers_every_reader_ends_with_the_tables_rows() {
     for seed in 0..3 {
         let (key, partitioning): (&[_], &[_]) =
             [(&["id"][..], &[][..]), (&["id"], &["part"]), (&[], &[])][seed % 3];
-        let (logged, mut random) =
-            (Logged::new(key, partitioning).await, Rng::with_seed(seed as u64));
-        let (mut writer, reader) = (logged.handle().await, logged.handle().await);
+        let logged = Logged::new(key, partitioning).await;
+        let mut random = Rng::with_seed(seed as u64);
+        let mut writer = logged.handle().await;
+        let reader = logged.handle().await;
         let unlogged = logged.lab.with(logged.lab.open(&[("log-store.enabled", "false")]).await);
         let mut followers = vec![Follower::default()];
         for step in 0..24 {

@@ -96,8 +96,8 @@ struct Lab {
 
 impl Lab {
     async fn new(format: Mixed, new: &NewTable) -> Self {
-        let (temporary, context) =
-            (tempfile::tempdir().unwrap(), Context::builder().build().unwrap());
+        let temporary = tempfile::tempdir().unwrap();
+        let context = Context::builder().build().unwrap();
         let location = Location::parse(temporary.path().to_str().unwrap()).unwrap().join("t");
         folder::create(format, &location, new, &context).await.unwrap();
         let table =
@@ -142,8 +142,8 @@ impl Lab {
     }
 
     async fn prepare(&self, action: impl Into<Action>) -> (Plan, Vec<TaskOutput>) {
-        let (plan, mut outputs) =
-            (self.table.plan(&action.into(), &self.context).await.unwrap(), Vec::new());
+        let plan = self.table.plan(&action.into(), &self.context).await.unwrap();
+        let mut outputs = Vec::new();
         for task in &plan.tasks {
             outputs.push(self.table.execute(task, &self.context).await.unwrap());
         }

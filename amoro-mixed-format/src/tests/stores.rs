@@ -7,7 +7,7 @@ use arrow_array::BooleanArray;
 use arrow_schema::{DataType, Field, Schema};
 
 use super::*;
-use crate::merge::offset_field;
+use crate::fields::offset_field;
 use crate::names::{INSERTS, Name};
 use crate::node::Node;
 use crate::outputs::Destination;
@@ -47,11 +47,13 @@ impl Lab {
             Name { node: Node::ROOT, kind: INSERTS, transaction },
         );
         destination.split = Some((state.key.clone(), 2));
-        let (destination, options) = (Arc::new(destination), state.base.parquet_options().unwrap());
+        let destination = Arc::new(destination);
+        let options = state.base.parquet_options().unwrap();
         let output = Output { schema: schema.into(), options, placement: destination.clone() };
         let files =
             ingest(rows.into(), &[output], None, &self.context).await.unwrap().remove(0).files;
-        let (added, not_before_ms) = (destination.additions(files).unwrap(), state.next_time_ms());
+        let added = destination.additions(files).unwrap();
+        let not_before_ms = state.next_time_ms();
         let revision =
             Revision { operation: Some("append"), added, not_before_ms, ..Revision::default() };
         self.revise(self.table.written(), revision).await;
@@ -70,7 +72,8 @@ async fn h32_only_merged_change_files_go_however_old_the_rest_are() {
     lab.run(full().with_filter("part = 0")).await;
     // Its transaction is below the optimized sequence, and its commit above.
     lab.commit_batch(late, "3|0|b").await;
-    let (rows, (_, before)) = (lab.rows().await, lab.contents().await);
+    let rows = lab.rows().await;
+    let (_, before) = lab.contents().await;
     assert_eq!((rows.len(), before.merged.len()), (3, 2));
 
     lab.run(ExpireSnapshots::new()).await;
@@ -116,8 +119,8 @@ async fn h33_a_file_stays_while_either_store_lists_it() {
         .revision(&state, raised, Default::default(), &lab.context)
         .await
         .unwrap();
-    (revision.operation, revision.added) =
-        (Some("overwrite"), state.base.additions(vec![file], shared.format).unwrap());
+    revision.operation = Some("overwrite");
+    revision.added = state.base.additions(vec![file], shared.format).unwrap();
     lab.revise(&lab.table.base, revision).await;
 
     for action in [Action::from(expire_all()), sweep_all().into()] {
@@ -134,10 +137,11 @@ async fn h33_a_file_stays_while_either_store_lists_it() {
 #[tokio::test]
 async fn a_batch_that_commits_late_doubles_no_key() {
     let lab = partitioned().await;
-    let (first, second) = (lab.reserve_id().await, lab.reserve_id().await);
+    let first = lab.reserve_id().await;
+    let second = lab.reserve_id().await;
     lab.upsert(&["1|0|a", "2|0|a"]).await;
-    let (pending, (mut replica, (changes, position))) =
-        (lab.prepare(full()).await, (Vec::new(), lab.changes("0-0").await));
+    let pending = lab.prepare(full()).await;
+    let (mut replica, (changes, position)) = (Vec::new(), lab.changes("0-0").await);
     replay(&mut replica, changes, true);
 
     // It sorts before the upsert, which therefore stands.
@@ -158,8 +162,8 @@ async fn another_tools_expiry_never_has_changes_applied_twice() {
         &definition(&["id", "part"], &["part"]).with_property("write.upsert.enabled", "false"),
     )
     .await;
-    let (blobs, summary) =
-        (vec![("optimized-sequence".into(), "{}".into())], [(MARKER.into(), "true".into())].into());
+    let blobs = vec![("optimized-sequence".into(), "{}".into())];
+    let summary = [(MARKER.into(), "true".into())].into();
     let amoros = Revision { operation: Some("overwrite"), blobs, summary, ..Revision::default() };
     lab.revise(&lab.table.base, amoros).await;
     for line in ["1|0|a", "2|1|a"] {
@@ -202,7 +206,8 @@ async fn a_base_store_that_another_tool_rolled_back_is_refused() {
 async fn a_partitions_changes_are_folded_by_all_of_its_tasks_or_not_at_all() {
     let lab = partitioned().await;
     lab.upsert(&["1|0|a", "2|0|a", "3|0|a", "1|1|a"]).await;
-    let (rows, (plan, mut outputs)) = (lab.rows().await, lab.prepare(full()).await);
+    let rows = lab.rows().await;
+    let (plan, mut outputs) = lab.prepare(full()).await;
     outputs.remove(plan.tasks.iter().position(|task| task.summary.partition == "part=0").unwrap());
     let Commit::Committed(change) = lab.commit(&(plan, outputs)).await else { panic!() };
     assert!(change.failure.unwrap().contains("part=0"));

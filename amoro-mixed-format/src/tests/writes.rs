@@ -10,19 +10,17 @@ async fn keyed() -> Lab {
 
 #[tokio::test]
 async fn changes_are_read_as_they_were_written() {
-    let (lab, written) = (
-        keyed().await,
-        [
-            "1|0|a|insert",
-            "2|0|b|insert",
-            "1|0|a|update-before",
-            "1|0|c|update-after",
-            "2|0|d|update-after",
-            "3|0|e|insert",
-            "3|0|e|delete",
-            "4|||delete",
-        ],
-    );
+    let lab = keyed().await;
+    let written = [
+        "1|0|a|insert",
+        "2|0|b|insert",
+        "1|0|a|update-before",
+        "1|0|c|update-after",
+        "2|0|d|update-after",
+        "3|0|e|insert",
+        "3|0|e|delete",
+        "4|||delete",
+    ];
     lab.write(WriteMode::Changes, &written).await;
     let (read, position) = lab.changes("0-0").await;
     assert_eq!(read, written);

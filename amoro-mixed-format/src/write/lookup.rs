@@ -3,6 +3,7 @@
 
 use std::iter::repeat;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use amoro_api::{ChangeKind, Context, Result, Rows};
 use amoro_optimizer::changes::Stash;
@@ -10,7 +11,7 @@ use amoro_optimizer::unique_rows;
 use futures::{StreamExt, TryStreamExt};
 
 use super::offsets::{Deletes, Numbering};
-use super::records;
+use crate::records;
 use crate::state::{State, sequence};
 use crate::table::MixedTable;
 
@@ -22,9 +23,10 @@ pub(super) async fn stored_rows(
     records: Rows,
     context: &Context,
 ) -> Result<(Rows, i64)> {
-    let (schema, keys) = (records.schema().clone(), Stash::new(context));
-    let (mut unique, rows) =
-        (unique_rows(records, &state.key.0, context).await?, Stash::new(context));
+    let schema = records.schema().clone();
+    let keys = Stash::new(context);
+    let mut unique = unique_rows(records, &state.key.0, context).await?;
+    let rows = Stash::new(context);
     let key_columns = state.key.0.fields().iter().map(|field| schema.index_of(field.name()));
     let key_columns = key_columns.collect::<Result<Vec<_>, _>>()?;
     while let Some(batch) = unique.try_next().await? {
@@ -32,8 +34,8 @@ pub(super) async fn stored_rows(
         rows.push(batch).await?;
     }
 
-    let ((latest, contents), address) =
-        (table.contents_at(None, context).await?, records::address(state));
+    let (latest, contents) = table.contents_at(None, context).await?;
+    let address = records::address(state);
     let reader =
         crate::merge::reader(&latest, &mut contents.files(), address.clone(), None, context)?;
     let numbering = Arc::new(Numbering::new(state, Deletes::Keys, false));
@@ -43,9 +45,9 @@ pub(super) async fn stored_rows(
         let records = records::new(&of_records, &batch, repeat(ChangeKind::Delete))?;
         old.part(&records, &vec![Some(0); batch.num_rows()], true)
     });
-    let next = std::sync::atomic::AtomicI64::new(1);
+    let next = AtomicI64::new(1);
     let inserts = records::map(rows.backwards(schema), stored.clone(), context, move |batch| {
-        let first = next.fetch_add(batch.num_rows() as i64, std::sync::atomic::Ordering::Relaxed);
+        let first = next.fetch_add(batch.num_rows() as i64, Relaxed);
         let offsets = records::kinds(&batch).zip(first..);
         let offsets =
             Vec::from_iter(offsets.map(|(kind, number)| kind.adds().then_some(2 * number)));

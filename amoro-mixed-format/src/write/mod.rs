@@ -1,18 +1,19 @@
 //! Writes: appended files in the change store, or with no key in the base store.
 
+mod fit;
 mod lookup;
 mod offsets;
-pub(crate) mod records;
 
 use std::sync::Arc;
 
 use amoro_api::{Commit, Context, Format, Report, Result, Rows, Work, WriteMode, WriteOptions};
 use amoro_iceberg_integration::store::{Addition, Revision, StoreState, Verdict};
-use amoro_optimizer::{Checkpoints, Output, ingest, rehearse};
+use amoro_optimizer::{Checkpoints, Output, WrittenFile, ingest, rehearse};
+use arrow_schema::{Field, SchemaRef};
 
 pub(crate) use offsets::Deletes;
 
-use crate::Mixed;
+use crate::fields::change_file_schema;
 use crate::log::Session;
 use crate::names::{self, Name};
 use crate::node::Node;
@@ -20,6 +21,7 @@ use crate::outputs::Destination;
 use crate::settings::{self, BASE_FORMAT, CHANGE_BUCKETS, CHANGE_FORMAT, UPSERT};
 use crate::state::{State, since};
 use crate::table::MixedTable;
+use crate::{Mixed, hive, records};
 
 const WATERMARK: &str = "watermark.table";
 
@@ -35,24 +37,26 @@ pub(crate) async fn write(
 ) -> Result<Report> {
     options.check(&Mixed::ICEBERG.capabilities())?;
     let (state, hives_columns) = prepare(table, options.dry_run, context).await?;
-    let mut rows = records::fit(&state, rows, options.mode, context)?;
+    let mut rows = fit::fit(&state, rows, options.mode, context)?;
     if state.is_hive {
-        let (schema, sources) = (rows.schema().clone(), state.base.partition_sources());
+        let schema = rows.schema().clone();
+        let sources = state.base.partition_sources();
         rows = records::map(rows, schema, context, move |batch| {
-            crate::hive::check_values(&batch, &hives_columns, &sources).map(|()| batch)
+            hive::check_values(&batch, &hives_columns, &sources).map(|()| batch)
         });
     }
     let repetition = checkpoints(state.written()).repetition(options.checkpoint.as_ref());
+    let is_repetition = repetition.is_some();
     let mut report = repetition.unwrap_or_default();
     if options.dry_run {
-        return if report.notes.is_empty() { rehearse(rows).await } else { Ok(report) };
+        return if is_repetition { Ok(report) } else { rehearse(rows).await };
     }
     // Even a repetition takes the log over, since it is how a writer comes back after a crash.
     let turn = table.log.turn(table, &state, context).await?;
     let mut write = Write { table, state: &state, options, session: turn.session(), seen: None };
-    let result = match report.notes.is_empty() {
-        true => write.run(rows, context).await,
-        false => Ok((Commit::Unneeded, Work::default())),
+    let result = match is_repetition {
+        true => Ok((Commit::Unneeded, Work::default())),
+        false => write.run(rows, context).await,
     };
     let is_committed = matches!(result, Ok((Commit::Committed(_), _)));
     report.notes.extend(turn.end(table, is_committed, &context.uncancellable()).await);
@@ -66,17 +70,18 @@ async fn prepare(
     table: &MixedTable,
     dry_run: bool,
     context: &Context,
-) -> Result<(State, Vec<arrow_schema::Field>)> {
+) -> Result<(State, Vec<Field>)> {
     let mut hives_columns = Vec::new();
     let mut state = table.load_for_writing(None, context).await?;
-    crate::hive::check_is_open(state.written())?;
+    hive::check_is_open(state.written())?;
+    // Refuses a partitioning whose paths cannot be spelled.
     state.path_of(&[])?;
     if let Some(hive) = &table.hive {
         hives_columns = hive.columns().await?;
-        let columns = crate::hive::alterations(state.schema().fields(), &hives_columns)?;
+        let columns = hive::alterations(state.schema().fields(), &hives_columns)?;
         state.base = state.base.altered(&columns)?;
         if !dry_run && !columns.is_empty() {
-            crate::hive::take_columns(table, &columns, context).await?;
+            hive::take_columns(table, &columns, context).await?;
             state = table.load(context).await?;
         }
     } else {
@@ -101,29 +106,21 @@ struct Write<'a> {
 
 impl Write<'_> {
     async fn run(&mut self, rows: Rows, context: &Context) -> Result<(Commit, Work)> {
-        let (state, rows_read) = (self.state, Arc::default());
+        let state = self.state;
+        let rows_read = Arc::default();
         let mut rows = records::counted(rows, Arc::clone(&rows_read));
         if let Some(session) = &self.session {
             rows = session.tee(rows, context);
         }
         let (rows, deletes) = self.stored_rows(rows, context).await?;
-        let kind = if state.key.is_empty() { names::BASE } else { names::INSERTS };
-        let name = Name { node: Node::ROOT, kind, transaction: 0 };
-        let (mut destination, mut schema) =
-            (Destination::new(state.written(), name), state.schema().clone());
-        if !state.key.is_empty() {
-            let buckets = settings::buckets(&state.settings, &CHANGE_BUCKETS)?;
-            destination.split = Some((state.key.clone(), buckets));
-            schema = offsets::file_schema(&schema);
-        }
-        let destination = Arc::new(destination);
+        let (destination, schema) = self.destination()?;
         let mut options = state.base.parquet_options()?;
         options.keep_order = true;
         let output = Output { schema, options, placement: destination.clone() };
         let written = ingest(rows, &[output], None, context).await?.pop();
         let (files, mut work) = written.map(|all| (all.files, all.work)).unwrap_or_default();
         work.rows_read = rows_read.load(std::sync::atomic::Ordering::Relaxed);
-        let is_data = |file: &&amoro_optimizer::WrittenFile| {
+        let is_data = |file: &&WrittenFile| {
             Name::parse(file.location.name()).is_some_and(|name| name.kind != names::DELETES)
         };
         work.rows_written = files.iter().filter(is_data).map(|file| file.records).sum();
@@ -135,7 +132,8 @@ impl Write<'_> {
         let locations = Vec::from_iter(files.iter().map(|file| file.location.clone()));
         let commit = async {
             context.check_cancelled()?;
-            let (added, context) = (destination.additions(files)?, &context.uncancellable());
+            let added = destination.additions(files)?;
+            let context = &context.uncancellable();
             let judge = |latest| self.judge(latest, &added, deletes, context);
             self.table.written().commit(judge, context).await
         };
@@ -144,6 +142,21 @@ impl Write<'_> {
             context.storage().discard(&locations).await;
         }
         Ok((commit?, work))
+    }
+
+    /// With the columns of its files.
+    fn destination(&self) -> Result<(Arc<Destination>, SchemaRef)> {
+        let state = self.state;
+        let of_kind = |kind| {
+            Destination::new(state.written(), Name { node: Node::ROOT, kind, transaction: 0 })
+        };
+        if state.key.is_empty() {
+            return Ok((of_kind(names::BASE).into(), state.schema().clone()));
+        }
+        let mut destination = of_kind(names::INSERTS);
+        let buckets = settings::buckets(&state.settings, &CHANGE_BUCKETS)?;
+        destination.split = Some((state.key.clone(), buckets));
+        Ok((destination.into(), change_file_schema(state.schema())))
     }
 
     /// The batches for the files, and what their deletes mean.
@@ -179,7 +192,7 @@ impl Write<'_> {
         context: &Context,
     ) -> Result<Verdict> {
         let checkpoint = self.options.checkpoint.as_ref();
-        crate::hive::check_is_open(&latest)?;
+        hive::check_is_open(&latest)?;
         if checkpoints(&latest).repetition(checkpoint).is_some() {
             return Ok(Verdict::End(Commit::Unneeded));
         }
@@ -192,12 +205,15 @@ impl Write<'_> {
                     .into(),
             )));
         }
-        let mut revision = Revision::default();
-        (revision.operation, revision.added) = (Some("append"), added.to_vec());
-        revision.not_before_ms = self.state.next_time_ms();
-        revision.began_at = Some(self.state.written().head().map(|head| head.id.clone()));
-        revision.summary.extend(deletes.map(Deletes::to_summary));
-        revision.properties = Checkpoints::from(checkpoint).to_properties(Checkpoints::PREFIX);
+        let mut revision = Revision {
+            operation: Some("append"),
+            added: added.to_vec(),
+            not_before_ms: self.state.next_time_ms(),
+            began_at: Some(self.state.written().head().map(|head| head.id.clone())),
+            summary: deletes.map(Deletes::to_summary).into_iter().collect(),
+            properties: Checkpoints::from(checkpoint).to_properties(Checkpoints::PREFIX),
+            ..Revision::default()
+        };
         if !self.state.base.properties().contains_key("table.event-time-field") {
             revision.properties.insert(WATERMARK.into(), crate::now_ms().to_string());
         }

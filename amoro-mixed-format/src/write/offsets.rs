@@ -15,9 +15,9 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::FilterBuilder;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::records;
+use crate::fields::change_file_schema;
 use crate::key::Key;
-use crate::merge::offset_field;
+use crate::records;
 use crate::state::State;
 
 const SUMMARY_KEY: &str = "amoro.deletes";
@@ -49,10 +49,6 @@ impl Deletes {
     }
 }
 
-pub(super) fn file_schema(table: &Schema) -> SchemaRef {
-    Arc::new(Schema::new([&table.fields()[..], &[offset_field()]].concat()))
-}
-
 pub(super) struct Numbering {
     key: Key,
     address: SchemaRef,
@@ -65,16 +61,21 @@ pub(super) struct Numbering {
 impl Numbering {
     pub fn new(state: &State, deletes: Deletes, guards_inserts: bool) -> Self {
         let is_delete = Arc::new(Field::new("_is_delete", DataType::Boolean, false));
-        let fields = [&file_schema(state.schema()).fields()[..], &[is_delete]].concat();
-        let (key, address) = (state.key.clone(), records::address(state));
+        let fields = [&change_file_schema(state.schema()).fields()[..], &[is_delete]].concat();
+        let key = state.key.clone();
+        let address = records::address(state);
         Self { key, address, schema: Arc::new(Schema::new(fields)), deletes, guards_inserts }
     }
 
     pub fn apply(self, records: Rows, context: &Context) -> Rows {
-        let (schema, numbering, context) = (self.schema.clone(), Arc::new(self), context.clone());
+        let schema = self.schema.clone();
+        let numbering = Arc::new(self);
+        let context = context.clone();
         let mut next = 0;
         let batches = records.and_then(move |batch| {
-            let (numbering, context, first) = (numbering.clone(), context.clone(), next);
+            let numbering = numbering.clone();
+            let context = context.clone();
+            let first = next;
             next += batch.num_rows() as i64;
             async move { context.compute(move || numbering.number(&batch, first)).await }
         });
@@ -84,7 +85,8 @@ impl Numbering {
     /// `first` records came before these.
     fn number(&self, records: &RecordBatch, first: i64) -> Result<Vec<RecordBatch>> {
         use ChangeKind::*;
-        let (is_same_key, mut before) = (self.key.equality(records)?, None);
+        let is_same_key = self.key.equality(records)?;
+        let mut before = None;
         let (mut deletes, mut inserts) = (Vec::new(), Vec::new());
         for (row, kind) in records::kinds(records).enumerate() {
             let even = 2 * (first + row as i64 + 1);

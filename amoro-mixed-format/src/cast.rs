@@ -1,0 +1,36 @@
+//! Casts of values that others wrote.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{ArrowError, DataType};
+
+/// Arrow parses a decimal's digits by recursion, so enough of them would overflow the stack.
+const MAX_DECIMAL_BYTES: usize = 1000;
+
+/// A value that does not fit is an error, not a null.
+pub(crate) fn cast_strictly(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    if let (Some(texts), DataType::Decimal128(..)) = (values.as_string_opt::<i32>(), to)
+        && texts.iter().flatten().any(|text| text.len() > MAX_DECIMAL_BYTES)
+    {
+        let why = format!("a decimal is longer than {MAX_DECIMAL_BYTES} bytes");
+        return Err(ArrowError::CastError(why));
+    }
+    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::StringArray;
+
+    use super::*;
+
+    #[test]
+    fn a_decimal_of_a_million_digits_is_refused() {
+        let digits = "1".repeat(1 << 20);
+        let error = amoro_fuzz::refusal(digits.as_bytes(), |_| {
+            cast_strictly(&StringArray::from(vec![&*digits]), &DataType::Decimal128(38, 2))
+        });
+        assert!(error.to_string().contains("longer than 1000 bytes"), "{error}");
+    }
+}
