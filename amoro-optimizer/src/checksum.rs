@@ -16,27 +16,46 @@ use crate::job::Job;
 use crate::read::{RowGroup, Waves};
 use crate::{DataFile, Inputs, MappedName, Projection, StoredSchema, WrittenFile};
 
-/// The number of live rows and the sum of their hashes.
-///
-/// Rows are decoded by the `parquet` crate, so this also checks our own page decoder and encoder.
+/// A number of rows, and the sum of their hashes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Checksum {
+    rows: u64,
+    sum: u64,
+}
+
+impl Checksum {
+    pub fn of(batch: &RecordBatch) -> Result<Self> {
+        let hashes = combine(batch.columns(), batch.num_rows())?;
+        Ok(Self { rows: hashes.len() as u64, sum: hashes.into_iter().fold(0, u64::wrapping_add) })
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.sum = self.sum.wrapping_add(other.sum);
+    }
+}
+
+/// Of the live rows. The `parquet` crate decodes them, so this also checks our own page decoder and
+/// encoder.
 pub(crate) async fn checksum(
     job: &Arc<Job>,
     inputs: &Inputs,
     deletes: Arc<Deletes>,
-) -> Result<(u64, u64)> {
-    let total = Arc::new(Mutex::new((0, 0u64)));
-    let (shared, source, schema) =
-        (total.clone(), deletes.clone(), inputs.projection.schema.clone());
-    let added = move || {
-        source.added.iter().try_fold((0, 0), |sum, added| add_batch(sum, &added.rows(&schema)?))
+) -> Result<Checksum> {
+    let (source, schema) = (deletes.clone(), inputs.projection.schema.clone());
+    let of_added = move || {
+        let mut total = Checksum::default();
+        for added in &source.added {
+            total.add(Checksum::of(&added.rows(&schema)?)?);
+        }
+        Ok(total)
     };
-    let added = job.context.compute(added).await?;
-    *total.lock() = added;
+    let total = Arc::new(Mutex::new(job.context.compute(of_added).await?));
+    let shared = total.clone();
     let add = move |group: &RowGroup| {
         for batch in group.batches(group.projection(), &deletes.live_rows(group)?)? {
-            let (rows, sum) = add_batch((0, 0), &batch?)?;
-            let mut total = shared.lock();
-            *total = (total.0 + rows, total.1.wrapping_add(sum));
+            let part = Checksum::of(&batch?)?;
+            shared.lock().add(part);
         }
         Ok(())
     };
@@ -46,16 +65,10 @@ pub(crate) async fn checksum(
     Ok(*total.lock())
 }
 
-/// Adds a batch to a checksum.
-pub(crate) fn add_batch((rows, sum): (u64, u64), batch: &RecordBatch) -> Result<(u64, u64)> {
-    let hashes = combine(batch.columns(), batch.num_rows())?;
-    Ok((rows + hashes.len() as u64, hashes.into_iter().fold(sum, u64::wrapping_add)))
-}
-
 /// Fails unless the rows of `files` have the checksum `expected`.
 pub(crate) async fn verify(
     job: &Arc<Job>,
-    expected: (u64, u64),
+    expected: Checksum,
     files: &[WrittenFile],
     projection: Projection,
 ) -> Result<()> {
@@ -73,7 +86,7 @@ pub(crate) async fn verify(
     if expected != found {
         return Err(Error::internal(format!(
             "verification failed: {} rows with checksum {:016x} went in, and {} with {:016x} came back",
-            expected.0, expected.1, found.0, found.1
+            expected.rows, expected.sum, found.rows, found.sum
         )));
     }
     Ok(())

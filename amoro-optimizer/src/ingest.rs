@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use amoro_api::{Context, Result, Rows};
-use arrow_array::BooleanArray;
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use futures::TryStreamExt;
 use roaring::RoaringTreemap;
 
+use crate::batch::{pack_batch, unpack_batch};
 use crate::deletes::{KeyEncoder, KeySet, Probe};
 use crate::job::{Budget, Job};
 use crate::layout::Layout;
 use crate::spill::Spill;
-use crate::write::{FanOut, finish_all, pack_batch, unpack_batch};
+use crate::write::{FanOut, finish_all};
 use crate::{Output, Written};
+
+/// What each part of a job asks for where nothing tells how many rows will come.
+pub(crate) const PART_BYTES: u64 = 256 << 20;
 
 /// Writes `rows` to each of `outputs`, which pick their columns by field id. Returns the files of
 /// each in turn; the first holds the work of all. After an error, no file is left.
@@ -26,35 +30,24 @@ pub async fn ingest(
     unique_by: Option<SchemaRef>,
     context: &Context,
 ) -> Result<Vec<Written>> {
-    let mut budget = Budget::default();
-    if let Some(first) = outputs.first() {
-        let leaves = Layout::new(first.schema.clone(), first.options.clone())?.leaves().len();
-        budget = budget.and_writing(u64::MAX, leaves, &first.options);
-    }
-    budget.fan_out = 256 << 20;
-    budget.keys = if unique_by.is_some() { 256 << 20 } else { 0 };
-    // The caller's stream can pause, or wait for other work in the same context.
-    let job = Job::unreserved(budget, context);
+    let keys = if unique_by.is_some() { PART_BYTES } else { 0 };
+    let job = ingest_job(Budget { keys, ..Budget::default() }, outputs, context)?;
     let run = async {
         let mut rows = match unique_by {
             Some(key) => last_of_each_key(&job, rows, &key).await?,
             None => rows,
         };
-        let sinks =
-            outputs.iter().map(|output| FanOut::new(&job, output, outputs.len() as u64 + 1));
-        let mut sinks = sinks.collect::<Result<Vec<_>>>()?;
+        let mut sinks = Sinks::new(&job, outputs, 1)?;
         let mut rows_written = 0;
         let pushed = async {
             while let Some(batch) = rows.try_next().await? {
                 rows_written += batch.num_rows() as u64;
-                for sink in &mut sinks {
-                    sink.push(batch.clone()).await?;
-                }
+                sinks.push(std::iter::repeat(batch)).await?;
             }
             Ok(())
         };
         let so_far = pushed.await;
-        let mut written = finish_all(sinks, so_far, FanOut::finish).await?;
+        let mut written = sinks.finish(so_far).await?;
         if let Some(first) = written.first_mut() {
             first.work = job.work();
             (first.work.rows_read, first.work.rows_written) =
@@ -65,9 +58,51 @@ pub async fn ingest(
     job.settle(run.await).await
 }
 
+/// A job that writes a caller's rows to `outputs`, after preparing them within `preparing`.
+pub(crate) fn ingest_job(
+    preparing: Budget,
+    outputs: &[Output],
+    context: &Context,
+) -> Result<Arc<Job>> {
+    let mut budget = Budget { fan_out: PART_BYTES, ..preparing };
+    if let Some(first) = outputs.first() {
+        let leaves = Layout::new(first.schema.clone(), first.options.clone())?.leaves().len();
+        budget = budget.and_writing(u64::MAX, leaves, &first.options);
+    }
+    // The caller's stream can pause, or wait for other work in the same context.
+    Ok(Job::unreserved(budget, context))
+}
+
+/// A fan-out for each output.
+pub(crate) struct Sinks(Vec<FanOut>);
+
+impl Sinks {
+    /// They divide the job's budget evenly, and leave `spare_shares` of it to the caller.
+    pub fn new(job: &Arc<Job>, outputs: &[Output], spare_shares: u64) -> Result<Self> {
+        let shares = outputs.len() as u64 + spare_shares;
+        outputs
+            .iter()
+            .map(|output| FanOut::new(job, output, shares))
+            .collect::<Result<_>>()
+            .map(Self)
+    }
+
+    /// Takes a batch for each output in turn.
+    pub async fn push(&mut self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<()> {
+        for (sink, batch) in self.0.iter_mut().zip(batches) {
+            sink.push(batch).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn finish(self, so_far: Result<()>) -> Result<Vec<Written>> {
+        finish_all(self.0, so_far, FanOut::finish).await
+    }
+}
+
 /// The last of the rows with each key, as for [`ingest`]. It reads all rows first.
 pub async fn unique_rows(rows: Rows, key: &SchemaRef, context: &Context) -> Result<Rows> {
-    let budget = Budget { fan_out: 256 << 20, keys: 256 << 20, ..Budget::default() };
+    let budget = Budget { fan_out: PART_BYTES, keys: PART_BYTES, ..Budget::default() };
     last_of_each_key(&Job::unreserved(budget, context), rows, key).await
 }
 

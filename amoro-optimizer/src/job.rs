@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use amoro_api::{Context, Location, Reservation, Result, Work};
+use amoro_api::{Context, Error, Location, Reservation, Result, Work};
 use parking_lot::Mutex;
 
 use crate::{DeleteKind, Inputs, ParquetOptions};
@@ -140,6 +140,20 @@ impl Job {
 
     pub fn work(&self) -> Work {
         *self.work.lock()
+    }
+
+    /// Runs `work` on a worker thread, on what `slot` holds. After an error the slot stays empty.
+    pub async fn lend<S: Send + 'static, T: Send + 'static>(
+        &self,
+        slot: &mut Option<S>,
+        work: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut lent =
+            slot.take().ok_or_else(|| Error::internal("a writer was used after it failed"))?;
+        let work = move || work(&mut lent).map(|result| (lent, result));
+        let (returned, result) = self.context.compute(work).await?;
+        *slot = Some(returned);
+        Ok(result)
     }
 
     pub fn will_create(&self, location: &Location) {

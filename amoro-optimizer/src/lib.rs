@@ -10,6 +10,7 @@
 
 #[doc(hidden)]
 pub mod avro;
+mod batch;
 mod byte_order;
 #[doc(hidden)]
 pub mod changes;
@@ -34,6 +35,7 @@ pub mod orc;
 #[doc(hidden)]
 pub mod overlay;
 mod page;
+mod partitioner;
 mod paths;
 mod pattern;
 mod policy;
@@ -103,29 +105,3 @@ pub use spill::{Block, Spill};
 pub use watch::{Fingerprint, Watch};
 #[doc(hidden)]
 pub use write::{ColumnMetrics, Digest, Output, Placement, WrittenFile};
-
-/// The memory that a batch's own rows take, even if it is a slice of a larger one.
-fn batch_bytes(batch: &arrow_array::RecordBatch) -> u64 {
-    use arrow_array::cast::AsArray;
-    use arrow_array::{Array, ArrayRef};
-    use arrow_schema::DataType;
-
-    fn bytes(array: &ArrayRef) -> usize {
-        let elements = |values: &dyn Array, offsets: &[i32]| {
-            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-            size_of_val(offsets) + bytes(&values.slice(start, end - start))
-        };
-        match array.data_type() {
-            DataType::Dictionary(..) => {
-                bytes(&arrow_array::make_array(array.as_any_dictionary().keys().to_data()))
-            }
-            DataType::Struct(_) => array.as_struct().columns().iter().map(bytes).sum(),
-            DataType::List(_) => {
-                elements(array.as_list::<i32>().values(), array.as_list::<i32>().value_offsets())
-            }
-            DataType::Map(..) => elements(array.as_map().entries(), array.as_map().value_offsets()),
-            _ => array.to_data().get_slice_memory_size().unwrap_or(0),
-        }
-    }
-    batch.columns().iter().map(bytes).sum::<usize>() as u64
-}

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use orc_rust::{ArrowReaderBuilder, ArrowWriterBuilder};
 
-use crate::{Placement, WrittenFile, batch_bytes};
+use crate::batch::batch_bytes;
+use crate::{Placement, WrittenFile};
 
 /// A file is put together in memory.
 const MAX_FILE_BYTES: u64 = 64 << 20;

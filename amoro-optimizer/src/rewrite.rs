@@ -7,7 +7,6 @@ use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
 use crate::checksum::checksum;
-use crate::conform::conform_by_id;
 use crate::deletes::Deletes;
 use crate::encode::Piece;
 use crate::job::{Budget, Job};
@@ -32,9 +31,9 @@ pub struct Written {
 
 /// Writes the live rows of `inputs` as new files. After an error, none of those is left.
 ///
-/// With no `order`, rows that stay in one partition never become Arrow arrays unless their type changed: large row
-/// groups are copied, and the pages of small ones are merged. With `verify`, the output is read
-/// back and compared with the input.
+/// With no `order`, rows that stay in one partition never become Arrow arrays unless their type
+/// changed: large row groups are copied, and the pages of small ones are merged. With `verify`, the
+/// output is read back and compared with the input.
 pub async fn rewrite(
     mut inputs: Inputs,
     output: &Output,
@@ -210,12 +209,12 @@ async fn write_sorted(
     let mut writer =
         RollingWriter::new(job, layout, &output.placement, Vec::new(), Some(rows.bytes), &pages);
     let written = async {
-        let mut next = rows.next().await?;
+        let mut next = rows.next_packed().await?;
         while let Some(batch) = next {
             let progress = inputs.bytes_of(batch.num_rows()) / 2;
             // Not `try_join`: a dropped write could land after the clean-up.
             let (written, merged) =
-                tokio::join!(writer.write(vec![Piece::Batch(batch)]), rows.next());
+                tokio::join!(writer.write(vec![Piece::Batch(batch)]), rows.next_packed());
             next = written.and(merged)?;
             job.context.report(Progress::Advanced(progress));
         }
@@ -236,9 +235,7 @@ async fn split_sorted(
     let pushed = async {
         while let Some(batch) = rows.next().await? {
             job.context.report(Progress::Advanced(inputs.bytes_of(batch.num_rows()) / 2));
-            let schema = output.schema.clone();
-            let unpack = move || conform_by_id(&batch, &schema);
-            fan_out.push(job.context.compute(unpack).await?).await?;
+            fan_out.push(batch).await?;
         }
         Ok(())
     };

@@ -9,10 +9,9 @@ use arrow_schema::{Fields, Schema, SchemaRef};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
-use crate::conform::conform_by_id;
 use crate::deletes::Deletes;
 use crate::job::{Budget, Job};
-use crate::page::decode::Selection;
+use crate::page::Selection;
 use crate::read::{Batches, RowGroup, Waves};
 use crate::sort::SortedRows;
 use crate::{DataFile, Filter, Inputs, Projection, RowOrder};
@@ -47,16 +46,8 @@ pub fn scan_sorted(inputs: Inputs, order: RowOrder, context: &Context) -> Rows {
     let open = async move {
         let rows =
             SortedRows::new(&job, &inputs, &Deletes::load(&job, &inputs).await?, &order).await?;
-        let next = async |(mut rows, job, schema): (SortedRows, Arc<Job>, SchemaRef)| {
-            let (Some(batch), target) = (rows.next().await?, schema.clone()) else {
-                return Ok(None);
-            };
-            Ok(Some((
-                job.context.compute(move || conform_by_id(&batch, &target)).await?,
-                (rows, job, schema),
-            )))
-        };
-        Ok::<_, amoro_api::Error>(stream::try_unfold((rows, job, inputs.projection.schema), next))
+        let next = async |mut rows: SortedRows| Ok(rows.next().await?.map(|batch| (batch, rows)));
+        Ok::<_, amoro_api::Error>(stream::try_unfold(rows, next))
     };
     Rows::new(schema, stream::once(open).try_flatten())
 }

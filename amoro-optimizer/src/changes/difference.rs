@@ -10,11 +10,11 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::Scalar;
+use crate::batch::{field_values, unpack_batch};
 use crate::checksum::combine;
-use crate::fields::values_of;
 use crate::job::{Budget, Job};
+use crate::partitioner::Partitioner;
 use crate::spill::Block;
-use crate::write::{Sorter, unpack_batch};
 
 /// One part of both sides is in memory at a time.
 const PARTS: usize = 256;
@@ -48,30 +48,26 @@ pub fn difference(before: Rows, after: Rows, key: Vec<i32>, context: &Context) -
 
 /// With no key, the whole row is one.
 fn key_hashes(batch: &RecordBatch, key: &[i32]) -> Result<Vec<u64>> {
-    let columns = key
-        .iter()
-        .map(|id| values_of(batch.schema().fields(), batch.columns(), *id))
-        .collect::<Option<Vec<_>>>();
-    let columns = columns.ok_or_else(|| Error::internal("a key column was not read"))?;
+    let columns = key.iter().map(|id| field_values(batch, *id)).collect::<Result<Vec<_>>>()?;
     combine(if key.is_empty() { batch.columns() } else { &columns }, batch.num_rows())
 }
 
 async fn split(mut rows: Rows, key: &Arc<[i32]>, job: &Arc<Job>) -> Result<Vec<Vec<Block>>> {
-    let mut sorter = Sorter::new(job, job.budget.fan_out / 4);
+    let mut partitioner = Partitioner::new(job, job.budget.fan_out / 4);
     while let Some(batch) = rows.try_next().await? {
         let key = key.clone();
         let push = move || {
             let parts = key_hashes(&batch, &key)?
                 .into_iter()
                 .map(|hash| (hash >> 32) as i32 & (PARTS as i32 - 1));
-            sorter
+            partitioner
                 .push(batch, vec![Arc::new(Int32Array::from_iter_values(parts)) as ArrayRef])
-                .map(|()| sorter)
+                .map(|()| partitioner)
         };
-        sorter = job.context.compute(push).await?;
+        partitioner = job.context.compute(push).await?;
     }
     let mut parts = Vec::from_iter((0..PARTS).map(|_| Vec::new()));
-    for part in job.context.compute(move || sorter.finish()).await? {
+    for part in job.context.compute(move || partitioner.finish()).await? {
         if let [Scalar::Integer(number)] = part.values[..] {
             parts[number as usize] = part.lots;
         }

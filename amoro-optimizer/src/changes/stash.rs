@@ -10,10 +10,10 @@ use foldhash::HashSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use crate::batch::{pack_batch, unpack_batch};
 use crate::deletes::KeyEncoder;
 use crate::job::{Budget, Job};
 use crate::spill::{Block, Spill};
-use crate::write::{pack_batch, unpack_batch};
 
 /// What a key takes in a set, beyond its bytes.
 const KEY_OVERHEAD: u64 = 48;

@@ -4,17 +4,16 @@ use std::hash::BuildHasher;
 use std::hint::black_box;
 use std::sync::Arc;
 
-use amoro_api::{Error, Result};
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{ArrayRef, RecordBatch};
+use amoro_api::Result;
+use arrow_array::RecordBatch;
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{DataType, Field, SchemaRef};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use parking_lot::Mutex;
 
-use crate::fields::{field_id, values_of};
+use crate::batch::{field_values, one_nan};
+use crate::fields::field_id;
 use crate::job::Job;
 use crate::spill::{Block, Spill};
 
@@ -48,30 +47,8 @@ impl KeyEncoder {
     }
 
     pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
-        let column = |id: &i32| {
-            let values = values_of(batch.schema().fields(), batch.columns(), *id);
-            values
-                .map(one_nan)
-                .ok_or_else(|| Error::internal(format!("key field {id} was not read")))
-        };
-        Ok(self
-            .converter
-            .convert_columns(&self.ids.iter().map(column).collect::<Result<Vec<_>>>()?)?)
-    }
-}
-
-/// Makes all NaNs equal, as they are in Java.
-pub(crate) fn one_nan(array: ArrayRef) -> ArrayRef {
-    if let Some(floats) = array.as_primitive_opt::<Float32Type>() {
-        Arc::new(
-            floats.unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value }),
-        )
-    } else if let Some(floats) = array.as_primitive_opt::<Float64Type>() {
-        Arc::new(
-            floats.unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value }),
-        )
-    } else {
-        array
+        let columns = self.ids.iter().map(|id| field_values(batch, *id).map(one_nan));
+        Ok(self.converter.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?)
     }
 }
 

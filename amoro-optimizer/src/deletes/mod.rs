@@ -1,5 +1,6 @@
 //! Turns delete files into a selection of live rows for each row group.
 
+mod equality;
 mod key_set;
 mod sieve;
 mod vector;
@@ -8,27 +9,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
-use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_buffer::BooleanBufferBuilder;
-use arrow_schema::{Fields, Schema, SchemaRef};
-use arrow_select::take::take_record_batch;
+use arrow_schema::{Fields, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
-pub(crate) use key_set::{KeyEncoder, KeySet, Probe, one_nan};
+pub(crate) use key_set::{KeyEncoder, KeySet, Probe};
 
 pub use vector::DeletionVector;
 
-use crate::fields::path_to;
 use crate::job::Job;
 use crate::overlay::Added;
-use crate::page::decode::Selection;
+use crate::page::Selection;
 use crate::read::{RowGroup, Waves};
-use crate::{DataFile, DeleteFile, DeleteKind, Inputs, Projection};
-use sieve::Sieve;
+use crate::{DataFile, DeleteFile, DeleteKind, Inputs};
+use equality::{EqualityDeletes, records};
 
 /// The deletes of a list of data files. Each delete file is read once.
 pub(crate) struct Deletes {
@@ -39,16 +37,6 @@ pub(crate) struct Deletes {
     equality: Vec<Arc<EqualityDeletes>>,
     /// Rows that follow those of the files.
     pub added: Vec<Added>,
-}
-
-struct EqualityDeletes {
-    key: Projection,
-    /// The key and then the offset, if records have one.
-    ordered: Option<Projection>,
-    encoder: KeyEncoder,
-    set: RwLock<KeySet>,
-    newest: i64,
-    sieve: Option<RwLock<Sieve>>,
 }
 
 impl Deletes {
@@ -89,34 +77,12 @@ impl Deletes {
                 Waves::new(job, as_inputs(by_position.iter().map(|(_, file)| *file)), projection);
             deletes.load_positions(job, waves, &inputs.files).await?;
         }
-        let records = |files: &[&DeleteFile]| files.iter().map(|file| file.records).sum::<u64>();
         let all_records: u64 = by_key.iter().map(|(_, files)| records(files)).sum();
         for (key, files) in by_key {
             let limit = job.budget.keys as f64 * records(&files) as f64 / all_records.max(1) as f64;
-            let ordered = files.iter().find_map(|file| match &file.kind {
-                DeleteKind::Ordered(_, offset) => {
-                    Some(Schema::new([&key.fields()[..], std::slice::from_ref(offset)].concat()))
-                }
-                _ => None,
-            });
-            let offsets = ordered.as_ref().map_or(0, |_| DeleteKind::MAX_OFFSET);
-            let sieve = key.fields().first().and_then(|first| {
-                Sieve::new(first.data_type(), records(&files), limit as u64 / 16)
-            });
-            let limit = (limit as u64).saturating_sub(sieve.as_ref().map_or(0, Sieve::bytes));
-            let equality = Arc::new(EqualityDeletes {
-                key: inputs.projection.with_schema(key.clone()),
-                ordered: ordered.map(|schema| inputs.projection.with_schema(schema.into())),
-                encoder: KeyEncoder::new(key)?,
-                set: RwLock::new(KeySet::new(job, limit, records(&files))),
-                newest: files
-                    .iter()
-                    .map(|file| file.sequence)
-                    .max()
-                    .unwrap_or(i64::MIN)
-                    .saturating_add(offsets),
-                sieve: sieve.map(RwLock::new),
-            });
+            let equality =
+                EqualityDeletes::new(job, &inputs.projection, key, &files, limit as u64)?;
+            let equality = Arc::new(equality);
             let loading = equality.clone();
             Waves::new(job, as_inputs(files), equality.columns())
                 .for_each(job, move |group| loading.insert(group))
@@ -207,12 +173,7 @@ impl Deletes {
             .cloned()
             .enumerate()
             .filter(|(_, file)| file.sequence < equality.newest);
-        let waves = Waves::of_columns(
-            job,
-            older,
-            equality.columns(),
-            Some(equality.columns().schema.fields().clone()),
-        );
+        let waves = Waves::narrow(job, older, equality.columns());
         let (positions, probing) = (self.positions.clone(), equality.clone());
         let probe = move |group: &RowGroup| {
             let mut found = RoaringTreemap::new();
@@ -280,86 +241,6 @@ impl Deletes {
         let deleted = live.as_ref().map_or(0, |live| rows - live.count_set_bits());
         self.job.count(|work| work.rows_deleted += deleted as u64);
         Ok(Selection { rows: 0..rows, live })
-    }
-}
-
-impl EqualityDeletes {
-    fn set(&self) -> parking_lot::RwLockReadGuard<'_, KeySet> {
-        self.set.read()
-    }
-
-    fn columns(&self) -> &Projection {
-        self.ordered.as_ref().unwrap_or(&self.key)
-    }
-
-    /// Each batch of keys, with the sequence of a row in it.
-    fn for_keys(
-        &self,
-        group: &RowGroup,
-        mut take: impl FnMut(&RecordBatch, &dyn Fn(usize) -> i64) -> Result<()>,
-    ) -> Result<()> {
-        let (sequence, has_offsets) =
-            (group.source().sequence, group.source().has_offsets && self.ordered.is_some());
-        for batch in group
-            .batches(if has_offsets { self.columns() } else { &self.key }, &group.all_rows())?
-        {
-            let batch = batch?;
-            let offsets = has_offsets
-                .then(|| batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>());
-            if offsets.is_some_and(|offsets| {
-                offsets.iter().any(|offset| {
-                    offset.is_none_or(|offset| !(0..DeleteKind::MAX_OFFSET).contains(&offset))
-                })
-            }) {
-                return Err(Error::corrupt(format!(
-                    "{} has rows with no offset, or an absurd one",
-                    group.location()
-                )));
-            }
-            take(&batch, &|row| sequence + offsets.map_or(0, |offsets| offsets.value(row)))?;
-        }
-        Ok(())
-    }
-
-    fn insert(&self, group: &RowGroup) -> Result<()> {
-        // A column that reads as null because it is absent would delete the wrong rows.
-        let stored = group.stored_fields()?;
-        if let Some(id) = self.encoder.ids().iter().find(|id| path_to(stored, **id).is_none()) {
-            return Err(Error::corrupt(format!(
-                "{} lacks its key column, field {id}",
-                group.location()
-            )));
-        }
-        self.for_keys(group, |batch, sequence_of| {
-            if let Some(sieve) = &self.sieve {
-                sieve.write().add(batch.column(0));
-            }
-            let keys = self.encoder.encode(batch)?;
-            self.set.write().insert(&keys, sequence_of)
-        })
-    }
-
-    fn probe(&self, group: &RowGroup, mut delete: impl FnMut(u64)) -> Result<()> {
-        let (sequence, file, mut first) =
-            (group.source().sequence, group.file_index(), group.first_row);
-        if sequence >= self.newest {
-            return Ok(());
-        }
-        self.for_keys(group, |batch, sequence_of| {
-            let suspects =
-                self.sieve.as_ref().and_then(|sieve| sieve.read().suspects(batch.column(0)));
-            let keys = match &suspects {
-                Some(rows) => self.encoder.encode(&take_record_batch(batch, rows)?)?,
-                None => self.encoder.encode(batch)?,
-            };
-            let probe_of = |at| {
-                let row = suspects.as_ref().map_or(at, |rows| rows.value(at) as usize);
-                Probe { sequence: sequence_of(row), file, position: first + row as u64 }
-            };
-            self.set().probe(&keys, probe_of, |row| delete(row.position))?;
-            first += batch.num_rows() as u64;
-            Ok(())
-        })
     }
 }
 

@@ -1,26 +1,25 @@
 //! Cuts one leaf column into pages and compresses them.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
-use parquet::basic::{Encoding, PageType, Type};
+use parquet::basic::{Encoding, Type};
 use parquet::bloom_filter::Sbbf;
-use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
+use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use rayon::prelude::*;
 
-use super::footer_stats::{PageStats, chunk_statistics, column_index};
+use super::footer_stats::{PageStats, chunk_statistics, column_index, page_encodings};
+use super::frame::{Compressed, compress, frame, put_levels};
 use super::keep::Keeper;
 use super::values::{PageValues, SAMPLE, ValueEncoder, value_encoder};
 use crate::Scalar;
 use crate::layout::{Layout, Leaf};
 use crate::page::codec::Codec;
-use crate::page::decode::{Page, PageSink, Values};
 use crate::page::header::{self, Header};
-use crate::page::rle;
+use crate::page::{Page, PageSink, Values};
 use crate::read::RowGroup;
 use crate::spill::{Block, Spill};
 
@@ -72,12 +71,6 @@ pub(super) struct ChunkEncoder {
     copied_bytes: u64,
     /// Bytes before and after compression, over all chunks so far.
     history: (u64, u64),
-}
-
-struct Compressed {
-    block: Block,
-    /// With the header, as a footer counts it.
-    raw_bytes: u64,
 }
 
 impl ChunkEncoder {
@@ -363,23 +356,6 @@ impl PageSink for ChunkEncoder {
     }
 }
 
-/// Writes and clears `levels`. Empty ones stand for `count` times the deepest level.
-fn put_levels(levels: &mut Vec<u8>, max: i16, count: usize, body: &mut Vec<u8>) {
-    if max == 0 {
-        return;
-    }
-    let (start, width) = (body.len(), rle::bit_width(max as u32));
-    body.extend([0; 4]);
-    if levels.is_empty() {
-        rle::put_run(max as u32, count, width, body)
-    } else {
-        rle::encode(levels, width, body)
-    }
-    let length = (body.len() - start - 4) as u32;
-    body[start..start + 4].copy_from_slice(&length.to_le_bytes());
-    levels.clear();
-}
-
 fn count_nulls(definition: &[u8], max_definition: u8) -> usize {
     // A required column can come from a file that declares it optional.
     definition.iter().filter(|level| **level < max_definition.max(1)).count()
@@ -388,50 +364,4 @@ fn count_nulls(definition: &[u8], max_definition: u8) -> usize {
 fn open_bloom<'a>(bloom: &'a mut Option<Sbbf>, leaf: &Leaf) -> Option<&'a mut Sbbf> {
     let bytes = leaf.bloom?.max_bytes as usize;
     Some(bloom.get_or_insert_with(|| Sbbf::new_with_num_of_bytes(bytes)))
-}
-
-fn compress(codec: Codec, header: Header, body: &[u8], spill: &Arc<Spill>) -> Result<Compressed> {
-    thread_local!(static STORED: RefCell<Vec<u8>> = RefCell::default());
-    STORED.with_borrow_mut(|stored| {
-        codec.compress(body, stored)?;
-        frame(header, body.len(), stored, spill)
-    })
-}
-
-/// Puts a compressed body behind its header.
-fn frame(
-    mut header: Header,
-    raw_bytes: usize,
-    stored: &[u8],
-    spill: &Arc<Spill>,
-) -> Result<Compressed> {
-    if raw_bytes.max(stored.len()) > i32::MAX as usize - 64 {
-        return Err(Error::unsupported(
-            "one row of a column takes over 2 GiB, which Parquet cannot store",
-        ));
-    }
-    (header.raw_bytes, header.stored_bytes) = (raw_bytes, stored.len());
-    header.crc = Some(crc32fast::hash(stored));
-    let mut page = Vec::with_capacity(stored.len() + 40);
-    header.write(&mut page);
-    let raw_bytes = (page.len() + raw_bytes) as u64;
-    page.extend_from_slice(stored);
-    Ok(Compressed { block: spill.keep(page.into())?, raw_bytes })
-}
-
-fn page_encodings(pages: &[PageStats], has_dictionary: bool) -> Vec<PageEncodingStats> {
-    let indexed = pages.iter().filter(|page| page.indexed).count();
-    [
-        (PageType::DICTIONARY_PAGE, Encoding::PLAIN_DICTIONARY, usize::from(has_dictionary)),
-        (PageType::DATA_PAGE, Encoding::PLAIN_DICTIONARY, indexed),
-        (PageType::DATA_PAGE, Encoding::PLAIN, pages.len() - indexed),
-    ]
-    .into_iter()
-    .filter(|(_, _, count)| *count > 0)
-    .map(|(page_type, encoding, count)| PageEncodingStats {
-        page_type,
-        encoding,
-        count: count as i32,
-    })
-    .collect()
 }

@@ -1,7 +1,7 @@
 use hashbrown::HashTable;
 
 use super::physical::{Physical, PlainBuffer};
-use crate::page::decode::Plain;
+use crate::page::Plain;
 
 const UNMAPPED: u32 = u32::MAX;
 /// A smaller table stays in the cache, and is not worth a window.

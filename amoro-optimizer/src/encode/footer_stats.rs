@@ -1,8 +1,8 @@
-//! Bounds as a Parquet footer and a page index record them.
+//! What a Parquet footer and a page index record of a chunk's pages.
 
-use parquet::basic::{BoundaryOrder, Type};
+use parquet::basic::{BoundaryOrder, Encoding, PageType, Type};
 use parquet::data_type::ByteArray;
-use parquet::file::metadata::ColumnIndexBuilder;
+use parquet::file::metadata::{ColumnIndexBuilder, PageEncodingStats};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
@@ -123,4 +123,21 @@ pub(super) fn column_index(leaf: &Leaf, pages: &[PageStats]) -> ColumnIndexMetaD
         index.build().ok()
     };
     build().unwrap_or(ColumnIndexMetaData::NONE)
+}
+
+pub(super) fn page_encodings(pages: &[PageStats], has_dictionary: bool) -> Vec<PageEncodingStats> {
+    let indexed = pages.iter().filter(|page| page.indexed).count();
+    [
+        (PageType::DICTIONARY_PAGE, Encoding::PLAIN_DICTIONARY, usize::from(has_dictionary)),
+        (PageType::DATA_PAGE, Encoding::PLAIN_DICTIONARY, indexed),
+        (PageType::DATA_PAGE, Encoding::PLAIN, pages.len() - indexed),
+    ]
+    .into_iter()
+    .filter(|(_, _, count)| *count > 0)
+    .map(|(page_type, encoding, count)| PageEncodingStats {
+        page_type,
+        encoding,
+        count: count as i32,
+    })
+    .collect()
 }

@@ -3,8 +3,8 @@
 use amoro_api::Result;
 
 use crate::ParquetOptions;
+use crate::page::Plain;
 use crate::page::codec::Codec;
-use crate::page::decode::Plain;
 use crate::page::stored::Stored;
 
 /// One page in this many is compressed again, to learn what the table's level makes of them.

@@ -3,6 +3,7 @@
 mod chunk;
 mod dictionary;
 mod footer_stats;
+mod frame;
 mod keep;
 mod physical;
 mod row_group;

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use multiversion::multiversion;
 
-use crate::page::decode::Plain;
+use crate::page::Plain;
 
 /// Code is generic over this so that widths are constants and comparisons are inlined.
 pub(super) trait Physical: Copy + Send + 'static {

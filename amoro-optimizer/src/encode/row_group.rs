@@ -9,8 +9,10 @@ use arrow_array::RecordBatch;
 use super::Chunk;
 use super::chunk::ChunkEncoder;
 use super::shred::shred;
+use crate::batch::batch_bytes;
 use crate::layout::Layout;
-use crate::page::decode::{Selection, decode_chunk};
+use crate::page::Selection;
+use crate::page::decode::decode_chunk;
 use crate::read::RowGroup;
 use crate::spill::Spill;
 
@@ -45,7 +47,7 @@ impl Piece {
             Self::Stored(group, _) => {
                 (group.bytes() as f64 * self.span() as f64 / group.rows() as f64).ceil() as u64
             }
-            Self::Batch(batch) => crate::batch_bytes(batch),
+            Self::Batch(batch) => batch_bytes(batch),
         }
     }
 

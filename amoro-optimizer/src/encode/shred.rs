@@ -13,7 +13,7 @@ use arrow_schema::{DataType, Field};
 use super::chunk::ChunkEncoder;
 use super::physical::PlainBuffer;
 use crate::fields::{decimal_bytes, is_int96};
-use crate::page::decode::{Page, PageSink, Values};
+use crate::page::{Page, PageSink, Values};
 
 /// The bytes that a decimal takes: an int, a long, or the fewest that hold the precision.
 pub(crate) fn fixed_width_decimal(precision: u8) -> usize {

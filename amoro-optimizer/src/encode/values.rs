@@ -8,8 +8,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::dictionary::Dictionary;
 use super::physical::{self, Bounds, Physical, PlainBuffer, bounds, plain_bounds};
-use crate::page::decode::{Plain, Values, value_width};
-use crate::page::rle;
+use crate::page::{Plain, Values, rle, value_width};
 
 /// Values seen before deciding whether a dictionary pays.
 pub(super) const SAMPLE: usize = 4096;

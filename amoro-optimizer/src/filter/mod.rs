@@ -2,18 +2,18 @@
 
 mod bind;
 
-use amoro_api::{Error, Result};
+use std::sync::Arc;
+
+use amoro_api::Result;
 use arrow_arith::boolean::{and_kleene, is_not_null, is_null, or_kleene};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow_ord::cmp;
 use arrow_schema::{FieldRef, Schema};
-use std::sync::Arc;
 
 use crate::Scalar;
-use crate::deletes::one_nan;
-use crate::fields::values_of;
+use crate::batch::{field_values, one_nan};
 
 /// A condition bound to a schema.
 #[derive(Debug, Clone)]
@@ -104,12 +104,7 @@ impl Node {
             Self::Any(parts) => parts.iter().try_fold(constant(false), |any, part| {
                 Ok(or_kleene(&any, &part.evaluate(batch)?)?)
             }),
-            Self::Test(id, test) => {
-                let values = values_of(batch.schema().fields(), batch.columns(), *id);
-                test.evaluate(
-                    values.ok_or_else(|| Error::internal(format!("field {id} was not read")))?,
-                )
-            }
+            Self::Test(id, test) => test.evaluate(field_values(batch, *id)?),
         }
     }
 }

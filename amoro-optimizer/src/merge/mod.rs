@@ -13,13 +13,14 @@ use futures::{Stream, TryStreamExt, stream};
 
 pub use groups::KeyGroups;
 
-use crate::checksum::{add_batch, verify};
+use crate::checksum::{Checksum, verify};
 use crate::encode::Piece;
+use crate::ingest::{PART_BYTES, Sinks, ingest_job};
 use crate::job::{Budget, Job};
 use crate::layout::Layout;
 use crate::read::Waves;
 use crate::spill::Spill;
-use crate::write::{FanOut, RollingWriter, finish_all};
+use crate::write::{RollingWriter, finish_all};
 use crate::{DataFile, Inputs, Output, Projection, Written};
 use steps::{Runs, Step};
 use windows::Windows;
@@ -207,13 +208,15 @@ impl Merge {
         outputs: &[Output],
         written: &[Written],
     ) -> Result<()> {
-        let (mut windows, mut sums) =
-            (Windows::of_runs(job, self, runs, runs.all()).await?, vec![(0, 0); outputs.len()]);
+        let (mut windows, mut sums) = (
+            Windows::of_runs(job, self, runs, runs.all()).await?,
+            vec![Checksum::default(); outputs.len()],
+        );
         while let Some(made) = windows.next().await? {
             let add = move || {
                 for batches in made {
                     for (sum, batch) in sums.iter_mut().zip(batches) {
-                        *sum = add_batch(*sum, &batch)?;
+                        sum.add(Checksum::of(&batch)?);
                     }
                 }
                 Ok(sums)
@@ -234,30 +237,20 @@ impl Merge {
         outputs: &[Output],
         context: &Context,
     ) -> Result<Vec<Written>> {
-        let mut wanted = Budget { sort: 256 << 20, fan_out: 256 << 20, ..Budget::default() };
-        if let Some(first) = outputs.first() {
-            wanted =
-                wanted.and_writing(u64::MAX, first.schema.flattened_fields().len(), &first.options);
-        }
-        // The caller's stream can pause, or wait for other work in the same context.
-        let job = Job::unreserved(wanted, context);
+        let job = ingest_job(Budget { sort: PART_BYTES, ..Budget::default() }, outputs, context)?;
         let run = async {
             let mut windows = Windows::of_rows(&job, self, rows).await?;
-            let sinks =
-                outputs.iter().map(|output| FanOut::new(&job, output, outputs.len() as u64));
-            let mut sinks = sinks.collect::<Result<Vec<_>>>()?;
+            let mut sinks = Sinks::new(&job, outputs, 0)?;
             let pushed = async {
                 while let Some(made) = windows.next().await? {
                     for batches in made {
-                        for (sink, batch) in sinks.iter_mut().zip(batches) {
-                            sink.push(batch).await?;
-                        }
+                        sinks.push(batches).await?;
                     }
                 }
                 Ok(())
             };
             let so_far = pushed.await;
-            let mut written = finish_all(sinks, so_far, FanOut::finish).await?;
+            let mut written = sinks.finish(so_far).await?;
             if let Some(Written { files, work }) = written.first_mut() {
                 *work = job.work();
                 (work.rows_read, work.rows_written) =

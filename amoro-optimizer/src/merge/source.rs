@@ -8,18 +8,17 @@ use arrow_array::{BinaryArray, RecordBatch};
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::Schema;
 
-use crate::batch_bytes;
+use crate::batch::{batch_bytes, pack_batch, partition_point, unpack_batch};
 use crate::deletes::Deletes;
 use crate::read::{Batches, RowGroup, Waves};
 use crate::spill::{Block, Spill};
-use crate::write::{pack_batch, unpack_batch};
 
-pub(super) struct Keys {
+pub(super) struct MergeKeys {
     columns: Vec<usize>,
     converter: RowConverter,
 }
 
-impl Keys {
+impl MergeKeys {
     pub fn new(columns: &[usize], schema: &Schema) -> Result<Self> {
         let fields = schema
             .project(columns)?
@@ -61,11 +60,7 @@ impl Chunk {
 
     /// The rows below `key`, and the others.
     pub fn split(self, key: &[u8]) -> [Option<Self>; 2] {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = (low + high) / 2;
-            if self.keys.value(middle) < key { low = middle + 1 } else { high = middle }
-        }
+        let low = partition_point(&self.keys, |other| other < key);
         let part = |start, rows| {
             Some(Self {
                 run: self.run,
@@ -154,7 +149,7 @@ impl Source {
     }
 
     /// May block.
-    pub fn refill(&mut self, keys: &Keys) -> Result<()> {
+    pub fn refill(&mut self, keys: &MergeKeys) -> Result<()> {
         while self.is_short() {
             let next = self.staged.pop_front().map(|block| unpack_batch(&block)).transpose()?;
             let Some(rows) = next.map_or_else(|| self.decode(), |rows| Ok(Some(rows)))? else {

@@ -10,10 +10,10 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
-use super::source::{Chunk, Keys, Source};
+use super::source::{Chunk, MergeKeys, Source};
 use super::steps::{Runs, Span};
 use super::{Combine, KeyGroups, Merge};
-use crate::batch_bytes;
+use crate::batch::batch_bytes;
 use crate::job::Job;
 use crate::read::Waves;
 use crate::spill::Spill;
@@ -24,7 +24,7 @@ const SAMPLE_EVERY: usize = 512;
 
 pub(super) struct Windows {
     context: Context,
-    keys: Arc<Keys>,
+    keys: Arc<MergeKeys>,
     combine: Arc<dyn Combine>,
     sources: Vec<Source>,
     /// The records that were combined so far.
@@ -32,6 +32,16 @@ pub(super) struct Windows {
 }
 
 impl Windows {
+    fn new(job: &Job, merge: &Merge, keys: Arc<MergeKeys>, sources: Vec<Source>) -> Self {
+        Self {
+            context: job.context.clone(),
+            keys,
+            combine: merge.combine.clone(),
+            sources,
+            taken: 0,
+        }
+    }
+
     /// Runs for which the budget has no reader are decoded first, into the spill.
     pub async fn of_runs(
         job: &Arc<Job>,
@@ -60,22 +70,16 @@ impl Windows {
         let at_once = at_once.clamp(1, 2 * job.context.threads());
         let sources = stream::iter(opening).buffered(at_once).try_collect().await?;
         let keys = match runs.inputs.first() {
-            Some(run) => Keys::new(&merge.key, &run.projection.schema)?,
-            None => Keys::new(&[], &arrow_schema::Schema::empty())?,
+            Some(run) => MergeKeys::new(&merge.key, &run.projection.schema)?,
+            None => MergeKeys::new(&[], &arrow_schema::Schema::empty())?,
         };
-        Ok(Self {
-            context: job.context.clone(),
-            keys: Arc::new(keys),
-            combine: merge.combine.clone(),
-            sources,
-            taken: 0,
-        })
+        Ok(Self::new(job, merge, Arc::new(keys), sources))
     }
 
     /// Sorts rows into runs.
     pub async fn of_rows(job: &Arc<Job>, merge: &Merge, mut rows: Rows) -> Result<Self> {
         let (schema, spill) = (rows.schema().clone(), Spill::new(job, job.budget.sort / 4));
-        let (keys, mut sources) = (Arc::new(Keys::new(&merge.key, &schema)?), Vec::new());
+        let (keys, mut sources) = (Arc::new(MergeKeys::new(&merge.key, &schema)?), Vec::new());
         let mut next = rows.try_next().await?;
         while next.is_some() {
             let (mut lot, mut bytes) = (Vec::new(), 0);
@@ -96,13 +100,7 @@ impl Windows {
             };
             sources.push(job.context.compute(sort).await?);
         }
-        Ok(Self {
-            context: job.context.clone(),
-            keys,
-            combine: merge.combine.clone(),
-            sources,
-            taken: 0,
-        })
+        Ok(Self::new(job, merge, keys, sources))
     }
 
     /// For each of the next stretches of keys, a batch for each output.
@@ -142,7 +140,7 @@ async fn open(
     let run = spans[0].run;
     let projection = &runs.inputs[run].projection;
     let parts = runs.in_sequence(spans).into_iter().map(|(_, at, file)| (at, file));
-    let waves = Waves::of_columns(job, parts, projection, Some(projection.schema.fields().clone()));
+    let waves = Waves::narrow(job, parts, projection);
     let mut source = Source::new(run, Some((waves, runs.deletes[run].clone())));
     while let Some((block_bytes, spill)) = staging.clone()
         && source.fetch().await?

@@ -200,12 +200,7 @@ impl Overlay {
         gone: &Arc<Mutex<RoaringTreemap>>,
     ) -> Result<()> {
         let projection = self.projection.with_schema(self.keying.columns());
-        let waves = Waves::of_columns(
-            job,
-            [(0, base.clone())],
-            &projection,
-            Some(projection.schema.fields().clone()),
-        );
+        let waves = Waves::narrow(job, [(0, base.clone())], &projection);
         let (keying, index, gone) = (self.keying.clone(), index.clone(), gone.clone());
         let probe = move |group: &RowGroup| {
             let (mut first, mut found) = (group.first_row, RoaringTreemap::new());

@@ -13,8 +13,9 @@ use super::index::{Change, Index};
 use super::stage::{Shelf, Stage};
 use super::{Changes, Keys};
 use crate::Scalar;
+use crate::batch::unpack_batch;
 use crate::job::{Budget, Job};
-use crate::write::{Sorter, unpack_batch};
+use crate::partitioner::Partitioner;
 
 /// Reads some keys, as often as it is called.
 pub type KeySource = Box<dyn Fn() -> BoxStream<'static, Result<Keys>> + Send + Sync>;
@@ -111,9 +112,9 @@ pub async fn route(
         };
         routes = context.compute(find_new).await?;
     }
-    let sorter = Sorter::new(&job, job.budget.fan_out / 4);
+    let partitioner = Partitioner::new(&job, job.budget.fan_out / 4);
     let mut routed = Vec::new();
-    for lot in context.compute(move || routes.distribute(&stage, sorter)?.finish()).await? {
+    for lot in context.compute(move || routes.distribute(&stage, partitioner)?.finish()).await? {
         let destination = match lot.values[..] {
             [Scalar::Integer(0)] => Destination::New,
             [Scalar::Integer(at)] if at % 2 == 1 => Destination::Update(at as usize / 2),
@@ -154,7 +155,7 @@ impl Routes {
     }
 
     /// May block.
-    fn distribute(self, stage: &Arc<Stage>, mut sorter: Sorter) -> Result<Sorter> {
+    fn distribute(self, stage: &Arc<Stage>, mut partitioner: Partitioner) -> Result<Partitioner> {
         let all = [self.fresh - &self.placed].into_iter().chain(self.held);
         let all = all.map(|numbers| (numbers - &self.dropped).into_iter().peekable()).enumerate();
         let mut cursors: Vec<_> = all.collect();
@@ -169,9 +170,9 @@ impl Routes {
             }
             if let Some(rows) = part.rows.as_ref().filter(|_| !places.is_empty()) {
                 let picked = take_record_batch(&rows.batch()?, &UInt32Array::from(places))?;
-                sorter.push(picked, vec![Arc::new(Int64Array::from(destinations))])?;
+                partitioner.push(picked, vec![Arc::new(Int64Array::from(destinations))])?;
             }
         }
-        Ok(sorter)
+        Ok(partitioner)
     }
 }

@@ -12,11 +12,10 @@ use arrow_select::take::take_record_batch;
 use futures::{Stream, TryStreamExt};
 
 use super::Changes;
-use crate::batch_bytes;
-use crate::conform::{Conformer, Matching};
+use crate::batch::{batch_bytes, pack_batch, unpack_batch};
+use crate::conform::conform_by_id;
 use crate::job::Job;
 use crate::spill::{Block, Spill};
-use crate::write::{pack_batch, unpack_batch};
 
 /// What the index takes for each key, beyond the key's own bytes.
 const ENTRY_BYTES: u64 = 40;
@@ -139,10 +138,9 @@ impl Added {
 
     /// May block.
     pub fn rows(&self, schema: &SchemaRef) -> Result<RecordBatch> {
-        let (all, conformer) =
-            (self.rows.batch()?, Conformer { matching: Matching::Id, fillers: &[], file: None });
+        let all = self.rows.batch()?;
         let is_all = self.places.values().iter().copied().eq(0..all.num_rows() as u32);
         let picked = if is_all { all } else { take_record_batch(&all, &self.places)? };
-        conformer.batch(picked.schema().fields(), &picked, schema)
+        conform_by_id(&picked, schema)
     }
 }

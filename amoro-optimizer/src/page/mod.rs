@@ -5,13 +5,17 @@
 //! state across the thousands of tiny chunks that a compaction reads.
 
 pub(crate) mod codec;
+mod data_page;
 pub(crate) mod decode;
 pub(crate) mod header;
 pub(crate) mod rle;
 pub(crate) mod stored;
+mod values;
 pub(crate) mod walk;
 
 use amoro_api::Error;
+
+pub(crate) use values::{Page, PageSink, Plain, Selection, Values, value_width};
 
 fn damaged(what: &str) -> Error {
     Error::corrupt(format!("a page is damaged ({what})"))

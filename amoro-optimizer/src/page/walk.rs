@@ -8,8 +8,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::codec::decompress;
 use super::damaged;
-use super::decode::{parse_plain, value_width};
 use super::header::{self, Header};
+use super::values::{parse_plain, value_width};
 use crate::read::{RowGroup, chunk_range};
 
 /// Bytes read at once from a chunk that was too large to fetch ahead.

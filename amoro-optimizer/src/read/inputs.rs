@@ -5,6 +5,7 @@ use amoro_api::{Location, Result};
 use arrow_array::ArrayRef;
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 
+use super::MappedName;
 use crate::Scalar;
 use crate::fields::{children, field_id};
 
@@ -37,46 +38,6 @@ impl Projection {
     pub(crate) fn only(&self, column: usize) -> Self {
         self.with_schema(Arc::new(Schema::new([self.schema.fields()[column].clone()])))
     }
-}
-
-/// The id for the columns with one of these names.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct MappedName {
-    /// `None` marks a column that the table does not use.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub field_id: Option<i32>,
-    /// A list's child is named `element`, and a map's are `key` and `value`.
-    #[serde(default)]
-    pub names: Vec<String>,
-    /// The same for its children.
-    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
-    pub fields: Vec<MappedName>,
-    /// The names match in any case, as Hive's do.
-    #[serde(skip)]
-    pub ignores_case: bool,
-}
-
-impl MappedName {
-    /// The names that a field and its parts have now.
-    pub fn of(field: &FieldRef) -> Self {
-        let fields = children(field).iter().map(Self::of).collect();
-        let names = vec![field.name().clone()];
-        Self { field_id: field_id(field), names, fields, ignores_case: false }
-    }
-
-    /// Sets [`ignores_case`](Self::ignores_case) at every depth.
-    #[must_use]
-    pub fn in_any_case(self) -> Self {
-        let fields = self.fields.into_iter().map(Self::in_any_case).collect();
-        Self { fields, ignores_case: true, ..self }
-    }
-}
-
-fn null_as_empty<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<MappedName>, D::Error> {
-    <Option<_> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// How a file is encoded. All but Parquet are decoded whole, through the spill folder.

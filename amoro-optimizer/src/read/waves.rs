@@ -46,6 +46,15 @@ impl Waves {
         Self::of_columns(job, files, projection, None)
     }
 
+    /// Fetches only the projection's columns of files that are not small.
+    pub fn narrow(
+        job: &Arc<Job>,
+        files: impl IntoIterator<Item = (usize, DataFile)>,
+        projection: &Projection,
+    ) -> Self {
+        Self::of_columns(job, files, projection, Some(projection.schema.fields().clone()))
+    }
+
     /// Fetches only `columns` of files that are not small.
     pub fn of_columns(
         job: &Arc<Job>,

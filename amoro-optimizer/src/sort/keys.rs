@@ -8,7 +8,8 @@ use arrow_row::{RowConverter, SortField};
 use arrow_schema::{Schema, SortOptions};
 
 use crate::Inputs;
-use crate::deletes::{Deletes, one_nan};
+use crate::batch::one_nan;
+use crate::deletes::Deletes;
 use crate::fields::{path_to, values_of};
 use crate::job::Job;
 use crate::scan::LiveRows;
@@ -40,13 +41,13 @@ impl RowOrder {
     pub const MAX_Z_COLUMNS: usize = 16;
 }
 
-pub(super) enum Keys {
+pub(super) enum SortKeys {
     Sorted(Arc<dyn SortTerms>),
     /// For each column, its id and the values at which the ranks end.
     Z(Vec<(i32, Vec<Box<[u8]>>)>),
 }
 
-impl Keys {
+impl SortKeys {
     pub async fn new(job: &Arc<Job>, inputs: &Inputs, order: &RowOrder) -> Result<Self> {
         match order {
             RowOrder::Sorted(terms) => Ok(Self::Sorted(terms.clone())),

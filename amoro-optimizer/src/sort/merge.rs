@@ -5,19 +5,20 @@ use amoro_api::Result;
 use arrow_array::Array;
 use rayon::prelude::*;
 
-use super::runs::{Block, Run, Sizes};
+use super::runs::{Run, RunBlock, Sizes};
 use super::{Keyed, Packing};
+use crate::batch::partition_point;
 
 /// Loads blocks in the order of their first keys. No row still to come sorts before the next
 /// block's, so all rows up to it can go, and at most one block of each run stays in hand.
-pub(super) struct Merge {
-    waiting: VecDeque<Block>,
+pub(super) struct RunMerge {
+    waiting: VecDeque<RunBlock>,
     in_hand: Vec<Keyed>,
     step_bytes: u64,
     packing: Arc<Packing>,
 }
 
-impl Merge {
+impl RunMerge {
     pub fn new(runs: impl IntoIterator<Item = Run>, sizes: Sizes, packing: &Arc<Packing>) -> Self {
         let mut blocks: Vec<_> = runs.into_iter().flat_map(|run| run.blocks).collect();
         blocks.sort_by(|a, b| a.first_key.cmp(&b.first_key));
@@ -38,24 +39,19 @@ impl Merge {
             bytes += block.bytes;
             loading.push(block);
         }
-        self.in_hand.extend(loading.into_par_iter().map(Block::load).collect::<Result<Vec<_>>>()?);
+        self.in_hand
+            .extend(loading.into_par_iter().map(RunBlock::load).collect::<Result<Vec<_>>>()?);
 
         let mut ready = Vec::new();
         for rows in std::mem::take(&mut self.in_hand) {
             let count = rows.keys.len();
-            let end = self.waiting.front().map_or(count, |next| rows_up_to(&rows, &next.first_key));
+            let end = self
+                .waiting
+                .front()
+                .map_or(count, |next| partition_point(&rows.keys, |key| *key <= *next.first_key));
             ready.extend((end > 0).then(|| rows.slice(0..end)));
             self.in_hand.extend((end < count).then(|| rows.slice(end..count)));
         }
         if ready.is_empty() { Ok(None) } else { Keyed::in_order(&ready, &self.packing).map(Some) }
     }
-}
-
-fn rows_up_to(rows: &Keyed, key: &[u8]) -> usize {
-    let (mut low, mut high) = (0, rows.keys.len());
-    while low < high {
-        let middle = (low + high) / 2;
-        if rows.keys.value(middle) <= key { low = middle + 1 } else { high = middle }
-    }
-    low
 }

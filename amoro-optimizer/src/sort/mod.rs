@@ -17,21 +17,23 @@ use rayon::prelude::*;
 pub use columns::{ColumnOrder, split_sort_term};
 pub use keys::{RowOrder, SortTerms};
 
+use crate::Inputs;
+use crate::batch::batch_bytes;
+use crate::conform::conform_by_id;
 use crate::deletes::Deletes;
 use crate::job::Job;
 use crate::scan::LiveRows;
-use crate::{Inputs, batch_bytes};
-use keys::Keys;
-use merge::Merge;
+use keys::SortKeys;
+use merge::RunMerge;
 use packing::Packing;
-use runs::{Run, Shelf, Sizes};
+use runs::{Run, RunStore, Sizes};
 
-/// The live rows of some inputs, in order. Their columns may be [packed](packing).
+/// The live rows of some inputs, in order.
 pub(crate) struct SortedRows {
     context: Context,
     schema: SchemaRef,
     packing: Arc<Packing>,
-    merge: Option<Merge>,
+    merge: Option<RunMerge>,
     /// The [size](batch_bytes) of all rows.
     pub bytes: u64,
 }
@@ -45,23 +47,20 @@ impl SortedRows {
         order: &RowOrder,
     ) -> Result<Self> {
         let (context, sizes) = (job.context.clone(), Sizes::within(job.budget.sort));
-        let (keys, shelf) =
-            (Arc::new(Keys::new(job, inputs, order).await?), Shelf::new(job, sizes));
+        let (keys, run_store) =
+            (Arc::new(SortKeys::new(job, inputs, order).await?), RunStore::new(job, sizes));
         let packing = Arc::new(Packing::new(inputs.projection.schema.fields().len()));
         let mut rows = LiveRows::new(job, inputs, deletes, None);
         let (mut runs, mut bytes) = (Vec::<Run>::new(), 0);
         let mut chunk = read_chunk(&mut rows, sizes.chunk).await?;
         while !chunk.is_empty() {
             let progress = inputs.bytes_of(chunk.iter().map(RecordBatch::num_rows).sum()) / 2;
-            let (keys, shelf, packing) = (keys.clone(), shelf.clone(), packing.clone());
+            let (keys, run_store, packing) = (keys.clone(), run_store.clone(), packing.clone());
             let sort = context.compute(move || {
                 let sorted = sort_chunk(chunk, &keys, &packing)?;
-                Ok((
-                    batch_bytes(
-                        &sorted.to_batch()?.project(&Vec::from_iter(0..sorted.columns.len()))?,
-                    ),
-                    shelf.store(sorted)?,
-                ))
+                let without_keys = Vec::from_iter(0..sorted.columns.len());
+                let size = batch_bytes(&sorted.to_batch()?.project(&without_keys)?);
+                Ok((size, run_store.store(sorted)?))
             });
             let (size, run);
             ((size, run), chunk) = tokio::try_join!(sort, read_chunk(&mut rows, sizes.chunk))?;
@@ -72,23 +71,40 @@ impl SortedRows {
         // A merge holds a block of each run, so too many runs are first made fewer.
         while runs.len() > sizes.runs {
             let count = sizes.runs.min(runs.len() - sizes.runs + 1);
-            let (mut merge, shelf, context) =
-                (Merge::new(runs.drain(..count), sizes, &packing), shelf.clone(), context.clone());
+            let (mut merge, run_store, context) = (
+                RunMerge::new(runs.drain(..count), sizes, &packing),
+                run_store.clone(),
+                context.clone(),
+            );
             let lengthen = move || {
                 let mut longer = Vec::new();
                 while let Some(rows) = merge.next()? {
                     context.check_cancelled()?;
-                    Run::append_to(&mut longer, shelf.store(rows)?);
+                    Run::append_to(&mut longer, run_store.store(rows)?);
                 }
                 Ok(longer)
             };
             runs.extend(job.context.compute(lengthen).await?);
         }
         let schema = inputs.projection.schema.clone();
-        Ok(Self { context, schema, merge: Some(Merge::new(runs, sizes, &packing)), packing, bytes })
+        Ok(Self {
+            context,
+            schema,
+            merge: Some(RunMerge::new(runs, sizes, &packing)),
+            packing,
+            bytes,
+        })
     }
 
+    /// The next rows, in the types of their inputs.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(batch) = self.next_packed().await? else { return Ok(None) };
+        let schema = self.schema.clone();
+        self.context.compute(move || conform_by_id(&batch, &schema).map(Some)).await
+    }
+
+    /// The next rows, for the encoder, which takes [packed](packing) columns as they are.
+    pub async fn next_packed(&mut self) -> Result<Option<RecordBatch>> {
         let Some(mut merge) = self.merge.take() else { return Ok(None) };
         let step = move || Ok(merge.next()?.map(|rows| (merge, rows)));
         let Some((merge, rows)) = self.context.compute(step).await? else { return Ok(None) };
@@ -116,7 +132,7 @@ async fn read_chunk(rows: &mut LiveRows, limit: u64) -> Result<Vec<RecordBatch>>
     Ok(chunk)
 }
 
-fn sort_chunk(chunk: Vec<RecordBatch>, keys: &Keys, packing: &Packing) -> Result<Keyed> {
+fn sort_chunk(chunk: Vec<RecordBatch>, keys: &SortKeys, packing: &Packing) -> Result<Keyed> {
     let keyed = |batch: RecordBatch| {
         let columns =
             batch.columns().iter().enumerate().map(|(at, column)| packing.pack(at, column));

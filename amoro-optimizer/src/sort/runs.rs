@@ -8,10 +8,9 @@ use arrow_array::Array;
 use rayon::prelude::*;
 
 use super::{Keyed, ROW_OVERHEAD};
-use crate::batch_bytes;
+use crate::batch::{batch_bytes, pack_batch, unpack_batch};
 use crate::job::Job;
 use crate::spill::{self, Spill};
-use crate::write::{pack_batch, unpack_batch};
 
 /// How a sort divides its memory.
 #[derive(Debug, Clone, Copy)]
@@ -35,29 +34,29 @@ impl Sizes {
     }
 }
 
-pub(super) struct Shelf {
+pub(super) struct RunStore {
     sizes: Sizes,
     resident: AtomicU64,
     disk: Arc<Spill>,
 }
 
 pub(super) struct Run {
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<RunBlock>,
     last_key: Box<[u8]>,
 }
 
-pub(super) struct Block {
+pub(super) struct RunBlock {
     pub first_key: Box<[u8]>,
     pub bytes: u64,
-    rows: Place,
+    rows: Held,
 }
 
-enum Place {
+enum Held {
     Memory(Keyed),
     Disk(spill::Block),
 }
 
-impl Shelf {
+impl RunStore {
     pub fn new(job: &Arc<Job>, sizes: Sizes) -> Arc<Self> {
         Arc::new(Self { sizes, resident: AtomicU64::new(0), disk: Spill::new(job, 0) })
     }
@@ -70,12 +69,12 @@ impl Shelf {
         let block_rows = (self.sizes.block / row_bytes).max(1) as usize;
         let block = |start: usize| {
             let rows = rows.slice(start..count.min(start + block_rows));
-            Ok(Block {
+            Ok(RunBlock {
                 first_key: rows.keys.value(0).into(),
                 bytes: batch_bytes(&rows.to_batch()?) + ROW_OVERHEAD * rows.keys.len() as u64,
                 rows: match fits {
-                    true => Place::Memory(rows),
-                    false => Place::Disk(pack_batch(&rows.to_batch()?, &self.disk)?),
+                    true => Held::Memory(rows),
+                    false => Held::Disk(pack_batch(&rows.to_batch()?, &self.disk)?),
                 },
             })
         };
@@ -98,12 +97,12 @@ impl Run {
     }
 }
 
-impl Block {
+impl RunBlock {
     /// May block on the disk.
     pub fn load(self) -> Result<Keyed> {
         match self.rows {
-            Place::Memory(rows) => Ok(rows),
-            Place::Disk(block) => Ok(Keyed::from_columns(unpack_batch(&block)?.columns().into())),
+            Held::Memory(rows) => Ok(rows),
+            Held::Disk(block) => Ok(Keyed::from_columns(unpack_batch(&block)?.columns().into())),
         }
     }
 }

@@ -6,7 +6,6 @@ use amoro_api::units::format_time;
 use amoro_api::{
     Context, Error, Location, Moment, Property, RemoveOrphans, Result, Settings, StoredFile,
 };
-
 use foldhash::{HashMap, HashSet};
 
 use super::{Garbage, Reachable};

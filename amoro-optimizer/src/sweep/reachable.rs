@@ -1,5 +1,4 @@
 use std::collections::hash_map::Entry;
-
 use std::sync::Arc;
 
 use amoro_api::{Context, Error, Location, Result};

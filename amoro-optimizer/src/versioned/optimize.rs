@@ -6,7 +6,6 @@ use amoro_api::{
     Change, Commit, Context, Error, Moment, Optimize, OptimizeMode, Plan, Result, Task, TaskOutput,
     TaskSummary,
 };
-
 use serde::{Deserialize, Serialize};
 
 use super::{ListedFile, Version, VersionedTable};

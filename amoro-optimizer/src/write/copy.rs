@@ -9,8 +9,9 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use crate::Scalar;
 use crate::encode::{Chunk, ChunkBody, ChunkStats};
 use crate::layout::{Layout, Leaf};
-use crate::page::decode::{Page, PageSink, Values, decode_chunk};
+use crate::page::decode::decode_chunk;
 use crate::page::walk::checksums_vouch_for;
+use crate::page::{Page, PageSink, Values};
 use crate::read::{RowGroup, chunk_range};
 
 /// Whether a row group without deletes is of a size and codec to stay as it is.

@@ -15,7 +15,7 @@ use arrow_schema::SchemaRef;
 use futures::future::BoxFuture;
 
 pub(crate) use copy::trusted_stats;
-pub(crate) use fan_out::{FanOut, Sorter, pack_batch, unpack_batch};
+pub(crate) use fan_out::FanOut;
 pub(crate) use rolling::RollingWriter;
 
 use crate::{ParquetOptions, Scalar};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use amoro_api::{Error, Result};
+use amoro_api::Result;
 use arrow_array::{DictionaryArray, RecordBatch, StringArray, UInt16Array};
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::Scalar;
 use crate::encode::{Chunk, Piece, RowGroupBuilder};
 use crate::job::Job;
 use crate::layout::Layout;
-use crate::page::decode::Selection;
+use crate::page::Selection;
 use crate::read::RowGroup;
 use crate::spill::Spill;
 
@@ -38,8 +38,10 @@ pub(crate) struct RollingWriter {
     written: Vec<WrittenFile>,
     /// The size of the pieces still to come, if it is known.
     input_left: Option<u64>,
-    /// The size of the pieces that were encoded, and of the finished row groups made of them.
-    encoded: (u64, u64),
+    /// The size of the pieces that were encoded.
+    encoded_input: u64,
+    /// The size of the finished row groups that were made of them.
+    encoded_output: u64,
 }
 
 impl RollingWriter {
@@ -64,7 +66,8 @@ impl RollingWriter {
             file: None,
             written: Vec::new(),
             input_left: input_bytes,
-            encoded: (0, 0),
+            encoded_input: 0,
+            encoded_output: 0,
         }
     }
 
@@ -127,9 +130,9 @@ impl RollingWriter {
 
     /// Output bytes for each input byte.
     fn ratio(&self) -> f64 {
-        match self.encoded {
-            (0, _) => 1.0,
-            (input, output) => ((output + self.open_bytes()) as f64 / input as f64).max(0.01),
+        match self.encoded_input {
+            0 => 1.0,
+            input => ((self.encoded_output + self.open_bytes()) as f64 / input as f64).max(0.01),
         }
     }
 
@@ -157,7 +160,7 @@ impl RollingWriter {
         let (goal, ratio) = (self.row_group_goal(), self.ratio());
         let room = (goal.saturating_sub(self.open_bytes()) as f64 / ratio) as u64;
         // Until some output shows the ratio, a full step could overshoot by any amount.
-        let room = if self.encoded.0 == 0 { room / 4 } else { room };
+        let room = if self.encoded_input == 0 { room / 4 } else { room };
         let (mut step, mut bytes, mut rows) = (Vec::new(), 0, 0);
         while (bytes < room || rows < MIN_STEP_ROWS)
             && let Some(mut piece) = pieces.pop_front()
@@ -183,8 +186,8 @@ impl RollingWriter {
             );
             appended.and(added).map(|()| digest)
         };
-        self.digest = self.with_builder(append).await?;
-        self.encoded.0 += bytes;
+        self.digest = self.job.lend(&mut self.builder, append).await?;
+        self.encoded_input += bytes;
         self.consumed(bytes);
         if self.open_bytes() as f64 >= self.row_group_goal() as f64 * 0.95 {
             self.end_row_group().await?;
@@ -201,30 +204,13 @@ impl RollingWriter {
         self.digest.take().or_else(|| self.placement.digest(expected.map(|rows| rows as u64)))
     }
 
-    async fn with_builder<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&mut RowGroupBuilder) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let mut builder = self
-            .builder
-            .take()
-            .ok_or_else(|| Error::internal("a writer was used after it failed"))?;
-        let (builder, result) = self
-            .job
-            .context
-            .compute(move || work(&mut builder).map(|result| (builder, result)))
-            .await?;
-        self.builder = Some(builder);
-        Ok(result)
-    }
-
     async fn end_row_group(&mut self) -> Result<()> {
         let rows = self.builder.as_ref().map_or(0, RowGroupBuilder::rows);
         if rows == 0 {
             return Ok(());
         }
-        let chunks = self.with_builder(RowGroupBuilder::finish).await?;
-        self.encoded.1 +=
+        let chunks = self.job.lend(&mut self.builder, RowGroupBuilder::finish).await?;
+        self.encoded_output +=
             chunks.iter().map(|chunk| chunk.metadata.compressed_size() as u64).sum::<u64>();
         self.append(rows, chunks).await
     }
