@@ -68,3 +68,9 @@ impl From<Checkpoints> for BTreeMap<String, u64> {
         checkpoints.0
     }
 }
+
+impl From<BTreeMap<String, u64>> for Checkpoints {
+    fn from(last_ids: BTreeMap<String, u64>) -> Self {
+        Self(last_ids)
+    }
+}

@@ -50,8 +50,9 @@ pub async fn fold_deletes(
     .await?;
     let run = async {
         let positions = Deletes::load(&job, &inputs).await?.to_positions(&job, &inputs).await?;
-        let (mut files, mut targets, pages) =
-            (Vec::new(), Vec::new(), Spill::new(&job, job.budget.row_group));
+        let mut files = Vec::new();
+        let mut targets = Vec::new();
+        let pages = Spill::new(&job, job.budget.row_group);
         for (index, (file, positions)) in inputs.files.iter().zip(&positions).enumerate() {
             let mut writer =
                 RollingWriter::new(&job, &layout, &output.placement, Vec::new(), None, &pages);

@@ -35,8 +35,9 @@ impl Policy {
             partitions.filter(|(_, partition, _)| !partition.files.is_empty())
         {
             let mut summary = PartitionHealth::default();
-            (summary.partition, summary.score, summary.delete_files) =
-                (name.to_owned(), self.score(partition), delete_files);
+            summary.partition = name.to_owned();
+            summary.score = self.score(partition);
+            summary.delete_files = delete_files;
             for file in &partition.files {
                 summary.data_files += 1;
                 summary.data_bytes += file.bytes;
@@ -77,11 +78,9 @@ impl Policy {
         let sum = |of: fn(&crate::Candidate) -> u64| {
             partition.files.iter().map(|file| of(file) as f64).sum::<f64>()
         };
-        let (files, bytes, rows) = (
-            partition.files.len() as f64,
-            sum(|file| file.bytes),
-            sum(|file| file.records).max(1.0),
-        );
+        let files = partition.files.len() as f64;
+        let bytes = sum(|file| file.bytes);
+        let rows = sum(|file| file.records).max(1.0);
         let all_files =
             files + partition.equality_delete_files as f64 + sum(|file| file.position_delete_files);
         let weight =

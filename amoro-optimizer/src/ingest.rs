@@ -50,8 +50,8 @@ pub async fn ingest(
         let mut written = sinks.finish(so_far).await?;
         if let Some(first) = written.first_mut() {
             first.work = job.work();
-            (first.work.rows_read, first.work.rows_written) =
-                (rows_written + first.work.rows_deleted, rows_written);
+            first.work.rows_read = rows_written + first.work.rows_deleted;
+            first.work.rows_written = rows_written;
         }
         Ok(written)
     };
@@ -109,8 +109,8 @@ pub async fn unique_rows(rows: Rows, key: &SchemaRef, context: &Context) -> Resu
 /// Each row deletes the earlier ones with its key, which is an equality delete with the row's
 /// number for a sequence.
 async fn last_of_each_key(job: &Arc<Job>, mut rows: Rows, key: &SchemaRef) -> Result<Rows> {
-    let (encoder, spill) =
-        (Arc::new(KeyEncoder::new(key)?), Spill::new(job, job.budget.fan_out / 3));
+    let encoder = Arc::new(KeyEncoder::new(key)?);
+    let spill = Spill::new(job, job.budget.fan_out / 3);
     let (mut keys, mut staged, mut count) = (KeySet::new(job, job.budget.keys, 0), Vec::new(), 0);
     while let Some(batch) = rows.try_next().await? {
         let (encoder, spill, first) = (encoder.clone(), spill.clone(), count);

@@ -48,6 +48,7 @@ mod sort;
 mod spill;
 #[doc(hidden)]
 pub mod sweep;
+mod untrusted;
 pub mod versioned;
 mod watch;
 mod write;

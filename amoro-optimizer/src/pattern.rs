@@ -26,8 +26,10 @@ pub struct TimePattern {
 impl TimePattern {
     /// It takes `yyyy`, `MM`, `dd`, `HH`, `mm`, `ss`, `SSS` and quoted text.
     pub fn parse(text: &str) -> Result<Self> {
-        let (mut strftime, mut units, mut rest, mut is_quoted) =
-            (String::new(), Vec::new(), text, false);
+        let mut strftime = String::new();
+        let mut units = Vec::new();
+        let mut rest = text;
+        let mut is_quoted = false;
         while let Some(first) = rest.chars().next() {
             let mut length = first.len_utf8();
             match first {
@@ -74,5 +76,34 @@ impl TimePattern {
             .unwrap_or_default()
             .format(&self.strftime)
             .to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use amoro_fuzz::fuzz_text;
+
+    use super::*;
+
+    #[test]
+    fn a_time_is_read_as_it_was_written() {
+        let pattern = TimePattern::parse("'tag-'yyyyMMdd 100% HH:mm:ss.SSS").unwrap();
+        let text = pattern.format(1_700_000_000_123);
+        assert_eq!(text, "tag-20231114 100% 22:13:20.123");
+        assert_eq!(pattern.read(&text).unwrap().and_utc().timestamp_millis(), 1_700_000_000_123);
+    }
+
+    #[test]
+    fn fuzz_patterns() {
+        let samples =
+            ["'tag-'yyyyMMdd|tag-20231114", "yyyy-MM-dd'T'HH:mm:ss.SSS%|2023-11-14T22:13:20.123%"];
+        fuzz_text(&samples, |sample| {
+            let (pattern, text) = sample.split_once('|').ok_or(())?;
+            let pattern = TimePattern::parse(pattern).map_err(drop)?;
+            for time in [-8_000_000_000_000_000, i64::MAX] {
+                pattern.read(&pattern.format(time));
+            }
+            pattern.read(text).ok_or(())
+        });
     }
 }

@@ -101,8 +101,8 @@ impl Policy {
     /// `target_size` is [`TARGET_SIZE`], with the format's native key.
     pub fn new(settings: &Settings, target_size: &Property) -> Result<Self> {
         let target_bytes = settings.size(target_size)?;
-        let (fragment_ratio, min_ratio) =
-            (settings.number(&FRAGMENT_RATIO)?, settings.number(&MIN_TARGET_RATIO)?);
+        let fragment_ratio = settings.number(&FRAGMENT_RATIO)?;
+        let min_ratio = settings.number(&MIN_TARGET_RATIO)?;
         if fragment_ratio < 1.0 || min_ratio > 1.0 {
             return Err(Error::invalid(format!(
                 "{} must be 1 or more, and {} at most 1",

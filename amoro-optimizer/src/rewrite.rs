@@ -93,8 +93,8 @@ pub(crate) async fn write_live(
     order: Option<&RowOrder>,
     verify: bool,
 ) -> Result<Written> {
-    let (layout, splits) =
-        (Layout::new(output.schema.clone(), output.options.clone())?, splits(output)?);
+    let layout = Layout::new(output.schema.clone(), output.options.clone())?;
+    let splits = splits(output)?;
     let files = match order {
         Some(order) => {
             let rows = SortedRows::new(job, inputs, &deletes, order).await?;
@@ -185,8 +185,8 @@ async fn split(
     deletes: &Arc<Deletes>,
     output: &Output,
 ) -> Result<Vec<WrittenFile>> {
-    let (mut rows, mut fan_out) =
-        (LiveRows::new(job, inputs, deletes, None), FanOut::new(job, output, 1)?);
+    let mut rows = LiveRows::new(job, inputs, deletes, None);
+    let mut fan_out = FanOut::new(job, output, 1)?;
     let pushed = async {
         while let Some(batch) = rows.next().await? {
             fan_out.push(batch).await?;

@@ -26,8 +26,8 @@ pub fn scan(
 ) -> Rows {
     let (context, filter) = (context.clone(), filter.map(Arc::new));
     let batches = stream::iter(groups).then(move |inputs| {
-        let (job, filter) =
-            (Job::unreserved(Budget::for_reading(&inputs), &context), filter.clone());
+        let job = Job::unreserved(Budget::for_reading(&inputs), &context);
+        let filter = filter.clone();
         async move {
             let reader = LiveRows::new(&job, &inputs, &Deletes::load(&job, &inputs).await?, filter);
             Ok::<_, amoro_api::Error>(reader.into_stream())
@@ -59,8 +59,8 @@ pub async fn first_and_last(
     context: &Context,
 ) -> Result<RecordBatch> {
     let job = Job::unreserved(Budget { wave: 1 << 20, ..Budget::default() }, context);
-    let (groups, projection) =
-        (Waves::footers(&job, [(0, file)], projection).await?, projection.clone());
+    let groups = Waves::footers(&job, [(0, file)], projection).await?;
+    let projection = projection.clone();
     let read = move || {
         let ends = [
             groups.first().map(|group| (group, 0)),

@@ -1,22 +1,23 @@
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Write;
 
 use amoro_api::{Error, Result};
 use bytes::Bytes;
 
-use super::{Encoder, cut, take, take_blocks, take_bytes, take_long};
+use super::{Encoder, take, take_blocks, take_bytes, take_long};
+use crate::untrusted::{damaged, inflate, unsnap, unzstd};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 512 << 10;
-const MAX_BLOCK_BYTES: u64 = 1 << 30;
+pub(super) const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 /// An Avro object container file.
 pub struct Container<'a> {
     /// The header's entries, as they are encoded.
     pub raw_header: &'a [u8],
     header: BTreeMap<&'a [u8], &'a [u8]>,
-    sync: &'a [u8],
-    rest: &'a [u8],
+    pub(super) sync: &'a [u8],
+    pub(super) rest: &'a [u8],
 }
 
 impl<'a> Container<'a> {
@@ -58,40 +59,46 @@ impl<'a> Container<'a> {
         while !self.rest.is_empty() {
             let (count, stored) = (take_long(&mut self.rest)?, take_bytes(&mut self.rest)?);
             if take(&mut self.rest, 16)? != self.sync {
-                return Err(cut());
+                return Err(damaged());
             }
-            let block = Bytes::from(self.decompress(stored)?.into_boxed_slice());
-            let mut input = &block[..];
-            (0..count.min(block.len() as i64)).try_for_each(|_| take_record(&block, &mut input))?;
-            if !input.is_empty() {
-                return Err(cut());
-            }
+            let block = Bytes::from(decompress(self.codec(), stored)?.into_boxed_slice());
+            each_record(count, &block, |input| take_record(&block, input))?;
         }
         Ok(())
     }
 
-    fn decompress(&self, stored: &[u8]) -> Result<Vec<u8>> {
-        fn read_all(decoder: impl Read) -> Option<Vec<u8>> {
-            let mut raw = Vec::new();
-            let length = decoder.take(MAX_BLOCK_BYTES).read_to_end(&mut raw).ok()?;
-            ((length as u64) < MAX_BLOCK_BYTES).then_some(raw)
+    pub(super) fn codec(&self) -> &'a [u8] {
+        self.header.get(&b"avro.codec"[..]).copied().unwrap_or(b"null")
+    }
+}
+
+/// Fails unless `count` records, of a byte or more, are all of `block`.
+pub(super) fn each_record(
+    count: i64,
+    mut block: &[u8],
+    mut take_record: impl FnMut(&mut &[u8]) -> Result<()>,
+) -> Result<()> {
+    if !(0..=block.len() as i64).contains(&count) {
+        return Err(damaged());
+    }
+    (0..count).try_for_each(|_| take_record(&mut block))?;
+    if block.is_empty() { Ok(()) } else { Err(damaged()) }
+}
+
+pub(super) fn decompress(codec: &[u8], stored: &[u8]) -> Result<Vec<u8>> {
+    match codec {
+        b"null" => Ok(stored.to_vec()),
+        b"deflate" => inflate(stored, MAX_BLOCK_BYTES),
+        b"zstandard" => unzstd(stored, MAX_BLOCK_BYTES),
+        b"snappy" => {
+            let (stored, crc) = stored.split_last_chunk().ok_or_else(damaged)?;
+            let raw = unsnap(stored, MAX_BLOCK_BYTES)?;
+            if crc32fast::hash(&raw) == u32::from_be_bytes(*crc) { Ok(raw) } else { Err(damaged()) }
         }
-        let raw = match self.header.get(&b"avro.codec"[..]).copied().unwrap_or(b"null") {
-            b"null" => Some(stored.to_vec()),
-            b"deflate" => read_all(flate2::bufread::DeflateDecoder::new(stored)),
-            b"zstandard" => zstd::Decoder::with_buffer(stored).ok().and_then(read_all),
-            b"snappy" => stored.split_last_chunk().and_then(|(stored, crc)| {
-                let raw = snap::raw::Decoder::new().decompress_vec(stored).ok()?;
-                (crc32fast::hash(&raw) == u32::from_be_bytes(*crc)).then_some(raw)
-            }),
-            other => {
-                return Err(Error::unsupported(format!(
-                    "the Avro codec `{}` is not supported",
-                    other.escape_ascii()
-                )));
-            }
-        };
-        raw.ok_or_else(cut)
+        other => Err(Error::unsupported(format!(
+            "the Avro codec `{}` is not supported",
+            other.escape_ascii()
+        ))),
     }
 }
 
@@ -112,9 +119,7 @@ impl ContainerWriter {
     /// A whole container of records that are encoded already, with no codec.
     pub fn plain(schema: &str, count: usize, records: &[u8]) -> Vec<u8> {
         let (mut file, sync) = start(schema, "null", &BTreeMap::new());
-        file.long(count as i64);
-        file.bytes(records);
-        file.raw(sync);
+        file.block(count as i64, records, sync);
         file.0
     }
 
@@ -136,11 +141,9 @@ impl ContainerWriter {
         let mut deflater =
             flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(2));
         let deflated = deflater.write_all(&self.block.0).and_then(|()| deflater.finish());
-        self.file.long(std::mem::take(&mut self.block_records));
-        self.file.bytes(
-            deflated.map_err(|e| Error::internal("cannot compress a manifest").with_source(e))?,
-        );
-        self.file.raw(self.sync);
+        let deflated =
+            deflated.map_err(|e| Error::internal("cannot compress a manifest").with_source(e))?;
+        self.file.block(std::mem::take(&mut self.block_records), &deflated, self.sync);
         self.block.0.clear();
         Ok(())
     }
@@ -153,8 +156,16 @@ impl ContainerWriter {
     }
 }
 
+impl Encoder {
+    pub(super) fn block(&mut self, count: i64, stored: &[u8], sync: uuid::Uuid) {
+        self.long(count);
+        self.bytes(stored);
+        self.raw(sync);
+    }
+}
+
 /// A container's header, and its sync marker.
-fn start(
+pub(super) fn start(
     schema: &str,
     codec: &str,
     properties: &BTreeMap<String, Vec<u8>>,

@@ -7,17 +7,20 @@
 mod container;
 mod json;
 mod rows;
+mod schema;
 mod shape;
+mod stream;
+#[cfg(test)]
+pub(crate) mod tests;
 
-use amoro_api::{Error, Result};
+use amoro_api::Result;
 
 pub use container::{Container, ContainerWriter};
 pub use rows::{RowDecoder, encode_rows};
 pub use shape::{Field, Logical, Shape};
+pub(crate) use stream::Checked;
 
-fn cut() -> Error {
-    Error::corrupt("it is cut short or damaged")
-}
+use crate::untrusted::damaged;
 
 #[inline]
 fn next_long(input: &mut &[u8]) -> Option<i64> {
@@ -34,15 +37,15 @@ fn next_long(input: &mut &[u8]) -> Option<i64> {
 
 #[inline]
 pub fn take_long(input: &mut &[u8]) -> Result<i64> {
-    next_long(input).ok_or_else(cut)
+    next_long(input).ok_or_else(damaged)
 }
 
 fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
-    input.split_off(..length).ok_or_else(cut)
+    input.split_off(..length).ok_or_else(damaged)
 }
 
 fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
-    let length = take_long(input)?.try_into().map_err(|_| cut())?;
+    let length = take_long(input)?.try_into().map_err(|_| damaged())?;
     take(input, length)
 }
 
@@ -58,7 +61,7 @@ fn take_blocks<'a>(
         }
         match count.unsigned_abs() {
             0 => return Ok(()),
-            count if count > input.len() as u64 => return Err(cut()),
+            count if count > input.len() as u64 => return Err(damaged()),
             count => (0..count).try_for_each(|_| item(input))?,
         }
     }

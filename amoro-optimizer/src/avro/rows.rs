@@ -13,30 +13,38 @@ use arrow_schema::Schema;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::ContainerWriter;
+use super::{ContainerWriter, Shape};
 use crate::Projection;
 use crate::conform::{Conformer, Matching};
 use crate::read::mapped;
+use crate::untrusted::unless_it_panics;
 
 /// Reads records of one schema, and finds their columns by a projection's name mapping.
 #[derive(Debug)]
 pub struct RowDecoder {
-    schema: String,
+    schema: Value,
     projection: Projection,
 }
 
 impl RowDecoder {
     pub fn new(schema: &Value, projection: &Projection) -> Self {
-        Self { schema: bare(schema).to_string(), projection: projection.clone() }
+        Self { schema: bare(schema), projection: projection.clone() }
     }
 
     /// `records` are `count` records, one after another.
     pub fn decode(&self, count: usize, records: &[u8]) -> Result<RecordBatch> {
         let damaged = || Error::corrupt("its Avro records are damaged");
-        let file = Cursor::new(ContainerWriter::plain(&self.schema, count, records));
-        let reader = ReaderBuilder::new().with_batch_size(count).build(file);
-        let batch = reader.and_then(|mut reader| reader.next().transpose());
-        let batch = batch.map_err(|e| damaged().with_source(e))?;
+        // Arrow's decoder has no limits of its own.
+        Shape::parse(&self.schema)?;
+        if count > records.len() {
+            return Err(damaged());
+        }
+        let file = Cursor::new(ContainerWriter::plain(&self.schema.to_string(), count, records));
+        let batch = unless_it_panics(|| {
+            let reader = ReaderBuilder::new().with_batch_size(count).build(file);
+            let batch = reader.and_then(|mut reader| reader.next().transpose());
+            batch.map_err(|e| damaged().with_source(e))
+        })?;
         let batch = batch.filter(|batch| batch.num_rows() == count).ok_or_else(damaged)?;
         let Projection { schema, name_mapping, defaults, .. } = &self.projection;
         let conformer = Conformer { matching: Matching::Id, fillers: &[defaults], file: None };

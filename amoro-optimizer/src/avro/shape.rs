@@ -1,13 +1,9 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
-use serde_json::Value;
 
-use super::{Encoder, cut, next_long, take, take_blocks, take_bytes, take_long};
-
-/// Named types can be reused, so a small schema could stand for an enormous tree.
-const MAX_NODES: usize = 10_000;
+use super::{Encoder, next_long, take, take_blocks, take_bytes, take_long};
+use crate::untrusted::damaged;
 
 /// An Avro type, reduced to what reading needs.
 #[derive(Debug, Clone)]
@@ -42,79 +38,12 @@ pub struct Field {
     pub shape: Shape,
 }
 
-#[derive(Default)]
-struct Parser {
-    /// With the number of nodes in each.
-    named: HashMap<String, (Shape, usize)>,
-    nodes: usize,
-}
-
-impl Parser {
-    fn parse(&mut self, schema: &Value) -> Option<Shape> {
-        let nodes_before = self.nodes;
-        self.nodes = Some(self.nodes + 1).filter(|nodes| *nodes <= MAX_NODES)?;
-        if let Value::Array(branches) = schema {
-            return branches
-                .iter()
-                .map(|branch| self.parse(branch))
-                .collect::<Option<_>>()
-                .map(Shape::Union);
-        }
-        let logical = match schema["logicalType"].as_str() {
-            Some("decimal") => Logical::Decimal,
-            Some("uuid") => Logical::Uuid,
-            _ => Logical::None,
-        };
-        let Some(name) = schema.as_str().or(schema["type"].as_str()) else {
-            return self.parse(schema.get("type")?);
-        };
-        let shape = match name {
-            "null" => Shape::Null,
-            "boolean" => Shape::Boolean,
-            "int" | "long" | "enum" => Shape::Long,
-            "float" => Shape::Float,
-            "double" => Shape::Double,
-            "string" => Shape::Text(logical),
-            "bytes" => Shape::Bytes(logical),
-            "fixed" => Shape::Fixed(schema["size"].as_u64()?.try_into().ok()?, logical),
-            "array" => Shape::Array(self.parse(&schema["items"])?.into()),
-            "map" => Shape::Map(self.parse(&schema["values"])?.into()),
-            "record" => {
-                let field = |field: &Value| {
-                    let id =
-                        field["field-id"].as_i64().and_then(|id| id.try_into().ok()).unwrap_or(-1);
-                    let name = field["name"].as_str().unwrap_or_default().into();
-                    Some(Field { id, name, shape: self.parse(&field["type"])? })
-                };
-                Shape::Record(
-                    schema["fields"].as_array()?.iter().map(field).collect::<Option<_>>()?,
-                )
-            }
-            name => {
-                let (shape, nodes) = self.named.get(name.rsplit('.').next()?)?;
-                self.nodes += nodes;
-                return Some(shape.clone());
-            }
-        };
-        if let Some(name) = schema["name"].as_str().and_then(|name| name.rsplit('.').next()) {
-            self.named.insert(name.to_owned(), (shape.clone(), self.nodes - nodes_before));
-        }
-        Some(shape)
-    }
-}
-
 impl Shape {
-    pub fn parse(schema: &Value) -> Result<Self> {
-        Parser::default()
-            .parse(schema)
-            .ok_or_else(|| Error::corrupt("its Avro schema is malformed"))
-    }
-
     /// The type of the next value, which for a union is the branch that the value takes.
     #[inline]
     pub fn resolve(&self, input: &mut &[u8]) -> Result<&Self> {
         match self {
-            Self::Union(branches) => branches.get(take_long(input)? as usize).ok_or_else(cut),
+            Self::Union(branches) => branches.get(take_long(input)? as usize).ok_or_else(damaged),
             other => Ok(other),
         }
     }
@@ -123,7 +52,7 @@ impl Shape {
     #[inline]
     pub fn skip<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8]> {
         let start = *input;
-        self.pass(input).ok_or_else(cut)?;
+        self.pass(input).ok_or_else(damaged)?;
         Ok(&start[..start.len() - input.len()])
     }
 
@@ -195,7 +124,7 @@ impl Shape {
 
     pub fn text(&self, input: &mut &[u8]) -> Result<Option<String>> {
         let text = self.bytes(input)?.map(|bytes| String::from_utf8(bytes.to_vec()));
-        text.transpose().map_err(|_| cut())
+        text.transpose().map_err(|_| damaged())
     }
 
     /// Calls `visit` on each element of an array, which it must take. Returns false for null.

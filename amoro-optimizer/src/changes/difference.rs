@@ -27,10 +27,8 @@ type Place = (usize, usize);
 /// the fields that pair an old row with a new one. Rows are compared by 64-bit hashes.
 pub fn difference(before: Rows, after: Rows, key: Vec<i32>, context: &Context) -> Rows {
     let (schema, key) = (ChangeKind::schema(after.schema()), Arc::<[i32]>::from(key));
-    let (job, target) = (
-        Job::unreserved(Budget { fan_out: 256 << 20, ..Budget::default() }, context),
-        schema.clone(),
-    );
+    let job = Job::unreserved(Budget { fan_out: 256 << 20, ..Budget::default() }, context);
+    let target = schema.clone();
     let open = async move {
         let sides = futures::try_join!(split(before, &key, &job), split(after, &key, &job))?;
         let join = move |(old, new)| {

@@ -20,14 +20,14 @@ use crate::{DeleteFile, Inputs};
 /// The rows of `before` that are live under its own deletes and not under `after`. It reads the
 /// key columns, and the rest only where there are such rows.
 pub fn newly_deleted(before: Inputs, after: Vec<DeleteFile>, context: &Context) -> Rows {
-    let (schema, after) =
-        (before.projection.schema.clone(), Inputs { deletes: after, ..before.clone() });
+    let schema = before.projection.schema.clone();
+    let after = Inputs { deletes: after, ..before.clone() };
     let job = Job::unreserved(Budget::for_reading(&after), context);
     let open = async move {
         let earlier = Deletes::load(&job, &before).await?.to_positions(&job, &before).await?;
         let later = Deletes::load(&job, &after).await?.to_positions(&job, &after).await?;
-        let (mut hit, mut passed) =
-            (Inputs { files: Vec::new(), deletes: Vec::new(), ..after }, Vec::new());
+        let mut hit = Inputs { files: Vec::new(), deletes: Vec::new(), ..after };
+        let mut passed = Vec::new();
         for ((file, earlier), later) in before.files.into_iter().zip(earlier).zip(later) {
             let (wanted, mut all) = (later - earlier, RoaringTreemap::new());
             if !wanted.is_empty() {

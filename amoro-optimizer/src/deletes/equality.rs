@@ -77,8 +77,8 @@ impl EqualityDeletes {
         group: &RowGroup,
         mut take: impl FnMut(&RecordBatch, &dyn Fn(usize) -> i64) -> Result<()>,
     ) -> Result<()> {
-        let (sequence, has_offsets) =
-            (group.source().sequence, group.source().has_offsets && self.ordered.is_some());
+        let sequence = group.source().sequence;
+        let has_offsets = group.source().has_offsets && self.ordered.is_some();
         for batch in group
             .batches(if has_offsets { self.columns() } else { &self.key }, &group.all_rows())?
         {
@@ -119,8 +119,9 @@ impl EqualityDeletes {
     }
 
     pub fn probe(&self, group: &RowGroup, mut delete: impl FnMut(u64)) -> Result<()> {
-        let (sequence, file, mut first) =
-            (group.source().sequence, group.file_index(), group.first_row);
+        let sequence = group.source().sequence;
+        let file = group.file_index();
+        let mut first = group.first_row;
         if sequence >= self.newest {
             return Ok(());
         }

@@ -132,10 +132,8 @@ impl Deletes {
         let load = move |group: &RowGroup| {
             for batch in group.batches(group.projection(), &group.all_rows())? {
                 let batch = batch?;
-                let (names, rows) = (
-                    batch.column(0).as_string::<i32>(),
-                    batch.column(1).as_primitive::<Int64Type>().values(),
-                );
+                let names = batch.column(0).as_string::<i32>();
+                let rows = batch.column(1).as_primitive::<Int64Type>().values();
                 let mut start = 0;
                 while start < rows.len() {
                     let name = names.value(start);

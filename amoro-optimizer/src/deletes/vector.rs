@@ -57,3 +57,46 @@ impl DeletionVector {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use amoro_fuzz::fuzz;
+
+    use super::*;
+
+    /// A few alone, a run, and enough for a container of bits.
+    fn positions() -> RoaringTreemap {
+        [1, 9, 300].into_iter().chain(70_000..71_000).chain((200_000..210_000).step_by(2)).collect()
+    }
+
+    #[test]
+    fn both_widths_come_back_unless_a_bit_is_flipped() {
+        for vector in [DeletionVector::new(positions()), DeletionVector::narrow(&positions())] {
+            let mut bytes = vector.unwrap().bytes;
+            assert_eq!(DeletionVector::decode(&bytes), Some(positions()));
+            bytes[100] ^= 1;
+            assert_eq!(DeletionVector::decode(&bytes), None);
+        }
+    }
+
+    #[test]
+    fn fuzz_vectors() {
+        let few: RoaringTreemap = positions().iter().take(1003).collect();
+        let wide = few.iter().chain([5 << 32]).collect();
+        let vectors = [
+            DeletionVector::narrow(&few),
+            DeletionVector::new(wide),
+            DeletionVector::new(positions()),
+        ];
+        let bodies = vectors
+            .map(|vector| vector.unwrap().bytes)
+            .map(|bytes| bytes[4..bytes.len() - 4].to_vec());
+        fuzz(&bodies, |body| {
+            let framed = DeletionVector::frame(0, Ok(body.to_vec())).unwrap().bytes;
+            let mut positions = DeletionVector::decode(&framed).ok_or(())?;
+            positions.remove_range(200_100..);
+            assert!(positions.iter().take(2000).is_sorted_by(|a, b| a < b));
+            Ok::<_, ()>(positions | &few)
+        });
+    }
+}

@@ -265,8 +265,8 @@ impl ChunkEncoder {
             ));
         }
         self.compress_waiting()?;
-        let (pages, mut compressed) =
-            (std::mem::take(&mut self.pages), std::mem::take(&mut self.compressed));
+        let pages = std::mem::take(&mut self.pages);
+        let mut compressed = std::mem::take(&mut self.compressed);
         compressed.rotate_right(usize::from(has_dictionary));
         let encoded_rows: usize = pages.iter().map(|page| page.rows).sum();
         if encoded_rows != rows {

@@ -139,8 +139,8 @@ mod tests {
     fn each_number_has_one_index_inside_the_window_and_outside() {
         let mut random = fastrand::Rng::with_seed(1);
         for middle in [0, -5000, i64::MAX - 100, i64::MIN + 100] {
-            let (mut dictionary, mut known) =
-                (Dictionary::new(Int64, 16 << 10), std::collections::HashMap::new());
+            let mut dictionary = Dictionary::new(Int64, 16 << 10);
+            let mut known = std::collections::HashMap::new();
             for step in 0..30_000 {
                 let reach = if step < 10_000 { 1500 } else { 6000 };
                 let number = middle.saturating_add(random.i64(-reach..reach));

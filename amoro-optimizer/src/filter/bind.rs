@@ -1,4 +1,4 @@
-//! From SQL text to a [`Filter`].
+//! From a SQL expression and a schema to a [`Filter`].
 
 use amoro_api::internal::did_you_mean;
 use amoro_api::{Error, Result};
@@ -6,45 +6,15 @@ use arrow_array::StringArray;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, FieldRef, Schema};
 use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::syntax::parse;
 use super::{Comparison, Filter, Node, Test};
 use crate::Scalar;
 use crate::fields::{field_id, is_uuid};
 
-const MAX_BYTES: usize = 1 << 20;
-/// Names, keywords and operators. They bound the depth of the tree; literals in a list do not.
-const MAX_WORDS: usize = 2_000;
-
 pub(super) fn bind(condition: &str, schema: &Schema) -> Result<Filter> {
-    let malformed = |error: String| Error::invalid(error.replace("sql parser error: ", ""));
-    let too_long = || {
-        Error::invalid(format!(
-            "it is too long: the limits are 1 MiB and {MAX_WORDS} words and operators"
-        ))
-    };
-    if condition.len() > MAX_BYTES {
-        return Err(too_long());
-    }
-    let tokens = Tokenizer::new(&GenericDialect, condition)
-        .tokenize()
-        .map_err(|e| malformed(e.to_string()))?;
-    let is_word = |token: &&Token| {
-        !matches!(
-            token,
-            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
-        )
-    };
-    if tokens.iter().filter(is_word).count() > MAX_WORDS {
-        return Err(too_long());
-    }
-    let mut parser = Parser::new(&GenericDialect).with_tokens(tokens);
-    let expression = parser.parse_expr().map_err(|e| malformed(e.to_string()))?;
-    parser.expect_token(&Token::EOF).map_err(|e| malformed(e.to_string()))?;
     let mut binder = Binder { schema, columns: Vec::new() };
-    Ok(Filter { root: binder.node(&expression, false)?, columns: binder.columns })
+    Ok(Filter { root: binder.node(&parse(condition)?, false)?, columns: binder.columns })
 }
 
 struct Binder<'a> {

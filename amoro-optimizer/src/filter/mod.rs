@@ -1,6 +1,7 @@
 //! SQL conditions, for selecting rows and for ruling out files by their bounds.
 
 mod bind;
+mod syntax;
 
 use std::sync::Arc;
 
@@ -176,11 +177,12 @@ fn comparable(array: ArrayRef) -> ArrayRef {
 
 #[cfg(test)]
 mod tests {
+    use amoro_fuzz::{fuzz_text, refusal};
     use arrow_array::{Float64Array, Int64Array};
-    use arrow_schema::Field;
+    use arrow_schema::{DataType, Field, TimeUnit};
 
     use super::*;
-    use crate::fields::with_field_id;
+    use crate::fields::{storable, with_field_id};
 
     fn batch() -> RecordBatch {
         let columns: Vec<ArrayRef> = vec![
@@ -246,5 +248,58 @@ mod tests {
         assert!(error("abs(n) = 1").contains("abs(n)"));
         assert!(error("n = 1; drop table t").contains(";"));
         assert!(error(&"n = 1 or ".repeat(5000)).contains("too long"));
+    }
+
+    #[test]
+    fn deep_nesting_is_refused_at_once() {
+        let nested = |opening: &str, depth, core: &str| {
+            format!("{}{core}{}", opening.repeat(depth), ")".repeat(depth))
+        };
+        for (condition, reason) in [
+            (nested("not (", 23, "n ="), "Expected: an expression"),
+            (nested("not (", 45, "n = 1"), "recursion limit"),
+            (nested("cast(", 45, "n"), "Expected: AS"),
+            (nested("(", 900, "n = 1"), "deeper than 50 levels"),
+            ("array<".repeat(900), "deeper than 50 levels"),
+            (format!("n = 1{}", " + 1".repeat(1990)), "not a value"),
+            (format!("n in ({}1)", "1,".repeat(1 << 19)), "too long"),
+        ] {
+            let parse = |_: &[u8]| Filter::parse(&condition, &batch().schema());
+            let error = refusal(condition.as_bytes(), parse).to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+        assert!(Filter::parse(&nested("not (", 20, "n = 1"), &batch().schema()).is_ok());
+    }
+
+    #[test]
+    fn fuzz_conditions() {
+        let field = |name, kind| Field::new(name, kind, true);
+        let schema = Schema::new(vec![
+            field("n", DataType::Int32),
+            field("the name", DataType::Utf8),
+            field("position", DataType::Float32),
+            field("price", DataType::Decimal128(9, 2)),
+            field("day", DataType::Date32),
+            field("at", DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))),
+            field("time", DataType::Time64(TimeUnit::Microsecond)),
+            field("raw", DataType::Binary),
+            field("s", DataType::Struct(vec![field("ok", DataType::Boolean)].into())),
+        ]);
+        let schema = storable(&schema).unwrap();
+        let nulls =
+            schema.fields().iter().map(|field| arrow_array::new_null_array(field.data_type(), 2));
+        let batch = RecordBatch::try_new(schema.clone(), nulls.collect()).unwrap();
+        let samples = [
+            "not (n in (1, -2) or (position between -1e3 and 2.5 and s.ok)) and true",
+            "\"the name\" not like 'a%_' or `the name` is not null",
+            "price >= -12.50 and raw <> x'00ff'",
+            "day = date '2024-02-29' and '12:30:01.5' > time",
+            "at < timestamp '2024-02-29 12:30:01.123+02:00'",
+        ];
+        fuzz_text(&samples, |condition| {
+            let filter = Filter::parse(condition, &schema)?;
+            filter.may_match(&|_| ColumnRange::default());
+            filter.evaluate(&batch)
+        });
     }
 }

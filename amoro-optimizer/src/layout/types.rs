@@ -92,8 +92,9 @@ pub(super) fn parquet_type(field: &Field, name: &str) -> Result<Arc<Type>> {
                 .build()
         }
         DataType::Decimal128(precision, scale) => {
-            let (width, precision, scale) =
-                (fixed_width_decimal(*precision), i32::from(*precision), i32::from(*scale));
+            let width = fixed_width_decimal(*precision);
+            let precision = i32::from(*precision);
+            let scale = i32::from(*scale);
             let logical = Some(LogicalType::Decimal { scale, precision });
             let fixed = |width: usize, logical| {
                 primitive(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(width as i32)

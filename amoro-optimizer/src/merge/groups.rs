@@ -23,8 +23,8 @@ impl KeyGroups {
     pub(super) fn new(chunks: &[Chunk]) -> Result<Self> {
         let keys: Vec<&[u8]> =
             chunks.iter().flat_map(|chunk| chunk.keys.iter().flatten()).collect();
-        let (least, most) =
-            (chunks.iter().map(Chunk::first).min(), chunks.iter().map(Chunk::last).max());
+        let least = chunks.iter().map(Chunk::first).min();
+        let most = chunks.iter().map(Chunk::last).max();
         let shared = least
             .unwrap_or_default()
             .iter()
@@ -46,8 +46,9 @@ impl KeyGroups {
         sorted.sort_by_key(|(head, _)| *head);
 
         let is_all_head = keys.iter().all(|key| key.len() <= shared + 8);
-        let (mut ends, mut end, key) =
-            (Vec::with_capacity(sorted.len()), 0, |entry: &(u64, u32)| keys[entry.1 as usize]);
+        let mut ends = Vec::with_capacity(sorted.len());
+        let mut end = 0;
+        let key = |entry: &(u64, u32)| keys[entry.1 as usize];
         for alike in sorted.chunk_by_mut(|a, b| a.0 == b.0) {
             if !is_all_head {
                 alike.sort_by_key(key);

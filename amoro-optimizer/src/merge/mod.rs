@@ -110,8 +110,8 @@ impl Merge {
         let layouts = outputs.iter().map(layout).collect::<Result<Vec<_>>>()?;
         let first = layouts.first().ok_or_else(|| Error::invalid("a merge needs an output"))?;
         let files = || runs.iter().flat_map(|run| &run.files);
-        let (bytes, records) =
-            (files().map(|file| file.bytes).sum(), files().map(|file| file.records).sum::<u64>());
+        let bytes = files().map(|file| file.bytes).sum();
+        let records = files().map(|file| file.records).sum::<u64>();
         let wanted = budget(&runs, context).and_writing(
             bytes,
             first.leaves().len() * outputs.len(),
@@ -119,10 +119,8 @@ impl Merge {
         );
         let job = Job::reserve(wanted, context).await?;
         let run = async {
-            let (runs, pages) = (
-                Runs::survey(&job, runs, &self.key).await?,
-                Spill::new(&job, job.budget.row_group),
-            );
+            let runs = Runs::survey(&job, runs, &self.key).await?;
+            let pages = Spill::new(&job, job.budget.row_group);
             let writer = |(output, layout): (&Output, _)| {
                 RollingWriter::new(&job, layout, &output.placement, Vec::new(), None, &pages)
             };
@@ -136,16 +134,17 @@ impl Merge {
             };
             let so_far = written.await;
             let mut written = finish_all(writers, so_far, RollingWriter::finish).await?;
-            let (mut work, kept) =
-                (job.work(), written[0].files.iter().map(|file| file.records).sum::<u64>());
+            let mut work = job.work();
+            let kept = written[0].files.iter().map(|file| file.records).sum::<u64>();
             if records != taken + work.rows_deleted {
                 return Err(Error::internal(format!(
                     "{records} rows went in, but {taken} were merged and {} deleted",
                     work.rows_deleted
                 )));
             }
-            (work.rows_read, work.rows_written, work.rows_deleted) =
-                (records, kept, records.saturating_sub(kept));
+            work.rows_read = records;
+            work.rows_written = kept;
+            work.rows_deleted = records.saturating_sub(kept);
             written[0].work = work;
             if verify {
                 context.report(Progress::Verifying);
@@ -167,8 +166,8 @@ impl Merge {
     ) -> Result<u64> {
         let mut taken = 0;
         if step.passes {
-            let (parts, projection) =
-                (runs.in_sequence(&step.spans), Projection::new(layout.schema().clone()));
+            let parts = runs.in_sequence(&step.spans);
+            let projection = Projection::new(layout.schema().clone());
             let files = parts.iter().map(|(_, _, file)| file.clone()).enumerate();
             let mut waves = Waves::new(job, files, &projection);
             while let Some(wave) = waves.next().await? {
@@ -253,8 +252,8 @@ impl Merge {
             let mut written = sinks.finish(so_far).await?;
             if let Some(Written { files, work }) = written.first_mut() {
                 *work = job.work();
-                (work.rows_read, work.rows_written) =
-                    (windows.taken, files.iter().map(|file| file.records).sum());
+                work.rows_read = windows.taken;
+                work.rows_written = files.iter().map(|file| file.records).sum();
                 work.rows_deleted = work.rows_read.saturating_sub(work.rows_written);
             }
             Ok(written)

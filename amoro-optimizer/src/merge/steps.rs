@@ -71,8 +71,8 @@ impl Runs {
                 let (run, file) = lot[group.file_index()];
                 let columns =
                     group.stored_fields()?.iter().filter_map(|field| field_id(field)).collect();
-                let (row_groups, memory) =
-                    (group.index()..group.index() + 1, memory_of(&group, job.budget.wave));
+                let row_groups = group.index()..group.index() + 1;
+                let memory = memory_of(&group, job.budget.wave);
                 spans.push(Span {
                     run,
                     file,
@@ -158,8 +158,8 @@ fn memory_of(group: &RowGroup, wave: u64) -> u64 {
     let roots = group.projection().schema.fields().iter().filter_map(|field| group.root_of(field));
     let column = |leaf| {
         let chunk = metadata.column(leaf);
-        let (raw, stored) =
-            (chunk.uncompressed_size().max(1) as u64, chunk.compressed_size().max(1) as u64);
+        let raw = chunk.uncompressed_size().max(1) as u64;
+        let stored = chunk.compressed_size().max(1) as u64;
         let dictionary = chunk
             .dictionary_page_offset()
             .map_or(0, |at| (chunk.data_page_offset() - at).max(0) as u64);

@@ -88,8 +88,10 @@ impl Windows {
                 lot.push(batch);
                 next = rows.try_next().await?;
             }
-            let (keys, schema, spill, mut source) =
-                (keys.clone(), schema.clone(), spill.clone(), Source::new(sources.len(), None));
+            let keys = keys.clone();
+            let schema = schema.clone();
+            let spill = spill.clone();
+            let mut source = Source::new(sources.len(), None);
             let sort = move || {
                 let all = concat_batches(&schema, &std::mem::take(&mut lot))?;
                 let (keys, mut order) = (keys.of(&all)?, Vec::from_iter(0..all.num_rows() as u32));
@@ -111,8 +113,9 @@ impl Windows {
         }
         try_join_all(self.sources.iter_mut().filter(|source| source.is_short()).map(Source::fetch))
             .await?;
-        let (mut sources, keys, combine) =
-            (std::mem::take(&mut self.sources), self.keys.clone(), self.combine.clone());
+        let mut sources = std::mem::take(&mut self.sources);
+        let keys = self.keys.clone();
+        let combine = self.combine.clone();
         let advance = move || {
             sources.par_iter_mut().try_for_each(|source| source.refill(&keys))?;
             let window = cut(&mut sources);

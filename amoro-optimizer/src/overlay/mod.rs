@@ -107,8 +107,8 @@ impl Overlay {
     fn inputs(&self, slices: &[Slice]) -> (Inputs, Budget) {
         let files = slices.iter().filter_map(|slice| slice.base.clone()).collect();
         let inputs = Inputs { projection: self.projection.clone(), files, deletes: Vec::new() };
-        let (mut budget, sizes) =
-            (Budget::for_reading(&inputs), slices.iter().map(|slice| slice.change_bytes));
+        let mut budget = Budget::for_reading(&inputs);
+        let sizes = slices.iter().map(|slice| slice.change_bytes);
         budget.keys = sizes.clone().max().unwrap_or(0).min(256 << 20) + (1 << 20);
         budget.fan_out =
             sizes.fold(0, u64::saturating_add).saturating_mul(2).min(256 << 20) + (1 << 20);

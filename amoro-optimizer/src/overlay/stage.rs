@@ -78,8 +78,8 @@ impl Stage {
         changes: impl Stream<Item = Result<(Changes, Option<StringArray>)>>,
         row_shelf: &Arc<Shelf>,
     ) -> Result<Arc<Self>> {
-        let (mut changes, key_shelf) =
-            (std::pin::pin!(changes), Shelf::new(job, job.budget.keys / 2));
+        let mut changes = std::pin::pin!(changes);
+        let key_shelf = Shelf::new(job, job.budget.keys / 2);
         let (mut parts, mut count, mut index_bytes) = (Vec::new(), 0, 0);
         while let Some((Changes { keys, deletes, rows }, homes)) = changes.try_next().await? {
             let (length, numbers) = (keys.len(), count..count + keys.len() as u64);
@@ -94,8 +94,8 @@ impl Stage {
                 Arc::new(homes.unwrap_or_else(|| StringArray::new_null(length))),
             ];
             let keys = RecordBatch::try_from_iter(columns.map(|column| ("", column)))?;
-            (count, index_bytes) =
-                (numbers.end, index_bytes + batch_bytes(&keys) + ENTRY_BYTES * length as u64);
+            count = numbers.end;
+            index_bytes += batch_bytes(&keys) + ENTRY_BYTES * length as u64;
             let (key_shelf, row_shelf) = (key_shelf.clone(), row_shelf.clone());
             let keep = move || {
                 let rows = rows.map(|rows| row_shelf.keep(rows).map(Arc::new)).transpose()?;

@@ -6,6 +6,7 @@ use parquet::basic::Compression;
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
+use crate::untrusted::{MAX_BLOCK_RATIO, UNPROVEN_BYTES, measure};
 
 /// Hadoop reads no larger frame, and the `parquet` crate no page of several frames.
 const HADOOP_FRAME: usize = 250 << 10;
@@ -165,8 +166,10 @@ pub(crate) fn decompress<'a>(
     if codec == Compression::UNCOMPRESSED {
         return Ok(stored);
     }
+    if !may_hold(codec, stored, raw_bytes) {
+        return Err(damaged("it does not decompress"));
+    }
     if buffer.len() < raw_bytes {
-        // Fresh zeroed pages cost nothing until touched, so a false size does no harm.
         *buffer = vec![0; raw_bytes];
     }
     let raw = &mut buffer[..raw_bytes];
@@ -182,6 +185,33 @@ pub(crate) fn decompress<'a>(
         _ => None,
     };
     if length == Some(raw_bytes) { Ok(raw) } else { Err(damaged("it does not decompress")) }
+}
+
+/// Whether to believe a page's size. A large one that few bytes claim is measured first.
+fn may_hold(codec: Compression, stored: &[u8], raw_bytes: usize) -> bool {
+    // This asks Brotli for a window of up to 1 GiB, which is no part of its standard.
+    const LARGE_WINDOW: u8 = 0x11;
+    if matches!(codec, Compression::BROTLI(_))
+        && stored.first().is_some_and(|first| first & 0x7f == LARGE_WINDOW)
+    {
+        return false;
+    }
+    if raw_bytes <= UNPROVEN_BYTES.max(stored.len().saturating_mul(MAX_BLOCK_RATIO)) {
+        return true;
+    }
+    let length = match codec {
+        Compression::GZIP(_) => {
+            measure(flate2::bufread::MultiGzDecoder::new(stored), raw_bytes).ok()
+        }
+        Compression::BROTLI(_) => measure(brotli::Decompressor::new(stored, 4096), raw_bytes).ok(),
+        Compression::ZSTD(_) => zstd::Decoder::with_buffer(stored).ok().and_then(|mut decoder| {
+            // A page may be one segment, whose window is all of it.
+            decoder.window_log_max(31).ok()?;
+            measure(decoder, raw_bytes).ok()
+        }),
+        _ => None,
+    };
+    length == Some(raw_bytes)
 }
 
 // Reading on to the end makes the decoder check its checksum.

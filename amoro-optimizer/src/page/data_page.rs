@@ -167,8 +167,8 @@ impl PageBuffers {
         };
         self.repetition.clear();
         self.definition.clear();
-        let (max_repetition, max_definition) =
-            (source.column.max_rep_level() as u8, source.column.max_def_level() as u8);
+        let max_repetition = source.column.max_rep_level() as u8;
+        let max_definition = source.column.max_def_level() as u8;
         if max_repetition > 0 {
             decode(source.sections[0], max_repetition, &mut self.repetition)?;
         }

@@ -1,6 +1,7 @@
 //! Page headers, in Thrift's compact protocol. The `parquet` crate keeps its own parser private.
 
-use super::{put_varint, take_varint};
+use super::put_varint;
+use super::thrift::{BOOL_FALSE, BOOL_TRUE, I32, STRUCT, skip, take_field, take_int};
 
 pub(crate) const PLAIN: i32 = 0;
 pub(crate) const PLAIN_DICTIONARY: i32 = 2;
@@ -11,12 +12,6 @@ pub(crate) const DATA_PAGE: i32 = 0;
 const INDEX_PAGE: i32 = 1;
 pub(crate) const DICTIONARY_PAGE: i32 = 2;
 pub(crate) const DATA_PAGE_V2: i32 = 3;
-
-const BOOL_TRUE: u8 = 1;
-const BOOL_FALSE: u8 = 2;
-const I32: u8 = 5;
-const STRUCT: u8 = 12;
-const MAX_DEPTH: u32 = 8;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Header {
@@ -50,7 +45,7 @@ impl Header {
                 (3, I32) => header.stored_bytes = take_size(input)?,
                 (4, I32) => header.crc = Some(take_int(input)? as u32),
                 (5 | 7 | 8, STRUCT) => header.take_details(input, id)?,
-                (6, STRUCT) | (9.., _) => skip(input, kind, 0)?,
+                (6, STRUCT) | (9.., _) => skip(input, kind)?,
                 _ => return None,
             }
             seen |= 1 << id.min(9);
@@ -78,7 +73,7 @@ impl Header {
                 (8, 7, BOOL_FALSE) => self.values_are_raw = true,
                 (7, 3, BOOL_TRUE | BOOL_FALSE) | (8, 7, BOOL_TRUE) => {}
                 (5, 5, STRUCT) | (8, 8, STRUCT) | (5, 6.., _) | (7, 4.., _) | (8, 9.., _) => {
-                    skip(input, kind, 0)?
+                    skip(input, kind)?
                 }
                 _ => return None,
             }
@@ -113,43 +108,10 @@ impl Header {
     }
 }
 
-/// The next field's type, or `Some(None)` at the end of a struct.
-fn take_field(input: &mut &[u8], id: &mut i64) -> Option<Option<u8>> {
-    let byte = *input.split_off_first()?;
-    if byte == 0 {
-        return Some(None);
-    }
-    *id = if byte >> 4 == 0 { take_int(input)?.into() } else { *id + i64::from(byte >> 4) };
-    Some(Some(byte & 0x0f))
-}
-
-fn take_int(input: &mut &[u8]) -> Option<i32> {
-    let zigzag = u32::try_from(take_varint(input)?).ok()?;
-    Some((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
-}
-
 fn take_encoding(input: &mut &[u8]) -> Option<i32> {
     take_int(input).filter(|encoding| matches!(encoding, 0 | 2..=9))
 }
 
 fn take_size(input: &mut &[u8]) -> Option<usize> {
     take_int(input)?.try_into().ok()
-}
-
-fn skip(input: &mut &[u8], kind: u8, depth: u32) -> Option<()> {
-    let bytes = match kind {
-        BOOL_TRUE | BOOL_FALSE => 0,
-        3 => 1,
-        4..=6 => take_varint(input).map(|_| 0)?,
-        7 => 8,
-        8 => take_varint(input)?.try_into().ok()?,
-        STRUCT if depth < MAX_DEPTH => {
-            while let Some(kind) = take_field(input, &mut 0)? {
-                skip(input, kind, depth + 1)?;
-            }
-            0
-        }
-        _ => return None,
-    };
-    input.split_off(..bytes).map(drop)
 }

@@ -10,6 +10,9 @@ pub(crate) mod decode;
 pub(crate) mod header;
 pub(crate) mod rle;
 pub(crate) mod stored;
+#[cfg(test)]
+mod tests;
+pub(crate) mod thrift;
 mod values;
 pub(crate) mod walk;
 

@@ -110,8 +110,8 @@ mod tests {
 
     #[test]
     fn levels_go_before_any_kind_of_frame() {
-        let (mut random, zstd) =
-            (fastrand::Rng::with_seed(1), Compression::ZSTD(Default::default()));
+        let mut random = fastrand::Rng::with_seed(1);
+        let zstd = Compression::ZSTD(Default::default());
         for _ in 0..100 {
             let (length, spread) = (random.usize(1..300_000) >> random.u8(..14), random.u8(1..));
             let values = Vec::from_iter((0..=length).map(|_| random.u8(..spread)));

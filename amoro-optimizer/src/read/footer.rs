@@ -11,6 +11,8 @@ use super::DataFile;
 use crate::Codec;
 use crate::job::{Budget, Job};
 use crate::layout::id_of;
+use crate::page::thrift;
+use crate::untrusted::unless_it_panics;
 
 /// Read from the end of a file in the hope that it holds the whole footer.
 const FOOTER_GUESS: u64 = 64 << 10;
@@ -81,8 +83,9 @@ pub(super) async fn read_footer(
     file: &DataFile,
     at_least: u64,
 ) -> Result<(ParquetMetaData, Bytes, u64)> {
-    let (storage, location, offset) =
-        (job.context.storage(), &file.location, file.offset.unwrap_or(0));
+    let storage = job.context.storage();
+    let location = &file.location;
+    let offset = file.offset.unwrap_or(0);
     let (mut tail, size) = match file.offset {
         None => storage.read_tail(location, at_least + FOOTER_GUESS).await?,
         Some(_) => {
@@ -106,15 +109,17 @@ pub(super) async fn read_footer(
         tail = storage.read_range(location, offset + start..offset + size).await?;
     }
     job.count(|work| work.bytes_read += tail.len() as u64);
-    let (footer, location) =
-        (tail.slice(tail.len() - 8 - length..tail.len() - 8), location.clone());
+    let footer = tail.slice(tail.len() - 8 - length..tail.len() - 8);
+    let location = location.clone();
     let parse = move || {
-        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
-        let parsed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))
-        }));
         let damaged = || Error::corrupt(format!("the footer of {location} is damaged"));
-        parsed.map_err(|_| damaged())?.map_err(|e| damaged().with_source(e))
+        if !thrift::is_whole(&footer) {
+            return Err(damaged());
+        }
+        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+        let decode =
+            || Ok(ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options)));
+        unless_it_panics(decode).map_err(|_| damaged())?.map_err(|e| damaged().with_source(e))
     };
     let metadata =
         if length <= SMALL_FOOTER { parse()? } else { job.context.compute(parse).await? };

@@ -218,3 +218,26 @@ impl Read for Tail {
         Ok(length)
     }
 }
+
+#[cfg(test)]
+impl RowGroup {
+    /// The first row group of a file. It holds no bytes but those [given to it](Self::holding).
+    pub fn first_of(file: Vec<u8>, projection: &Projection) -> Result<Self> {
+        let store = Arc::new(object_store::memory::InMemory::new());
+        let context = amoro_api::Context::builder().threads(1).store("file://", store).build()?;
+        let source =
+            DataFile { records_are_exact: false, ..DataFile::new(Location::parse("/file")?, 0, 0) };
+        let job = crate::job::Job::unreserved(Default::default(), &context);
+        let mut file =
+            tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+                context.storage().write(&source.location, file).await?;
+                ParquetFile::open(&job, source, 0, projection, false).await
+            })?;
+        Arc::get_mut(&mut file).unwrap().tail.clear();
+        Ok(Self { file, index: 0, first_row: 0, fetched: Arc::new([]) })
+    }
+
+    pub fn holding(&self, start: u64, bytes: Vec<u8>) -> Self {
+        Self { fetched: Arc::new([(start, bytes.into())]), ..self.clone() }
+    }
+}

@@ -62,8 +62,9 @@ impl Waves {
         projection: &Projection,
         columns: Option<Fields>,
     ) -> Self {
-        let (job, projection, files) =
-            (job.clone(), projection.clone(), files.into_iter().collect());
+        let job = job.clone();
+        let projection = projection.clone();
+        let files = files.into_iter().collect();
         let wave_bytes = FIRST_WAVE.min(job.budget.wave);
         let mut waves = Self { ahead: None };
         waves.fetch_ahead(Loader {

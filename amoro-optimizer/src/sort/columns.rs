@@ -111,3 +111,29 @@ impl SortTerms for ColumnOrder {
         self.terms.iter().map(term).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use amoro_fuzz::fuzz_text;
+    use arrow_schema::{DataType, Field};
+
+    use super::*;
+    use crate::fields::storable;
+
+    fn parse(terms: &str) -> Result<Option<ColumnOrder>> {
+        let fields = ["ts", "año desc"].map(|name| Field::new(name, DataType::Int64, true));
+        let order = Order::Sort(terms.split(',').map(Into::into).collect());
+        ColumnOrder::new(Some(&order), &*storable(&Schema::new(fields.to_vec()))?)
+    }
+
+    #[test]
+    fn a_column_may_be_named_like_a_direction() {
+        let order = parse("ts DESC, año desc, año desc desc nulls first").unwrap().unwrap();
+        assert_eq!(order.terms, [(0, true, false), (1, false, true), (1, true, true)]);
+    }
+
+    #[test]
+    fn fuzz_sort_terms() {
+        fuzz_text(&["ts DESC NULLS LAST, año desc asc", " ts\tnulls  first"], parse);
+    }
+}

@@ -14,8 +14,8 @@ pub(super) type Place = (u32, u32);
 
 /// The rows at `places`. Arrow's kernel takes wider places, and calls `memcpy` for each string.
 pub(super) fn gather(parts: &[ArrayRef], places: &[Place]) -> Result<ArrayRef> {
-    let (data_type, is_dense) =
-        (parts[0].data_type(), parts.iter().all(|part| part.null_count() == 0));
+    let data_type = parts[0].data_type();
+    let is_dense = parts.iter().all(|part| part.null_count() == 0);
     match (data_type, data_type.primitive_width()) {
         (DataType::Utf8, _) if is_dense => gather_bytes::<Utf8Type>(parts, places),
         (DataType::Binary, _) if is_dense => gather_bytes::<BinaryType>(parts, places),

@@ -47,8 +47,8 @@ impl SortedRows {
         order: &RowOrder,
     ) -> Result<Self> {
         let (context, sizes) = (job.context.clone(), Sizes::within(job.budget.sort));
-        let (keys, run_store) =
-            (Arc::new(SortKeys::new(job, inputs, order).await?), RunStore::new(job, sizes));
+        let keys = Arc::new(SortKeys::new(job, inputs, order).await?);
+        let run_store = RunStore::new(job, sizes);
         let packing = Arc::new(Packing::new(inputs.projection.schema.fields().len()));
         let mut rows = LiveRows::new(job, inputs, deletes, None);
         let (mut runs, mut bytes) = (Vec::<Run>::new(), 0);
@@ -71,11 +71,9 @@ impl SortedRows {
         // A merge holds a block of each run, so too many runs are first made fewer.
         while runs.len() > sizes.runs {
             let count = sizes.runs.min(runs.len() - sizes.runs + 1);
-            let (mut merge, run_store, context) = (
-                RunMerge::new(runs.drain(..count), sizes, &packing),
-                run_store.clone(),
-                context.clone(),
-            );
+            let mut merge = RunMerge::new(runs.drain(..count), sizes, &packing);
+            let run_store = run_store.clone();
+            let context = context.clone();
             let lengthen = move || {
                 let mut longer = Vec::new();
                 while let Some(rows) = merge.next()? {

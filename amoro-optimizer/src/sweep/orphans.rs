@@ -162,8 +162,9 @@ impl Listing {
             elsewhere.entry(file.name()).or_default().push(file);
         }
         let used: HashSet<_> = listed.iter().filter_map(|file| self.top_folder(file)).collect();
-        let (nested, mut foreign, mut orphans) =
-            (self.nested_tables(), BTreeSet::new(), Vec::new());
+        let nested = self.nested_tables();
+        let mut foreign = BTreeSet::new();
+        let mut orphans = Vec::new();
         // An object store's marker of a folder is listed without its slash.
         let is_marker = |StoredFile { location, bytes, .. }: &StoredFile| {
             let is_named_as_folder =

@@ -16,8 +16,16 @@ use crate::sweep::{
 
 const USUAL_RETENTION: Duration = Duration::from_secs(5 * 24 * 3600);
 
-/// The versions that can expire, the files of the others, and their own files.
-type Split = (Vec<u64>, Reachable, Reachable);
+/// The stored versions, parted into those that are to expire and the others.
+#[derive(Default)]
+struct Parting {
+    going: Vec<u64>,
+    /// The files of those.
+    freed: Reachable,
+    /// The files of the others.
+    kept: Reachable,
+    latest: Option<u64>,
+}
 
 impl VersionedTable {
     pub(super) fn called_for(&self) -> Result<Schedule> {
@@ -32,7 +40,7 @@ impl VersionedTable {
         let expiry = expires.then(|| Action::from(ExpireSnapshots::new()));
         let orphans = OrphanRules::are_scheduled(settings)?.then(|| RemoveOrphans::new().into());
         for action in expiry.into_iter().chain(orphans) {
-            match sweep::check_may_delete(settings) {
+            match settings.check_may_delete() {
                 Ok(()) => schedule.actions.push(action),
                 Err(reason) => schedule.skipped.push((action.name().into(), reason.to_string())),
             }
@@ -40,28 +48,30 @@ impl VersionedTable {
         Ok(schedule)
     }
 
-    async fn split(&self, expiring: &BTreeSet<u64>, context: &Context) -> Result<Split> {
-        let add = |((going, kept, freed), latest): &mut (Split, Option<u64>),
-                   number,
-                   version: Version| {
+    async fn part(&self, expiring: &BTreeSet<u64>, context: &Context) -> Result<Parting> {
+        let add = |parting: &mut Parting, number, version: Version| {
             let files = version.files.iter().map(|file| Ok((self.locate(file)?, Some(file.bytes))));
-            let side = if expiring.contains(&number) { freed } else { kept };
-            side.extend(files.collect::<Result<Vec<_>>>()?);
-            going.extend(expiring.get(&number));
-            *latest = Some(number);
+            let files = files.collect::<Result<Vec<_>>>()?;
+            if expiring.contains(&number) {
+                parting.going.push(number);
+                parting.freed.extend(files);
+            } else {
+                parting.kept.extend(files);
+            }
+            parting.latest = Some(number);
             Ok(())
         };
-        let ((going, kept, freed), latest) = self.walk(context, add).await?;
-        match latest.filter(|latest| expiring.contains(latest)) {
+        let parting = self.walk(context, add).await?;
+        match parting.latest.filter(|latest| expiring.contains(latest)) {
             Some(latest) => Err(Error::invalid(format!(
                 "snapshot {latest} is the current one, and cannot expire"
             ))),
-            None => Ok((going, kept, freed)),
+            None => Ok(parting),
         }
     }
 
     pub(super) async fn reachable(&self, context: &Context) -> Result<Reachable> {
-        Ok(self.split(&BTreeSet::new(), context).await?.1)
+        Ok(self.part(&BTreeSet::new(), context).await?.kept)
     }
 
     pub(super) async fn plan_expiry(
@@ -93,9 +103,9 @@ impl VersionedTable {
             snapshots.iter().rev().skip(count as usize).filter(|old| old.timestamp_ms < before_ms);
         let ids = old.map(|snapshot| &snapshot.id).chain(&options.snapshots);
         let expiring: BTreeSet<u64> = ids.filter_map(|id| id.parse().ok()).collect();
-        let (going, kept, freed) = self.split(&expiring, context).await?;
+        let Parting { going, freed, kept, .. } = self.part(&expiring, context).await?;
         if !options.keep_files {
-            sweep::check_may_delete(&self.settings)?;
+            self.settings.check_may_delete()?;
             plan.expected = sweep::count(&freed.without(&kept));
         }
         plan.expected.cleanup.snapshots_expired = going.len() as u64;
@@ -111,9 +121,9 @@ impl VersionedTable {
         context: &Context,
     ) -> Result<Commit> {
         if !keep_files {
-            sweep::check_may_delete(&self.settings)?;
+            self.settings.check_may_delete()?;
         }
-        let (going, kept, freed) = self.split(expiring, context).await?;
+        let Parting { going, freed, kept, .. } = self.part(expiring, context).await?;
         if going.is_empty() {
             return Ok(Commit::Unneeded);
         }
@@ -139,7 +149,7 @@ impl VersionedTable {
         context: &Context,
     ) -> Result<()> {
         let (rules, home) = (OrphanRules::new(options, &self.settings)?, self.data_folder());
-        sweep::check_may_delete(&self.settings)?;
+        self.settings.check_may_delete()?;
         let listing = Territory { folders: vec![home.clone()], home }.list(context).await?;
         let (mut orphans, notes) = listing.orphans(&self.reachable(context).await?, &rules, &[])?;
         orphans.retain(|file| file.location.parent() == self.data_folder());
@@ -159,7 +169,7 @@ impl VersionedTable {
         mut orphans: Vec<Garbage>,
         context: &Context,
     ) -> Result<Commit> {
-        sweep::check_may_delete(&self.settings)?;
+        self.settings.check_may_delete()?;
         Territory { home: self.data_folder(), folders: Vec::new() }.check_holds(&orphans)?;
         self.reachable(context).await?.spare(&mut orphans);
         if orphans.is_empty() {

@@ -7,6 +7,7 @@ use amoro_api::{Change, Checkpoint, Commit, Context, Error, ErrorKind, Moment, R
 
 use super::table::snapshot_id;
 use super::{ListedFile, Version, VersionedTable};
+use crate::Checkpoints;
 
 const ATTEMPTS: u32 = 30;
 /// The length of [`Version::commits`].
@@ -38,15 +39,15 @@ impl VersionedTable {
         let going: HashSet<_> = removed.iter().map(|file| &file.name).collect();
         for attempt in 0..ATTEMPTS {
             let (base, mut next) = self.latest(context).await?;
-            if next.checkpoints.repetition(checkpoint).is_some() {
+            let mut checkpoints = Checkpoints::from(next.checkpoints);
+            if checkpoints.repetition(checkpoint).is_some() {
                 return Ok(Commit::Unneeded);
             }
-            next.checkpoints.record(checkpoint);
-            let (id, number, before) = (
-                uuid::Uuid::new_v4().simple().to_string(),
-                base.saturating_add(1),
-                next.files.len(),
-            );
+            checkpoints.record(checkpoint);
+            next.checkpoints = checkpoints.into();
+            let id = uuid::Uuid::new_v4().simple().to_string();
+            let number = base.saturating_add(1);
+            let before = next.files.len();
             next.files.retain(|file| !going.contains(&file.name));
             if before - next.files.len() != removed.len() {
                 return Ok(Commit::Conflict(
@@ -69,8 +70,8 @@ impl VersionedTable {
                 (Ok(Some(true)), _) => {
                     let mut change = Change::default();
                     (change.snapshot, change.parent) = (snapshot_id(number), snapshot_id(base));
-                    (change.files_removed, change.files_added) =
-                        (removed.len() as u64, added.len() as u64);
+                    change.files_removed = removed.len() as u64;
+                    change.files_added = added.len() as u64;
                     return Ok(Commit::Committed(change));
                 }
                 (Err(error), _) => return Ok(unknown(error)),

@@ -1,7 +1,20 @@
 //! A whole [`Table`](amoro_api::Table) for a format that is Parquet files and a log of versions.
 //!
-//! The format stores a [`Definition`] and implements [`VersionLog`]. A [`VersionedTable`] then has
-//! appends, scans, time travel, compaction, expiry and orphan removal, with their conflict checks.
+//! The format does three things:
+//!
+//! 1. To create a table, it makes a [`Definition`] and stores it.
+//! 2. It implements [`VersionLog`], which stores each [`Version`] under a number.
+//! 3. To open a table, it hands both to [`VersionedTable::new`].
+//!
+//! The table then has appends, scans, time travel, compaction, expiry and orphan removal, with their
+//! conflict checks. The format claims them with [`VersionedTable::capabilities`].
+//!
+//! Store definitions and versions through serde, in a form that keeps the names of fields, such as
+//! JSON. Later releases may add fields, and a release that meets one that it does not know refuses
+//! the table.
+//!
+//! The crate `examples/jsonlog` in this project's repository is such a format in one file, and
+//! `docs/write-a-format.md` explains it.
 
 mod cleanup;
 mod commit;
@@ -9,16 +22,19 @@ mod definition;
 mod optimize;
 mod table;
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use amoro_api::{Context, Location, Result, async_trait};
 use serde::{Deserialize, Serialize};
 
-pub use crate::checkpoints::Checkpoints;
 pub use definition::Definition;
 pub use table::VersionedTable;
 
-/// Where a format keeps its versions.
+/// Where a format keeps its versions, which are numbered from 1.
+///
+/// A read that fails must be an error, and never an empty answer: a sweep would take that for a
+/// table that needs no files.
 #[async_trait]
 pub trait VersionLog: Debug + Send + Sync {
     /// The numbers of all stored versions, in any order.
@@ -42,7 +58,7 @@ pub trait VersionLog: Debug + Send + Sync {
     }
 }
 
-/// One state of a table. A log keeps all of its fields.
+/// One state of a table. A log gives it back exactly as it was given.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -54,10 +70,10 @@ pub struct Version {
     /// All of the table's files.
     pub files: Vec<ListedFile>,
     /// The ids of the latest commits, by which a writer learns that its own has landed.
-    pub commits: Vec<String>,
-    /// Those of this version and of all before it.
-    #[serde(default, skip_serializing_if = "Checkpoints::is_empty")]
-    pub checkpoints: Checkpoints,
+    commits: Vec<String>,
+    /// For each streaming writer, the id of its last [checkpoint](amoro_api::Checkpoint) so far.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checkpoints: BTreeMap<String, u64>,
 }
 
 /// A Parquet file of a version.
@@ -73,4 +89,20 @@ pub struct ListedFile {
     pub records: u64,
     /// When it was written, in milliseconds since the Unix epoch.
     pub written_ms: i64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_keeps_its_stored_form() {
+        let file = r#"{"name":"a.parquet","bytes":9,"records":2,"written_ms":4}"#;
+        let start =
+            format!(r#"{{"timestamp_ms":5,"operation":"append","files":[{file}],"commits":["c"]"#);
+        for json in [format!("{start}}}"), format!(r#"{start},"checkpoints":{{"w":7}}}}"#)] {
+            let version: Version = serde_json::from_str(&json).unwrap();
+            assert_eq!(serde_json::to_string(&version).unwrap(), json);
+        }
+    }
 }

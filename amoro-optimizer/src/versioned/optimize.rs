@@ -45,8 +45,8 @@ impl VersionedTable {
         for condition in options.filter.iter().chain(&self.policy.filter) {
             Filter::parse(condition, &self.schema)?;
         }
-        let (order, files) =
-            (ColumnOrder::new(options.order.as_ref(), &self.schema)?, survey(&latest.files));
+        let order = ColumnOrder::new(options.order.as_ref(), &self.schema)?;
+        let files = survey(&latest.files);
         let usual =
             if options.when_due { self.policy.due_mode(&files) } else { Some(OptimizeMode::Major) };
         let groups = match (usual, &order, options.mode) {
@@ -57,17 +57,18 @@ impl VersionedTable {
             }
             (Some(usual), _, mode) => self.policy.select(&files, mode.unwrap_or(usual)),
         };
-        (plan.allow_partial_commit, plan.task_retries) =
-            (self.policy.allow_partial_commit, self.policy.task_retries);
+        plan.allow_partial_commit = self.policy.allow_partial_commit;
+        plan.task_retries = self.policy.task_retries;
         for group in groups {
             let files: Vec<_> = group.files.iter().map(|at| latest.files[*at].clone()).collect();
             let mut summary = TaskSummary::new(REWRITE);
-            (summary.data_files, summary.data_bytes) =
-                (files.len() as u64, files.iter().map(|file| file.bytes).sum());
+            summary.data_files = files.len() as u64;
+            summary.data_bytes = files.iter().map(|file| file.bytes).sum();
             plan.mode = plan.mode.max(Some(group.mode));
             plan.expected.files_removed += summary.data_files;
-            let (table, order, file_bytes) =
-                (self.identity.clone(), order.clone(), self.policy.target_bytes);
+            let table = self.identity.clone();
+            let order = order.clone();
+            let file_bytes = self.policy.target_bytes;
             plan.add_task(
                 summary,
                 &Rewrite { table, files, order, file_bytes, verify: options.verify },
@@ -84,13 +85,13 @@ impl VersionedTable {
             order.as_ref().map_or(attempt.clone(), |order| order.mark(&attempt)),
             file_bytes,
         );
-        let (inputs, order) =
-            (self.inputs(&files, self.schema.clone())?, order.map(|order| order.rows()));
+        let inputs = self.inputs(&files, self.schema.clone())?;
+        let order = order.map(|order| order.rows());
         let written = crate::rewrite(inputs, &output, order.as_ref(), verify, context).await?;
         TaskOutput::new(
             task,
             written.work,
-            &Vec::from_iter(written.files.iter().map(ListedFile::from)),
+            &Vec::from_iter(written.files.iter().map(ListedFile::of)),
         )
     }
 

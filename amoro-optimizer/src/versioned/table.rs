@@ -16,9 +16,9 @@ use super::definition::known_properties;
 use super::{Definition, ListedFile, Version, VersionLog};
 use crate::sweep::start_over;
 use crate::{
-    DataFile, Filter, Fingerprint, Inputs, Output, POLICY_PROPERTIES, ParquetOptions, Placement,
-    Policy, Projection, Scalar, TARGET_SIZE, Watch, WrittenFile, fields, fit_rows, ingest,
-    rehearse,
+    Checkpoints, DataFile, Filter, Fingerprint, Inputs, Output, POLICY_PROPERTIES, ParquetOptions,
+    Placement, Policy, Projection, Scalar, TARGET_SIZE, Watch, WrittenFile, fields, fit_rows,
+    ingest, rehearse,
 };
 
 /// An unpartitioned table that takes appends. Its data files lie in its folder `data`.
@@ -50,7 +50,7 @@ impl VersionedTable {
         capabilities
     }
 
-    /// The table in the folder `location`.
+    /// The table in the folder `location`. It checks the definition and the options, and reads nothing.
     pub fn new(
         location: &Location,
         definition: Definition,
@@ -126,8 +126,8 @@ impl VersionedTable {
     ) -> Result<T> {
         start_over(|| async {
             let read = |number| async move { Ok((number, self.log.read(number, context).await?)) };
-            let (mut versions, mut folded) =
-                (stream::iter(self.numbers(context).await?).map(read).buffered(8), T::default());
+            let mut versions = stream::iter(self.numbers(context).await?).map(read).buffered(8);
+            let mut folded = T::default();
             while let Some(found) = versions.next().await {
                 let found: Result<_> = found;
                 found.and_then(|(number, version)| visit(&mut folded, number, version))?;
@@ -180,8 +180,8 @@ impl Placement for Numbered {
     }
 }
 
-impl From<&WrittenFile> for ListedFile {
-    fn from(file: &WrittenFile) -> Self {
+impl ListedFile {
+    pub(super) fn of(file: &WrittenFile) -> Self {
         let (name, written_ms) = (file.location.name().into(), Moment::NOW.timestamp_ms());
         Self { name, bytes: file.bytes, records: file.records, written_ms }
     }
@@ -201,7 +201,7 @@ impl Table for VersionedTable {
         info.settings = shown.map(|property| self.settings.get(property)).collect();
         info.health =
             self.policy.health([("", &super::optimize::survey(&version.files), 0)].into_iter());
-        info.profile.checkpoints = version.checkpoints.into();
+        info.profile.checkpoints = version.checkpoints;
         Ok(info)
     }
 
@@ -278,26 +278,25 @@ impl Table for VersionedTable {
             return Err(Error::unsupported(format!("{} tables take only appends", self.format)));
         }
         options.check(&Self::capabilities())?;
-        let (rows, checkpoint) = (
-            fit_rows(rows, &self.schema, Default::default(), context)?,
-            options.checkpoint.as_ref(),
-        );
-        if checkpoint.is_some()
-            && let Some(report) = self.latest(context).await?.1.checkpoints.repetition(checkpoint)
-        {
-            return Ok(report);
+        let rows = fit_rows(rows, &self.schema, Default::default(), context)?;
+        let checkpoint = options.checkpoint.as_ref();
+        if checkpoint.is_some() {
+            let (_, latest) = self.latest(context).await?;
+            if let Some(report) = Checkpoints::from(latest.checkpoints).repetition(checkpoint) {
+                return Ok(report);
+            }
         }
         if options.dry_run {
             return rehearse(rows).await;
         }
         let output = self.output(uuid::Uuid::new_v4().to_string(), self.policy.target_bytes);
-        let (written, mut report) =
-            (ingest(rows, &[output], None, context).await?.pop(), Report::default());
+        let written = ingest(rows, &[output], None, context).await?.pop();
+        let mut report = Report::default();
         let (files, work) = written.map(|all| (all.files, all.work)).unwrap_or_default();
         if files.is_empty() && checkpoint.is_none() {
             return Ok(report);
         }
-        let added: Vec<_> = files.iter().map(ListedFile::from).collect();
+        let added: Vec<_> = files.iter().map(ListedFile::of).collect();
         let commit = async {
             context.check_cancelled()?;
             self.swap("append", &[], &added, checkpoint, &context.uncancellable()).await

@@ -55,8 +55,8 @@ fn copy_chunk(leaf: &Leaf, group: &RowGroup, source: usize) -> Result<Option<Chu
     }
 
     let range = chunk_range(stored)?;
-    let (start, first_data_page) =
-        (range.start as i64, stored.data_page_offset() - range.start as i64);
+    let start = range.start as i64;
+    let first_data_page = stored.data_page_offset() - range.start as i64;
     let mut metadata = ColumnChunkMetaData::builder(leaf.column.clone())
         .set_compression(stored.compression())
         .set_encodings_mask(*stored.encodings_mask())

@@ -32,8 +32,8 @@ impl FanOut {
     /// `shares` is the number of fan-outs that divide the job's budget.
     pub fn new(job: &Arc<Job>, output: &Output, shares: u64) -> Result<Self> {
         let layout = Layout::new(output.schema.clone(), output.options.clone())?;
-        let (pages, limit) =
-            (Spill::new(job, job.budget.row_group / shares), job.budget.fan_out / shares / 2);
+        let pages = Spill::new(job, job.budget.row_group / shares);
+        let limit = job.budget.fan_out / shares / 2;
 
         Ok(Self {
             direct: RollingWriter::new(job, &layout, &output.placement, Vec::new(), None, &pages),
@@ -83,8 +83,10 @@ impl FanOut {
         };
         let mut files = self.direct.finish(so_far).await?;
 
-        let (job, layout, placement, pages) =
-            (&self.job, &self.layout, &self.placement, &self.pages);
+        let job = &self.job;
+        let layout = &self.layout;
+        let placement = &self.placement;
+        let pages = &self.pages;
         let are_small = partitions.iter().all(|partition| partition.bytes <= LOT_BYTES);
         let write = |partition: Partition| async move {
             let mut writer = RollingWriter::new(

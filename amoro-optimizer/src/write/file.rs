@@ -66,8 +66,9 @@ impl FileWriter {
     pub async fn append_row_group(&mut self, rows: usize, chunks: Vec<Chunk>) -> Result<()> {
         self.start().await?;
         let (layout, first_byte) = (self.layout.clone(), self.upload.position as i64);
-        let (mut columns, mut column_indexes, mut offset_indexes) =
-            (Vec::new(), Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut column_indexes = Vec::new();
+        let mut offset_indexes = Vec::new();
         let mut raw_bytes = 0;
         for (mut chunk, leaf) in chunks.into_iter().zip(layout.leaves()) {
             self.measure(leaf, &chunk);
@@ -77,8 +78,8 @@ impl FileWriter {
             let pages = chunk.offset_index.iter_mut().flat_map(|index| &mut index.page_locations);
             pages.for_each(|page| page.offset += start);
             raw_bytes += chunk.metadata.uncompressed_size();
-            let (dictionary, data) =
-                (chunk.metadata.dictionary_page_offset(), chunk.metadata.data_page_offset());
+            let dictionary = chunk.metadata.dictionary_page_offset();
+            let data = chunk.metadata.data_page_offset();
             let placed = chunk
                 .metadata
                 .into_builder()

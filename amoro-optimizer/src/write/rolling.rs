@@ -223,8 +223,8 @@ impl RollingWriter {
         }
         let (job, layout, pages, source) =
             (self.job.clone(), self.layout.clone(), self.pages.clone(), group.clone());
-        let (named, mut digest) =
-            (self.placement.name_column(), self.take_digest(group.rows(), group.bytes()));
+        let named = self.placement.name_column();
+        let mut digest = self.take_digest(group.rows(), group.bytes());
         let assemble = move || {
             let columns = Vec::from_iter(
                 (0..layout.schema().fields().len()).filter(|column| Some(*column) != named),
@@ -289,8 +289,8 @@ impl RollingWriter {
 
     async fn append(&mut self, rows: usize, mut chunks: Vec<Chunk>) -> Result<()> {
         if let Some(column) = self.placement.name_column() {
-            let (at, name) =
-                (self.layout.leaves_of(column).start, self.name_chunk(column, rows).await?);
+            let at = self.layout.leaves_of(column).start;
+            let name = self.name_chunk(column, rows).await?;
             chunks.splice(at..at, name);
         }
         let file_bytes = self.layout.options().file_bytes;

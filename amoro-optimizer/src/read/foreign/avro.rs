@@ -1,4 +1,4 @@
-use std::io::{BufReader, Cursor, Read};
+use std::io::Read;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
@@ -8,24 +8,19 @@ use arrow_avro::reader::ReaderBuilder;
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 use serde_json::{Value, json};
 
-use super::{BATCH_ROWS, Decoded, Input};
-use crate::avro::{Encoder, take_long};
+use super::{BATCH_ROWS, Decoded};
+use crate::avro::Checked;
 use crate::fields::{children, with_children, with_field_id};
 
-/// The schema is looked for in this much of a file's start.
-const HEAD_BYTES: u64 = 1 << 20;
-
-pub(super) fn decode(mut input: Input) -> Result<Decoded> {
-    let (damaged, mut head) =
-        (|| Error::corrupt("it is cut short or is not an Avro file"), Vec::new());
-    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|e| damaged().with_source(e))?;
-    let wrapped = wrap_union(&head);
-    let is_wrapped = wrapped.is_some();
-    let file = Cursor::new(wrapped.unwrap_or(head)).chain(BufReader::new(input));
+pub(super) fn decode(input: impl Read + 'static) -> Result<Decoded> {
+    let mut is_wrapped = false;
+    let (schema, file) = Checked::open(input, |schema| {
+        is_wrapped = schema.is_array();
+        if is_wrapped { wrap_union(schema) } else { schema }
+    })?;
     let reader = ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(file);
-    let reader = reader.map_err(|e| damaged().with_source(e))?;
-    let schema = reader.avro_header().get("avro.schema").unwrap_or_default();
-    let schema: Value = serde_json::from_slice(schema).map_err(|e| damaged().with_source(e))?;
+    let reader = reader
+        .map_err(|e| Error::corrupt("it is cut short or is not an Avro file").with_source(e))?;
     let fields = members(reader.schema().fields(), &schema);
     if !is_wrapped {
         return Ok((fields.into(), Box::new(reader)));
@@ -40,19 +35,8 @@ pub(super) fn decode(mut input: Input) -> Result<Decoded> {
 
 /// Some writers declare each row as "null or a record", which the decoder takes only as a field.
 /// A record with that one field is encoded alike, so only the header changes.
-fn wrap_union(head: &[u8]) -> Option<Vec<u8>> {
-    const KEY: &[u8] = b"\x16avro.schema";
-    let (before, mut rest) =
-        head.split_at(head.windows(KEY.len()).position(|bytes| bytes == KEY)? + KEY.len());
-    let length = take_long(&mut rest).ok()?.try_into().ok()?;
-    let (schema, after) = rest.split_at_checked(length)?;
-    let union = serde_json::from_slice(schema).ok().filter(Value::is_array)?;
-    let mut wrapped = Encoder::default();
-    wrapped.bytes(
-        json!({"type": "record", "name": "_row", "fields": [{"name": "row", "type": union}]})
-            .to_string(),
-    );
-    Some([before, &wrapped.0, after].concat())
+fn wrap_union(union: Value) -> Value {
+    json!({"type": "record", "name": "_row", "fields": [{"name": "row", "type": union}]})
 }
 
 fn members(fields: &[FieldRef], record: &Value) -> Vec<FieldRef> {
@@ -86,4 +70,63 @@ fn with_ids(field: &Field, id: &Value, avro: &Value) -> FieldRef {
         Some(id) => with_field_id(field, id as i32),
         None => field,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use amoro_fuzz::{fuzz, refusal};
+
+    use super::*;
+    use crate::avro::tests::{container, records, schema};
+    use crate::fields::field_id;
+    use crate::untrusted::unless_it_panics;
+
+    /// The ids of its columns, and its rows.
+    fn read(file: &[u8]) -> Result<(Vec<Option<i32>>, usize)> {
+        unless_it_panics(|| {
+            let (fields, batches) = decode(Cursor::new(file.to_vec()))?;
+            let rows = batches.map(|batch| Ok(batch?.num_rows())).sum::<Result<_>>()?;
+            Ok((fields.iter().map(|field| field_id(field)).collect(), rows))
+        })
+    }
+
+    fn longs(blocks: &[(i64, &[u8])]) -> Vec<u8> {
+        let fields = json!([{"name": "n", "type": "long", "field-id": 7}]);
+        container(&json!({"type": "record", "name": "r", "fields": fields}), "null", blocks)
+    }
+
+    #[test]
+    fn all_blocks_are_read_behind_a_header_of_any_size() {
+        assert_eq!(read(&longs(&[(2, &[2, 4]), (0, &[]), (1, &[6])])).unwrap(), (vec![Some(7)], 3));
+        let mut schema = schema();
+        schema["doc"] = "long".repeat(50_000).into();
+        let record = [&[2], &records()[..records().len() / 2]].concat();
+        let (ids, rows) =
+            read(&container(&json!(["null", schema]), "null", &[(1, &record)])).unwrap();
+        assert_eq!((ids[0], rows), (Some(1), 1));
+    }
+
+    #[test]
+    fn a_file_that_ends_inside_a_block_is_refused() {
+        let (first, both) = (longs(&[(1, &[2])]), longs(&[(1, &[2]), (2, &[4, 6])]));
+        for end in first.len() + 1..both.len() {
+            assert!(refusal(&both[..end], read).to_string().contains("cut short"));
+        }
+    }
+
+    #[test]
+    fn a_block_with_a_false_count_or_size_is_refused() {
+        let huge = [&longs(&[])[..], &[2, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f]].concat();
+        for file in [longs(&[(1, &[2, 4])]), longs(&[(3, &[2, 4])]), longs(&[(-1, &[])]), huge] {
+            assert!(refusal(&file, read).to_string().contains("damaged"));
+        }
+    }
+
+    #[test]
+    fn fuzz_data_files() {
+        let records = records();
+        fuzz(&[container(&schema(), "null", &[(2, &records[..]); 4])], read);
+    }
 }

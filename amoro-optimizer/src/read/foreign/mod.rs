@@ -21,6 +21,7 @@ use tempfile::SpooledTempFile;
 
 use super::{DataFile, FileFormat};
 use crate::job::Job;
+use crate::untrusted::unless_it_panics;
 
 const BATCH_ROWS: usize = 2048;
 const WINDOW_BYTES: u64 = 4 << 20;
@@ -60,7 +61,7 @@ impl Transcoded {
         // A decoder would pass a storage error off as damage.
         let explain =
             |error: Error| failure.lock().take().unwrap_or_else(|| error.context(&location));
-        job.context.compute(transcode).await.map_err(explain)
+        job.context.compute(|| unless_it_panics(transcode)).await.map_err(explain)
     }
 
     pub async fn read(self: Arc<Self>, range: Range<u64>) -> Result<Bytes> {
@@ -89,8 +90,8 @@ fn spool(job: &Job, (fields, batches): Decoded) -> Result<(ParquetMetaData, Tran
         .set_dictionary_enabled(false)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_max_row_group_bytes(Some(WINDOW_BYTES as usize));
-    let (schema, mut file) =
-        (Arc::new(Schema::new(fields)), tempfile::spooled_tempfile_in(256 << 10, folder));
+    let schema = Arc::new(Schema::new(fields));
+    let mut file = tempfile::spooled_tempfile_in(256 << 10, folder);
     let mut writer = ArrowWriter::try_new(&mut file, schema.clone(), Some(properties.build()))
         .map_err(failed)?;
     for batch in batches {

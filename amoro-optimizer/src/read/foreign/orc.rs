@@ -1,23 +1,20 @@
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use amoro_api::{Error, Result};
 use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use bytes::Bytes;
-use orc_rust::compression::{Compression, Decompressor};
 use orc_rust::reader::ChunkReader;
 use orc_rust::{ArrowReaderBuilder, proto};
-use prost::Message;
 
 use super::{BATCH_ROWS, Decoded, Input};
 use crate::fields::{children, with_children, with_field_id};
+use crate::orc::read_footer;
 
 pub(super) fn decode(input: Input, has_nanoseconds: bool) -> Result<Decoded> {
     let damaged = || Error::corrupt("it is cut short or is not an ORC file");
-    let builder =
-        ArrowReaderBuilder::try_new(input.clone()).map_err(|e| damaged().with_source(e))?;
-    let types = Types::read(&input, builder.file_metadata().compression()).ok_or_else(damaged)?;
-    let types = Types { has_nanoseconds, ..types };
+    let types = Types { all: read_footer(&input)?.types, has_nanoseconds };
+    let builder = ArrowReaderBuilder::try_new(input).map_err(|e| damaged().with_source(e))?;
     let schema = builder.schema();
     let [plain, with_ids] = [false, true].map(|with_ids| types.parts(schema.fields(), 0, with_ids));
     let builder = builder.with_schema(Arc::new(Schema::new(plain.ok_or_else(damaged)?)));
@@ -34,16 +31,6 @@ struct Types {
 }
 
 impl Types {
-    fn read(input: &Input, compression: Option<Compression>) -> Option<Self> {
-        let (length, rest) = input.tail.split_last()?;
-        let postscript = &rest[rest.len().checked_sub(usize::from(*length))?..];
-        let footer_length = proto::PostScript::decode(postscript).ok()?.footer_length();
-        let start = (input.len() - 1 - u64::from(*length)).checked_sub(footer_length)?;
-        let (stored, mut footer) = (input.range(start, footer_length).ok()?, Vec::new());
-        Decompressor::new(stored, compression, Vec::new()).read_to_end(&mut footer).ok()?;
-        Some(Self { all: proto::Footer::decode(&footer[..]).ok()?.types, has_nanoseconds: false })
-    }
-
     fn parts(&self, fields: &[FieldRef], parent: usize, with_ids: bool) -> Option<Vec<FieldRef>> {
         let parts = fields.iter().zip(&self.all.get(parent)?.subtypes);
         parts.map(|(field, at)| self.field(field, *at as usize, with_ids)).collect()

@@ -1,10 +1,14 @@
 //! The little of ORC that is not reading rows.
 
+mod footer;
+
 use amoro_api::{Context, Error, Location, Result, Rows};
 use arrow_schema::{DataType, Field};
 use bytes::Bytes;
 use futures::TryStreamExt;
-use orc_rust::{ArrowReaderBuilder, ArrowWriterBuilder};
+use orc_rust::ArrowWriterBuilder;
+
+pub(crate) use footer::read_footer;
 
 use crate::batch::batch_bytes;
 use crate::{Placement, WrittenFile};
@@ -24,12 +28,8 @@ pub async fn count(location: &Location, context: &Context) -> Result<u64> {
     // The footer's place is counted from the end, so the end of the file passes for all of it.
     for length in [256 << 10, 64 << 20] {
         let (tail, _) = context.storage().read_tail(location, length).await?;
-        let read = move || {
-            Ok(ArrowReaderBuilder::try_new(tail)
-                .ok()
-                .map(|file| file.file_metadata().number_of_rows()))
-        };
-        if let Ok(Some(rows)) = context.compute(read).await {
+        let read = move || read_footer(&tail).map(|footer| footer.number_of_rows());
+        if let Ok(rows) = context.compute(read).await {
             return Ok(rows);
         }
         context.check_cancelled()?;
@@ -57,8 +57,8 @@ pub async fn write(
             }
             let records = batches.iter().map(|batch| batch.num_rows() as u64).sum();
             let encode = move || {
-                let (mut file, failed) =
-                    (Vec::new(), |e| Error::internal("cannot write ORC").with_source(e));
+                let mut file = Vec::new();
+                let failed = |e| Error::internal("cannot write ORC").with_source(e);
                 let mut writer =
                     ArrowWriterBuilder::new(&mut file, schema).try_build().map_err(failed)?;
                 batches
