@@ -1,14 +1,22 @@
 //! SQL over lakehouse tables of every format.
 //!
-//! ```no_run
-//! # async fn example(registry: amoro_api::Registry, context: amoro_api::Context) -> amoro_api::Result<()> {
-//! use amoro_api::CatalogConfig;
+//! ```
+//! use amoro::{CatalogConfig, Context};
 //! use amoro_sql::Session;
 //!
-//! let lake = CatalogConfig::new("lake", "iceberg", "filesystem").with_option("warehouse", "/lake");
-//! let mut session = Session::new(registry, context).with_catalog(lake);
-//! let output = session.execute("SELECT region, count(*) FROM db.orders GROUP BY region").await?;
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let lake = CatalogConfig::new("lake", "iceberg", "filesystem")
+//!     .with_option("warehouse", folder.path().display().to_string());
+//! let context = Context::builder().build()?;
+//! let mut session = Session::new(amoro::builtin_formats(), context).with_catalog(lake);
+//!
+//! session.execute("CREATE TABLE db.orders (id BIGINT, region STRING)").await?;
+//! session.execute("INSERT INTO db.orders VALUES (1, 'east'), (2, 'west')").await?;
+//! let output = session.execute("SELECT id FROM db.orders WHERE region = 'west'").await?;
 //! let batches = output.rows.into_batches().await?;
+//! assert_eq!(batches[0].num_rows(), 1);
 //! # Ok(()) }
 //! ```
 //!
@@ -25,6 +33,9 @@ mod session;
 mod syntax;
 
 pub use access::Access;
-pub use query::fit_exactly;
 pub use session::{Output, Session};
-pub use syntax::{split_script, type_name};
+pub use syntax::split_script;
+
+// For amoro's own crates. Any release may change them.
+#[doc(hidden)]
+pub use {query::fit_exactly, syntax::type_name};

@@ -26,6 +26,7 @@ pub struct Output {
     pub rows: Rows,
     /// `catalog.namespace.table` of each table that was created, altered, written, dropped or
     /// maintained, and both names of one that was renamed. A dry run has none.
+    #[doc(hidden)]
     pub changed: Vec<String>,
     /// For a change, its report. The outcome is a success, since any other is an error.
     pub report: Option<Report>,

@@ -67,8 +67,8 @@ impl Lake {
         }
         let full = self.qualified(name)?;
         let (catalog_name, levels) = self.split_catalog(&full[..full.len() - 1])?;
-        let (catalog, parts) =
-            (self.catalog(catalog_name).await?, &full[full.len() - 1 - levels.len()..]);
+        let catalog = self.catalog(catalog_name).await?;
+        let parts = &full[full.len() - 1 - levels.len()..];
         let typed = TableName::try_from(texts(parts))?;
         let first_try = catalog.open_table(&typed, options, &self.context).await;
         // Some catalogs call a name invalid that has too many levels, or capitals.

@@ -1,5 +1,5 @@
-//! The functions whose result can be far larger than their arguments. DataFusion allocates it outside the budget, and
-//! an allocation that fails ends the process.
+//! The functions whose result can be far larger than their arguments. DataFusion allocates it
+//! outside the budget, and an allocation that fails ends the process.
 
 use std::sync::Arc;
 
@@ -112,7 +112,8 @@ impl Growth {
             }
             (Self::Steps, [ends]) => sum(ends)? * NUMBER_BYTES,
             (Self::Steps, [starts, ends, steps @ ..]) => {
-                let (starts, ends) = (numbers(starts)?, numbers(ends)?);
+                let starts = numbers(starts)?;
+                let ends = numbers(ends)?;
                 let steps = steps.first().map_or(Ok(vec![Some(1.0); ends.len()]), numbers)?;
                 let count = |row: usize| Some((ends[row]? - starts[row]?) / steps[row]?);
                 // A step of zero is the function's own to refuse.

@@ -71,7 +71,8 @@ where
         plan(engine(&memory, partitions, &limits).map_err(from_engine)?).await.map_err(from_engine)
     });
     let mut batches = joined(planning.await)?;
-    let (schema, (sender, receiver)) = (batches.schema(), mpsc::channel(1));
+    let schema = batches.schema();
+    let (sender, receiver) = mpsc::channel(1);
     let running = handle.spawn(async move {
         while let Some(batch) = batches.try_next().await.map_err(from_engine)?
             && sender.send(batch).await.is_ok()

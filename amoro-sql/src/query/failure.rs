@@ -42,7 +42,6 @@ pub(super) fn from_engine(error: DataFusionError) -> Error {
             Error::new(ErrorKind::Storage, "cannot spill").with_source(message)
         }
         DataFusionError::Internal(cause) => Error::internal(format!("DataFusion failed: {cause}")),
-
         _ => Error::invalid(message),
     }
 }

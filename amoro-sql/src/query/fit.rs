@@ -104,8 +104,8 @@ fn fit(values: &ArrayRef, target: &Field, exactly: bool) -> Result<ArrayRef, Arr
         }
         (List(_), List(element)) => {
             let list = values.as_list::<i32>();
-            let (offsets, elements) =
-                (list.offsets().clone(), fit(list.values(), element, exactly)?);
+            let offsets = list.offsets().clone();
+            let elements = fit(list.values(), element, exactly)?;
             Arc::new(ListArray::try_new(element.clone(), offsets, elements, list.nulls().cloned())?)
         }
         (LargeList(item) | FixedSizeList(item, _), List(_)) => {

@@ -21,11 +21,8 @@ pub(super) fn widen_times(tree: &mut ast::Query) {
             && let Value::SingleQuotedString(text) = &typed.value.value
         {
             let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
-            *digits = Some(if fraction.bytes().take_while(u8::is_ascii_digit).count() > 6 {
-                9
-            } else {
-                6
-            });
+            let places = fraction.bytes().take_while(u8::is_ascii_digit).count();
+            *digits = Some(if places > 6 { 9 } else { 6 });
         }
         ControlFlow::<()>::Continue(())
     });
@@ -115,8 +112,8 @@ struct FitCell {
 
 impl FitCell {
     fn new(position: usize, column: &FieldRef) -> Self {
-        let (name, signature) =
-            (format!("as_column_{position}"), Signature::any(1, Volatility::Immutable));
+        let name = format!("as_column_{position}");
+        let signature = Signature::any(1, Volatility::Immutable);
         Self { name, column: without_ids(column), signature }
     }
 }

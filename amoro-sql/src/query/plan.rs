@@ -83,7 +83,8 @@ fn bind(
         names.push((name, alias));
     }
 
-    let (mut tree, mut names) = (query.tree().map_err(to_engine)?, names.into_iter());
+    let mut tree = query.tree().map_err(to_engine)?;
+    let mut names = names.into_iter();
     let quoted = |text: String| Ident::with_quote('"', text);
     let rename = |name: &mut ast::ObjectName, alias: &mut Option<TableAlias>| {
         let (parts, own) =

@@ -8,7 +8,7 @@ use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
 use super::fit::STRICTLY;
-use crate::syntax::quoted_text;
+use crate::syntax::{double_quoted, quoted_text};
 
 /// These keep a condition within what a scan takes.
 const MAX_WORDS: usize = 1_500;
@@ -76,7 +76,7 @@ impl Pushdown<'_> {
         let Expr::Column(column) = expression else { return None };
         let field = self.stored.field(self.shown.index_of(&column.name).ok()?);
         let is_plain = !field.data_type().is_nested() && !field.data_type().is_null();
-        is_plain.then(|| (format!("\"{}\"", field.name().replace('"', "\"\"")), field.data_type()))
+        is_plain.then(|| (double_quoted(field.name()), field.data_type()))
     }
 }
 

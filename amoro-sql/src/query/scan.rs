@@ -117,8 +117,8 @@ impl TableProvider for TableSource {
             columns.extend(self.cheapest_column());
         }
         let mut options = ScanOptions::new().with_columns(columns);
-        (options.snapshot, options.filter) =
-            (self.snapshot.clone(), self.pushdown().condition(filters));
+        options.snapshot = self.snapshot.clone();
+        options.filter = self.pushdown().condition(filters);
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(self.shown.project(&wanted)?)),
             Partitioning::UnknownPartitioning(1),
@@ -179,8 +179,8 @@ impl ExecutionPlan for Scan {
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (TableSource { table, context, runtime, .. }, schema) =
-            (self.source.clone(), self.schema());
+        let TableSource { table, context, runtime, .. } = self.source.clone();
+        let schema = self.schema();
         let mut builder = RecordBatchReceiverStream::builder(schema.clone(), 2);
         let (sender, options) = (builder.tx(), self.options.clone());
         let read = async move {

@@ -1,7 +1,5 @@
 //! Opens what a query reads: tables, their older states and their metadata.
 
-use std::sync::Arc;
-
 use amoro_api::{Error, Moment, RefKind, Result, ScanOptions, Table};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{SchemaRef, TimestampMillisecondType};
@@ -84,14 +82,14 @@ async fn travel(
             return Ok((session.lake.open_on(name, Some(wanted)).await?, None));
         }
     }
-    let snapshot = snapshot_of(session, &opened.table, version).await?;
+    let snapshot = snapshot_of(session, opened.table.as_ref(), version).await?;
     Ok((opened, Some(snapshot)))
 }
 
 /// A snapshot's id, or the name of a ref.
 pub(crate) async fn snapshot_of(
     session: &Session,
-    table: &Arc<dyn Table>,
+    table: &dyn Table,
     version: &Version,
 ) -> Result<String> {
     let moment = match version {

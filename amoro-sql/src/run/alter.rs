@@ -15,8 +15,8 @@ pub(super) async fn alter_table(
     edits: Vec<Edit>,
 ) -> Result<Output> {
     check_whole_table(name.split_branch().1.or(session.lake.options.branch.as_deref()))?;
-    let (Opened { place, table }, context) =
-        (session.lake.open(name).await?, &session.lake.context);
+    let Opened { place, table } = session.lake.open(name).await?;
+    let context = &session.lake.context;
     // A table that a bad property keeps from being described must still take a better one.
     let columns =
         table.describe(context).await.map(|info| info.schema.fields().clone()).unwrap_or_default();
@@ -35,7 +35,7 @@ pub(super) async fn alter_table(
                     continue;
                 }
                 if let Some(version) = at {
-                    new.snapshot = Some(snapshot_of(session, &table, &version).await?);
+                    new.snapshot = Some(snapshot_of(session, table.as_ref(), &version).await?);
                 }
                 Alteration::CreateRef(new)
             }

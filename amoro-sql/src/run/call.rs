@@ -26,7 +26,8 @@ pub(super) async fn call(session: &Session, call: Call) -> Result<Output> {
     let mut session = session.clone();
     let name = procedure_name(&mut session.lake, &call.procedure)?;
     let mut arguments = Arguments::new(call.arguments)?;
-    let (table, branch) = (arguments.table()?, arguments.text("branch")?);
+    let table = arguments.table()?;
+    let branch = arguments.text("branch")?;
     session.dry_run |= arguments.flag("dry_run")?;
     session.lake.options.branch = branch.or(session.lake.options.branch);
     let mut options = RunOptions::new().with_dry_run(session.dry_run);
@@ -38,7 +39,7 @@ pub(super) async fn call(session: &Session, call: Call) -> Result<Output> {
         Procedure::Register(metadata_file) => register_table(&session, &table, metadata_file).await,
         Procedure::Rollback(version) => {
             let Opened { place, table } = lake.open(&table).await?;
-            let to = Alteration::RollBack(snapshot_of(&session, &table, &version).await?);
+            let to = Alteration::RollBack(snapshot_of(&session, table.as_ref(), &version).await?);
             defined("table", &place, &[&place], table.alter(&[to], session.dry_run, context).await?)
         }
         Procedure::Maintain => {
@@ -85,28 +86,28 @@ fn procedure(
 ) -> Result<Procedure> {
     let action = match name {
         "optimize" | "compact" => {
-            (options.commit_every, options.max_bytes) =
-                (given.size("commit_every")?, given.size("max_bytes")?);
+            options.commit_every = given.size("commit_every")?;
+            options.max_bytes = given.size("max_bytes")?;
             optimize(given)?.into()
         }
         "expire-snapshots" => {
             let mut expire = ExpireSnapshots::new().with_keep_files(given.flag("keep_files")?);
-            (expire.older_than, expire.retain_last) =
-                (given.moment("older_than")?, given.count("retain_last")?);
+            expire.older_than = given.moment("older_than")?;
+            expire.retain_last = given.count("retain_last")?;
             expire.snapshots = given.list("snapshots")?.unwrap_or_default();
             expire.into()
         }
         "remove-orphans" => {
             let mut remove = RemoveOrphans::new().with_force(given.flag("force")?);
             remove.older_than = given.moment("older_than")?;
-            (remove.max_files, remove.max_bytes) =
-                (given.count("max_files")?, given.size("max_bytes")?);
+            remove.max_files = given.count("max_files")?;
+            remove.max_bytes = given.size("max_bytes")?;
             remove.into()
         }
         "expire-data" => {
             let mut expire = ExpireData::new();
-            (expire.column, expire.older_than) =
-                (given.text("column")?, given.moment("older_than")?);
+            expire.column = given.text("column")?;
+            expire.older_than = given.moment("older_than")?;
             expire.into()
         }
         "rewrite-manifests" => {

@@ -100,8 +100,8 @@ impl Cursor {
     }
 
     fn new_ref(&mut self, kind: RefKind) -> Result<Edit> {
-        let (if_not_exists, mut new) =
-            (self.eat("IF NOT EXISTS"), Ref::new(kind, self.identifier()?));
+        let if_not_exists = self.eat("IF NOT EXISTS");
+        let mut new = Ref::new(kind, self.identifier()?);
         let at = if self.eat_any(&["AS OF VERSION", "FOR VERSION AS OF"]) {
             Some(Version::Named(self.value()?))
         } else if self.eat_any(&["AS OF TIMESTAMP", "FOR TIMESTAMP AS OF"]) {
@@ -123,7 +123,8 @@ impl Cursor {
     }
 
     fn dropped_ref(&mut self, kind: RefKind) -> Result<Edit> {
-        let (if_exists, name) = (self.eat("IF EXISTS"), self.identifier()?);
+        let if_exists = self.eat("IF EXISTS");
+        let name = self.identifier()?;
         Ok(Edit::DropRef { kind, name, if_exists })
     }
 

@@ -21,7 +21,8 @@ impl Cursor {
     }
 
     fn create_database(&mut self) -> Result<Change> {
-        let (if_not_exists, name) = (self.eat("IF NOT EXISTS"), self.name()?);
+        let if_not_exists = self.eat("IF NOT EXISTS");
+        let name = self.name()?;
         let mut properties = Properties::new();
         loop {
             if self.eat("COMMENT") {
@@ -38,7 +39,8 @@ impl Cursor {
     }
 
     fn create_table(&mut self) -> Result<CreateTable> {
-        let (if_not_exists, name) = (self.eat("IF NOT EXISTS"), self.name()?);
+        let if_not_exists = self.eat("IF NOT EXISTS");
+        let name = self.name()?;
         let mut table = CreateTable { name, if_not_exists, ..CreateTable::default() };
         if *self.peek(0) == Token::LParen {
             self.list(|cursor| cursor.table_element(&mut table))?;

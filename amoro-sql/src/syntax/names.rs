@@ -87,7 +87,8 @@ impl Term {
 
 impl Cursor {
     pub fn partition_term(&mut self) -> Result<Term> {
-        let (first, direction) = (self.dotted()?, String::new());
+        let first = self.dotted()?;
+        let direction = String::new();
         if *self.peek(0) != Token::LParen {
             return Ok(Term { function: None, arguments: vec![first], direction });
         }
@@ -113,7 +114,11 @@ pub(crate) fn quoted_name(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
         && !super::create::CONSTRAINTS.contains(&name.to_uppercase().as_str());
-    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    if is_plain { name.to_owned() } else { double_quoted(name) }
+}
+
+pub(crate) fn double_quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 pub(crate) fn quoted_text(text: &str) -> String {

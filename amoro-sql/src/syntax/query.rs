@@ -4,11 +4,11 @@ use amoro_api::{Error, Moment, Result};
 use datafusion::sql::sqlparser::ast::{
     self, Expr, SelectItem, SetExpr, SetQuantifier, UnaryOperator, Value,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::dialect::Grammar;
 use super::{Name, Part, visit_tables};
 use crate::Access;
 
@@ -53,9 +53,9 @@ pub(crate) enum Version {
 
 impl Query {
     pub(super) fn new(tokens: Vec<TokenWithSpan>, access: Access) -> Result<Self> {
-        let (tokens, versions) = take_versions(tokens)?;
-        let (mut query, mut placed) =
-            (Self { tokens, sources: Vec::new(), headings: Vec::new() }, 0);
+        let (tokens, versions) = with_parser(tokens, take_versions)?;
+        let mut query = Self { tokens, sources: Vec::new(), headings: Vec::new() };
+        let mut placed = 0;
         let mut tree = query.tree()?;
         query.headings = headings(&tree);
         visit_tables(&mut tree, access, |name, _| {
@@ -79,9 +79,10 @@ impl Query {
     }
 
     pub fn tree(&self) -> Result<Box<ast::Query>> {
-        let mut parser = parser(self.tokens.clone());
-        let tree = parser.parse_query().map_err(malformed)?;
-        parser.expect_token(&Token::EOF).map_err(malformed).map(|_| tree)
+        with_parser(self.tokens.clone(), |parser| {
+            let tree = parser.parse_query().map_err(malformed)?;
+            parser.expect_token(&Token::EOF).map_err(malformed).map(|_| tree)
+        })
     }
 }
 
@@ -120,10 +121,20 @@ fn headings(mut query: &ast::Query) -> Vec<Heading> {
     items.iter().map(heading).collect()
 }
 
-fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
-    Parser::new(&GenericDialect)
-        .with_recursion_limit(PARSER_DEPTH)
-        .with_tokens_with_locations(tokens)
+fn with_parser<T>(
+    tokens: Vec<TokenWithSpan>,
+    read: impl FnOnce(&mut Parser) -> Result<T>,
+) -> Result<T> {
+    let grammar = Grammar::for_tokens(tokens.len());
+    let parser = Parser::new(&grammar).with_recursion_limit(PARSER_DEPTH);
+    let outcome = read(&mut parser.with_tokens_with_locations(tokens));
+    // Even after a success, since the parser may have gone on with a lesser reading.
+    if grammar.has_given_up() {
+        return Err(Error::invalid(
+            "the statement is over the limit of attempts to read it; look for a mistake in its innermost expression",
+        ));
+    }
+    outcome
 }
 
 fn malformed(error: ParserError) -> Error {
@@ -145,8 +156,8 @@ fn misplaced_version() -> Error {
     Error::invalid("put AS OF right after a table's name, before its alias")
 }
 
-fn take_versions(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>, Vec<Version>)> {
-    let (mut parser, mut kept, mut versions) = (parser(tokens), Vec::new(), Vec::new());
+fn take_versions(parser: &mut Parser) -> Result<(Vec<TokenWithSpan>, Vec<Version>)> {
+    let (mut kept, mut versions) = (Vec::new(), Vec::new());
     while parser.peek_token_ref().token != Token::EOF {
         let is = |ahead: usize, words: &[&str]| match &parser.peek_nth_token_ref(ahead).token {
             Token::Word(word) if word.quote_style.is_none() => {

@@ -11,12 +11,13 @@ pub(super) const DATABASE: &[&str] = &["DATABASE", "SCHEMA", "NAMESPACE"];
 
 /// On the context's threads, whose stacks have room for the parser.
 pub(crate) async fn parse(text: String, access: Access, context: &Context) -> Result<Statement> {
-    let parse = context.compute(move || {
-        let mut cursor = Cursor::new(tokens::of_statement(&text)?, access);
-        let statement = cursor.statement()?;
-        cursor.expect_end().map(|()| statement)
-    });
-    context.unless_cancelled(parse).await
+    context.unless_cancelled(context.compute(move || from_text(&text, access))).await
+}
+
+fn from_text(text: &str, access: Access) -> Result<Statement> {
+    let mut cursor = Cursor::new(tokens::of_statement(text)?, access);
+    let statement = cursor.statement()?;
+    cursor.expect_end().map(|()| statement)
 }
 
 impl Cursor {
@@ -129,13 +130,15 @@ impl Cursor {
 
     fn drop_statement(&mut self) -> Result<Change> {
         if self.eat("TABLE") {
-            let (if_exists, name) = (self.eat("IF EXISTS"), self.name()?);
+            let if_exists = self.eat("IF EXISTS");
+            let name = self.name()?;
             return Ok(Change::DropTable { name, if_exists, purge: self.eat("PURGE") });
         }
         if !self.eat_any(DATABASE) {
             return Err(self.other_object("DROP"));
         }
-        let (if_exists, name) = (self.eat("IF EXISTS"), self.name()?);
+        let if_exists = self.eat("IF EXISTS");
+        let name = self.name()?;
         if self.meets("CASCADE") {
             return Err(self.access.no_such_change("CASCADE", "drop the tables one by one first"));
         }
@@ -189,5 +192,80 @@ impl Cursor {
 
     fn pattern(&mut self) -> Result<Option<String>> {
         self.eat("LIKE").then(|| self.value()).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use amoro_fuzz::{fuzz_text, refusal};
+
+    use super::*;
+
+    /// With a stack as large as those of a context's threads.
+    fn on_a_worker(test: impl FnOnce() + Send + 'static) {
+        std::thread::Builder::new().stack_size(8 << 20).spawn(test).unwrap().join().unwrap();
+    }
+
+    #[test]
+    fn fuzz_definitions() {
+        let statements = [
+            "CREATE TABLE IF NOT EXISTS c.db.\"t 1\" (id BIGINT NOT NULL, m MAP<STRING, ARRAY<INT>>, \
+             CONSTRAINT k PRIMARY KEY (id) NOT ENFORCED) USING mixed-iceberg PARTITIONED BY (bucket(4, id)) \
+             SORTED BY (id DESC NULLS LAST) COMMENT 'é' TBLPROPERTIES ('a.b' = -1, c true);",
+            "CREATE SCHEMA db COMMENT 'c' LOCATION '/lake' WITH DBPROPERTIES (a = b)",
+            "ALTER TABLE t ADD COLUMNS (s.a DECIMAL(9, 2)), DROP COLUMN b, RENAME COLUMN c TO d, \
+             ALTER e TYPE BIGINT, UNSET TBLPROPERTIES IF EXISTS ('k'), DROP TAG IF EXISTS v",
+            "ALTER TABLE t CREATE BRANCH b AS OF TIMESTAMP '2024-05-01 12:00' RETAIN 7 DAYS \
+             WITH SNAPSHOT RETENTION 2 SNAPSHOTS 36 HOURS",
+            "CALL c.system.optimize(db.t, sort => ARRAY['a', 'b'], older_than := DATE '2024-05-01')",
+            "DROP TABLE IF EXISTS `db`.t PURGE",
+            "SHOW TABLES IN c.db LIKE 'a%'",
+            "SHOW TBLPROPERTIES t ('k')",
+        ];
+        fuzz_text(&statements, |text| from_text(text, Access::Local));
+    }
+
+    #[test]
+    fn fuzz_queries() {
+        let queries = [
+            "WITH RECURSIVE w AS (FROM range(3)) SELECT t.*, CAST(a AS STRUCT<b INT, c ARRAY<INT>>) x \
+             FROM db.t FOR VERSION AS OF -7 t JOIN w USING (a) UNION ALL (SELECT 1, [2]) ORDER BY 1",
+            "EXPLAIN ANALYZE SELECT CASE WHEN NOT (a IN (1, 2)) THEN floor(-b) END, sum(c) OVER () \
+             FROM 't$files' TIMESTAMP AS OF now() - INTERVAL '1' DAY |> WHERE {'k': 1}.k > 0",
+            "INSERT INTO t (a, b) VALUES (1e3, 'x'), (NULL, position('a' IN trim(b)))",
+        ];
+        on_a_worker(move || fuzz_text(&queries, |text| from_text(text, Access::Catalogs)));
+    }
+
+    #[test]
+    fn what_would_exhaust_the_time_or_the_stack_is_refused() {
+        let cast = |to: String| format!("CAST(1 AS {to}INT)");
+        for (expression, limit) in [
+            ("CAST(".repeat(32), "attempts"),
+            ("NOT (".repeat(32), "attempts"),
+            ("CASE - ".repeat(60), "attempts"),
+            ("INTERVAL ".repeat(3_000), "types 32 deep"),
+            (cast("ARRAY<".repeat(1_900)), "types 32 deep"),
+            (cast("STRUCT<a INT, b ".repeat(20_000)), "types 32 deep"),
+        ] {
+            on_a_worker(move || {
+                let query = format!("SELECT {expression}");
+                let error = refusal(query.as_bytes(), |_| from_text(&query, Access::ReadOnly));
+                assert!(error.to_string().contains(limit), "{}: {error}", &query[..40]);
+            });
+        }
+    }
+
+    #[test]
+    fn sound_statements_that_are_deep_or_long_are_read() {
+        for query in [
+            format!("SELECT {}1{}", "CAST(".repeat(32), " AS INT)".repeat(32)),
+            format!("SELECT {}1{}", "floor(coalesce(".repeat(16), ", 0))".repeat(16)),
+            format!("SELECT CAST(a AS {}INT{})", "ARRAY<".repeat(32), ">".repeat(32)),
+            format!("SELECT 1{}", ", CAST(a AS ARRAY<ARRAY<INT>>)".repeat(40)),
+            format!("SELECT 1 IN (0{})", ", 1".repeat(30_000)),
+        ] {
+            on_a_worker(move || drop(from_text(&query, Access::ReadOnly).unwrap()));
+        }
     }
 }

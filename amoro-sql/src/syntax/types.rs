@@ -34,11 +34,12 @@ struct TypeReader<'a> {
 impl TypeReader<'_> {
     fn field(&mut self, name: &str, depth: usize) -> Result<Field> {
         let mut field = self.nullable(name, depth)?;
-        for depth in depth.. {
+        // `[]` puts all that came before it one level deeper.
+        for depth in depth + levels_below(&field).. {
             if !self.cursor.eat_token(&Token::LBracket) {
                 break;
             }
-            check_depth(depth)?;
+            check_depth(depth + 1)?;
             self.cursor.expect_token(&Token::RBracket)?;
             field = Field::new_list(name, field.with_name("element"), true);
         }
@@ -156,6 +157,17 @@ impl TypeReader<'_> {
     }
 }
 
+fn levels_below(field: &Field) -> usize {
+    match field.data_type() {
+        DataType::List(element) => 1 + levels_below(element),
+        DataType::Map(entries, _) => levels_below(entries),
+        DataType::Struct(members) => {
+            1 + members.iter().map(|it| levels_below(it)).max().unwrap_or(0)
+        }
+        _ => 0,
+    }
+}
+
 fn check_depth(depth: usize) -> Result<()> {
     match depth < MAX_NESTING {
         true => Ok(()),
@@ -207,5 +219,45 @@ pub fn type_name(field: &Field) -> String {
             )
         }
         other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Access;
+    use crate::syntax::tokens;
+
+    fn parse(text: &str) -> Result<Field> {
+        let mut cursor = Cursor::new(tokens::of_statement(text)?, Access::Local);
+        let field = cursor.typed("column")?;
+        cursor.expect_end().map(|()| field)
+    }
+
+    #[test]
+    fn fuzz_a_type_is_written_as_it_is_read() {
+        let types = [
+            "STRUCT<a: DECIMAL(38, 2) NOT NULL, \"b c\" MAP<STRING, ARRAY<ARRAY<UUID>>>, d TIME(3)[]>",
+            "ROW(a DOUBLE PRECISION NULL, `é` LIST(FIXED(16)), c VARCHAR(10), d UNKNOWN) NOT NULL",
+            "MAP(DATE, TIMESTAMP(9) WITH TIME ZONE)[][]",
+        ];
+        amoro_fuzz::fuzz_text(&types, |text| {
+            parse(text).inspect(|field| {
+                assert_eq!(parse(&type_name(field)).unwrap().data_type(), field.data_type());
+            })
+        });
+    }
+
+    #[test]
+    fn both_ways_to_write_an_array_count_towards_one_limit() {
+        let nested = |arrays, brackets| {
+            format!("{}INT{}{}", "ARRAY<".repeat(arrays), ">".repeat(arrays), "[]".repeat(brackets))
+        };
+        for (arrays, brackets) in [(31, 0), (16, 15), (0, 31)] {
+            assert_eq!(type_name(&parse(&nested(arrays, brackets)).unwrap()), nested(31, 0));
+            let deeper = nested(arrays, brackets + 1);
+            let error = amoro_fuzz::refusal(deeper.as_bytes(), |_| parse(&deeper));
+            assert!(error.to_string().contains("32 levels"), "{error}");
+        }
     }
 }
