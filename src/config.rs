@@ -1,9 +1,11 @@
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use amoro_api::internal::did_you_mean;
 use amoro_api::{CatalogConfig, Error, Properties, Result};
+use encoding_rs::{Encoding, UTF_8};
 use toml::{Table, Value};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -36,26 +38,21 @@ impl Config {
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         read.map_err(|e| Error::invalid(format!("cannot read {}", path.display())).with_source(e))?;
-        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-            String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-                .ok()
-        };
-        let text = match &bytes[..] {
-            _ if bytes.len() as u64 > MAX_BYTES => Err("it is larger than 16 MiB"),
-            [0xff, 0xfe, rest @ ..] => {
-                utf16(rest, u16::from_le_bytes).ok_or("it is not valid UTF-16")
-            }
-            [0xfe, 0xff, rest @ ..] => {
-                utf16(rest, u16::from_be_bytes).ok_or("it is not valid UTF-16")
-            }
-            _ => String::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it as that"),
-        };
-        let config = text.map_err(Error::invalid).and_then(|text| text.parse::<Self>());
+        let config = decode(&bytes).and_then(|text| text.parse::<Self>());
         let mut config = config.map_err(|e| e.context(path.display()))?;
         let folder = path.parent().unwrap_or(path);
         config.plugins.iter_mut().for_each(|plugin| *plugin = folder.join(&plugin));
         Ok(config)
     }
+}
+
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::invalid("it is larger than 16 MiB"));
+    }
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
+    text.ok_or_else(|| Error::invalid("it is not UTF-8; save it as that"))
 }
 
 impl FromStr for Config {
@@ -74,40 +71,33 @@ impl FromStr for Config {
         })?;
         let mut config = Self::default();
         for (key, value) in file {
-            let catalogs = match (key.as_str(), value) {
-                ("catalogs", Value::Table(catalogs)) => catalogs,
-                ("plugins", files) => {
-                    config.plugins = plugins(files)?;
-                    continue;
+            match (key.as_str(), value) {
+                ("catalogs", Value::Table(catalogs)) => {
+                    for (name, entry) in catalogs {
+                        let about = |e: Error| e.context(format!("[catalogs.{name}]"));
+                        config.catalogs.push(catalog(&name, entry).map_err(about)?);
+                    }
                 }
+                ("plugins", files) => config.plugins = plugins(files)?,
                 ("storage", options @ Value::Table(_)) => {
-                    flatten("", options, &mut config.storage)?;
-                    continue;
+                    flatten("", options, &mut config.storage)?
                 }
                 ("service", options @ Value::Table(_)) => {
-                    flatten("", join_lists(options), &mut config.service)?;
-                    continue;
+                    flatten("", join_lists(options), &mut config.service)?
                 }
-                _ => {
-                    let hint = did_you_mean(
-                        &key,
-                        ["catalogs", "storage", "plugins", "service"]
-                            .iter()
-                            .filter(|known| **known != key),
-                    );
-                    return Err(Error::invalid(format!(
-                        "unknown key `{key}`; the file holds `plugins`, [storage], [service] and sections like [catalogs.NAME]{hint}"
-                    )));
-                }
-            };
-            for (name, entry) in catalogs {
-                config.catalogs.push(
-                    catalog(&name, entry).map_err(|e| e.context(format!("[catalogs.{name}]")))?,
-                );
+                _ => return Err(unknown_key(&key)),
             }
         }
         Ok(config)
     }
+}
+
+fn unknown_key(key: &str) -> Error {
+    let known = ["catalogs", "storage", "plugins", "service"];
+    let hint = did_you_mean(key, known.iter().filter(|known| **known != key));
+    Error::invalid(format!(
+        "unknown key `{key}`; the file holds `plugins`, [storage], [service] and sections like [catalogs.NAME]{hint}"
+    ))
 }
 
 fn plugins(files: Value) -> Result<Vec<PathBuf>> {
@@ -219,6 +209,16 @@ mod tests {
             "\u{feff}[catalogs.prod]\r\nformat='iceberg' # ours\r\ntype='sql'\r\nuri='u'\r\ntable_defaults.a.b-c = 3\r\n",
         ] {
             assert_eq!(text.parse::<Config>().unwrap().catalogs, std::slice::from_ref(&expected));
+        }
+    }
+
+    #[test]
+    fn a_byte_order_mark_tells_the_encoding() {
+        for bytes in [&b"\xff\xfe\xe9\0"[..], b"\xfe\xff\0\xe9", "\u{feff}é".as_bytes()] {
+            assert_eq!(decode(bytes).unwrap(), "é");
+        }
+        for damaged in [&b"\xff\xfe\xe9\0a"[..], b"\xe9"] {
+            assert!(decode(damaged).unwrap_err().to_string().contains("not UTF-8"));
         }
     }
 

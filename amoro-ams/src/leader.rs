@@ -7,13 +7,12 @@ use amoro_api::{Context, Error, Result};
 use tokio_util::task::TaskTracker;
 
 use crate::config::Config;
-use crate::events::{self, Delivered};
 use crate::groups::Groups;
 use crate::jobs::{self, Jobs};
 use crate::lake::{self, Activity, Index, Lake, Record};
 use crate::service::Parts;
 use crate::store::{Batch, Store};
-use crate::{metrics, time};
+use crate::{events, metrics, time};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
@@ -36,12 +35,11 @@ impl Leader {
     /// Everything in memory is built from the database, so a term can follow any other.
     pub async fn begin(parts: &Parts, store: Store) -> Result<Arc<Self>> {
         let (config, lake, index) = (parts.config.clone(), parts.lake.clone(), Index::default());
-        let (groups, jobs) =
-            (Groups::load(&store, lake.context.threads()).await?, Jobs::load(&store).await?);
+        let groups = Groups::load(&store, lake.context.threads()).await?;
+        let jobs = Jobs::load(&store).await?;
         for mut record in store.all::<Record>().await? {
-            if config.selection.takes(&record.summary.name)
-                && lake.split(&record.summary.name).is_ok()
-            {
+            let name = &record.summary.name;
+            if config.selection.takes(name) && lake.split(name).is_ok() {
                 record.summary.activity = Activity::Idle;
                 index.add(record);
             }
@@ -49,8 +47,9 @@ impl Leader {
         for table in jobs.waiting_tables().await {
             index.set_activity(&table, Activity::Pending);
         }
-        let (context, tasks, failure) =
-            (lake.context.child(), TaskTracker::new(), Default::default());
+        let context = lake.context.child();
+        let tasks = TaskTracker::new();
+        let failure = parking_lot::Mutex::default();
         let leader =
             Arc::new(Self { config, lake, store, index, groups, jobs, context, tasks, failure });
         leader.start_loops(parts);
@@ -125,12 +124,9 @@ impl Leader {
             let before_ms = time::now() - self.config.history.as_millis() as i64;
             let mut last = self.store.last_event().borrow().saturating_sub(1);
             for name in listeners {
-                last = last.min(
-                    self.store.get::<Delivered>(name).await?.map_or(0, |delivered| delivered.0),
-                );
+                last = last.min(events::last_delivered(&self.store, name).await?);
             }
-            let events = "DELETE FROM amoro_events WHERE timestamp_ms < $1 AND id <= $2";
-            let batch = Batch::new().with(events, [before_ms.into(), last.into()]);
+            let batch = events::prune(Batch::new(), before_ms, last);
             self.store.commit(jobs::prune(batch, before_ms)).await?;
             tokio::time::sleep(PRUNE_EVERY.min(self.config.history)).await;
         }

@@ -4,17 +4,25 @@
 //! properties call for. It also loads data, tells [listeners](Listener) what happens, and serves a
 //! REST API and a dashboard. It knows formats only through the registry that it is given.
 //!
-//! ```no_run
+//! ```
 //! use amoro::{CatalogConfig, Context, Properties};
 //! use amoro_ams::Service;
 //!
-//! #[tokio::main]
-//! async fn main() -> amoro::Result<()> {
-//!     let lake = CatalogConfig::new("lake", "iceberg", "filesystem").with_option("warehouse", "/lake");
-//!     let settings = Properties::from([("state".into(), "/var/lib/amoro".into())]);
-//!     let service = Service::new(amoro::builtin_formats(), Context::builder().build()?, &settings)?;
-//!     service.with_catalog(lake).start().await?.wait().await
-//! }
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let path = |name: &str| folder.path().join(name).display().to_string();
+//! let lake = CatalogConfig::new("lake", "iceberg", "filesystem").with_option("warehouse", path("lake"));
+//! let settings =
+//!     Properties::from([("listen".into(), "127.0.0.1:0".into()), ("state".into(), path("state"))]);
+//! let context = Context::builder().build()?;
+//! let service = Service::new(amoro::builtin_formats(), context.clone(), &settings)?;
+//!
+//! let running = service.with_catalog(lake).start().await?;
+//! println!("the dashboard is at http://{}", running.address());
+//! context.cancel();
+//! running.wait().await?;
+//! # Ok(()) }
 //! ```
 
 mod columns;
@@ -27,6 +35,7 @@ mod jobs;
 mod lake;
 mod leader;
 mod metrics;
+mod names;
 mod service;
 mod store;
 mod time;
@@ -44,19 +53,4 @@ async fn without_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     caught.unwrap_or_else(|_| {
         Err(Error::internal("amoro has a bug that this brought out; please report it"))
     })
-}
-
-/// For the names that users give to groups and templates, which go into URLs.
-fn check_name(what: &str, name: &str) -> Result<()> {
-    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
-    match is_plain
-        && name.len() <= 100
-        && name.starts_with(char::is_alphanumeric)
-        && name.trim() == name
-    {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "the name of {what} starts with a letter or a digit, and has up to 100 of those, dashes, dots and spaces"
-        ))),
-    }
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::config::Config;
-use crate::lake::{Lake, whole_name};
+use crate::lake::Lake;
 use crate::leader::Leader;
 use crate::store::Store;
 use crate::{Listener, Reporter, events, http, ingest};
@@ -47,8 +47,15 @@ impl Service {
     /// `sources.landing.type`. The service runs until `context` is cancelled.
     pub fn new(registry: Registry, context: Context, settings: &Properties) -> Result<Self> {
         let config = Config::parse(settings).map_err(|e| e.context("[service]"))?;
-        let (options, catalogs, listeners, reporters) = Default::default();
-        Ok(Self { registry, context, config, options, catalogs, listeners, reporters })
+        Ok(Self {
+            registry,
+            context,
+            config,
+            options: OpenOptions::new(),
+            catalogs: Vec::new(),
+            listeners: BTreeMap::new(),
+            reporters: Vec::new(),
+        })
     }
 
     /// Adds a catalog whose tables it watches.
@@ -77,13 +84,16 @@ impl Service {
     /// What the service would do now, unasked. It changes no table, and keeps no state.
     pub async fn dry_run(self) -> Result<Vec<Maintenance>> {
         let Parts { config, lake, .. } = self.into_parts()?;
-        let (options, context, mut plans) =
-            (RunOptions::new().with_dry_run(true), &lake.context, Vec::new());
+        let options = RunOptions::new().with_dry_run(true);
+        let context = &lake.context;
+        let mut plans = Vec::new();
         let unreadable = |name: &str, error| Maintenance::new(name, "open", Report::from(&error));
         for CatalogConfig { name: catalog, .. } in lake.configs() {
-            let listed = async { lake.catalog(catalog).await?.tables(context).await };
-            let tables = listed.await.map_err(|error| plans.push(unreadable(catalog, error)));
-            for name in tables.iter().flatten().map(|table| whole_name(catalog, table)) {
+            let names = lake.table_names(catalog, context).await.unwrap_or_else(|error| {
+                plans.push(unreadable(catalog, error));
+                Vec::new()
+            });
+            for name in names {
                 context.check_cancelled()?;
                 if config.selection.takes(&name) {
                     match lake.open(&name).await {
@@ -127,20 +137,17 @@ impl Service {
             lake.registry.get(&format)?;
         }
         for (name, section) in &self.config.sources {
-            let taken = lake
-                .config(name)
-                .map_or(Ok(()), |_| Err(Error::invalid("a catalog has that name too")));
-            taken
-                .and(ingest::check_source(section))
-                .map_err(|e| e.context(format!("[service.sources.{name}]")))?;
+            let about = |e: Error| e.context(format!("[service.sources.{name}]"));
+            if lake.config(name).is_ok() {
+                return Err(about(Error::invalid("a catalog has that name too")));
+            }
+            ingest::check_source(section).map_err(about)?;
         }
         let mut listeners = self.listeners;
         for (name, section) in &self.config.listeners {
             let about = |e: Error| e.context(format!("[service.listeners.{name}]"));
-            if listeners
-                .insert(name.clone(), events::listener(section, &lake).map_err(about)?)
-                .is_some()
-            {
+            let listener = events::listener(section, &lake).map_err(about)?;
+            if listeners.insert(name.clone(), listener).is_some() {
                 return Err(about(Error::invalid("the program has a listener with that name too")));
             }
         }
@@ -187,13 +194,8 @@ async fn lead_or_stand_by(parts: &Parts, current: &watch::Sender<Option<Arc<Lead
             current.send_replace(None);
             failure.inspect(|error| tracing::warn!("no longer leading: {error}"));
         }
-        if parts
-            .lake
-            .context
-            .unless_cancelled(tokio::time::sleep(STANDBY_POLL).map(Ok))
-            .await
-            .is_err()
-        {
+        let pause = tokio::time::sleep(STANDBY_POLL).map(Ok);
+        if parts.lake.context.unless_cancelled(pause).await.is_err() {
             return;
         }
         match take_the_lead(parts).await {
@@ -203,7 +205,8 @@ async fn lead_or_stand_by(parts: &Parts, current: &watch::Sender<Option<Arc<Lead
                 current.send_replace(leader);
             }
             Err(error) => {
-                if std::mem::replace(&mut last_failure, error.to_string()) != last_failure {
+                if error.to_string() != last_failure {
+                    last_failure = error.to_string();
                     tracing::warn!("cannot take the lead: {error}");
                 }
             }

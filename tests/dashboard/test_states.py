@@ -18,7 +18,7 @@ PAGES = [
     (table_path(ORDERS, "files"), "tables/.+/files", ".parquet"),
     (table_path(ORDERS, "snapshots"), "tables/.+/snapshots", "append"),
     (table_path(ORDERS, "refs"), "tables/.+/refs", "audited"),
-    (table_path(ORDERS, "history"), "tables/.+/timeline", "add column coupon"),
+    (table_path(ORDERS, "history"), "tables/.+/history", "add column coupon"),
     (table_path(ORDERS, "compact"), "schedules", "No schedules"),
     ("/jobs", "jobs", "lake.raw.clicks"),
     ("/jobs/JOB", r"jobs/\d+", "Records inserted"),

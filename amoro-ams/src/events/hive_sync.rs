@@ -50,7 +50,8 @@ impl HiveSync {
 
     /// Goes by the table as it is now, whatever the event says, so that repeating it is harmless.
     async fn mirror(&self, table: &str) -> Result<()> {
-        let (context, (_, parts)) = (&self.lake.context, self.lake.split(table)?);
+        let context = &self.lake.context;
+        let (_, parts) = self.lake.split(table)?;
         let database = format!("{}{}", self.prefix, parts.namespace().join("_")).to_lowercase();
         let name = parts.name().to_lowercase();
         let source = unless_missing(self.lake.open(table).await)?;

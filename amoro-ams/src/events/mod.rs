@@ -2,6 +2,7 @@
 
 #[cfg(feature = "hive")]
 mod hive_sync;
+mod stored;
 mod webhook;
 
 use std::sync::Arc;
@@ -13,10 +14,10 @@ use utoipa::ToSchema;
 use crate::config::Section;
 use crate::lake::Lake;
 use crate::leader::Leader;
-use crate::store::{Batch, Document, Store};
+use crate::store::Batch;
 use crate::time::{self, back_off};
-
-const EVENTS_PER_READ: u64 = 200;
+use stored::Delivered;
+pub(crate) use stored::{EventFilter, after, last_delivered, list, prune};
 
 /// What an [`Event`] is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -83,14 +84,6 @@ pub trait Listener: Send + Sync {
     async fn on_event(&self, event: &Event) -> Result<()>;
 }
 
-/// The last event that a listener has had.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Delivered(pub u64);
-
-impl Document for Delivered {
-    const KIND: &'static str = "delivered";
-}
-
 #[cfg_attr(not(feature = "hive"), allow(unused_variables))]
 pub(crate) fn listener(section: &Section, lake: &Arc<Lake>) -> Result<Arc<dyn Listener>> {
     match section.kind.as_str() {
@@ -101,16 +94,8 @@ pub(crate) fn listener(section: &Section, lake: &Arc<Lake>) -> Result<Arc<dyn Li
     }
 }
 
-/// The next events, as soon as there are any.
-pub(crate) async fn after(store: &Store, id: u64) -> Result<Vec<Event>> {
-    // The store holds the sender, so this cannot fail.
-    drop(store.last_event().wait_for(|last| *last > id).await);
-    let sql = "SELECT body FROM amoro_events WHERE id > $1 ORDER BY id LIMIT $2";
-    store.values(sql, [id.into(), EVENTS_PER_READ.into()]).await
-}
-
 pub(crate) async fn deliver(leader: &Leader, name: &str, listener: &dyn Listener) -> Result<()> {
-    let mut last = leader.store.get::<Delivered>(name).await?.map_or(0, |delivered| delivered.0);
+    let mut last = last_delivered(&leader.store, name).await?;
     loop {
         for event in after(&leader.store, last).await? {
             let mut failures = 0;

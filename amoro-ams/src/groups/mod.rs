@@ -5,16 +5,15 @@ mod threads;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use amoro_api::internal::did_you_mean;
 use amoro_api::internal::scheduling::GROUP;
 use amoro_api::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::check_name;
-use crate::jobs::SparkOptions;
+use crate::jobs::{Load, SparkOptions};
 use crate::leader::Leader;
+use crate::names::{check_name, hint_or};
 use crate::store::{Batch, Document, Store};
 pub(crate) use threads::Threads;
 
@@ -61,6 +60,13 @@ pub(crate) struct Group {
     pub spark: Option<SparkOptions>,
 }
 
+impl Group {
+    /// A stopped group's optimizer ends with its last job.
+    pub fn optimizers(&self, load: Load) -> usize {
+        usize::from(!self.stopped || load.running > 0)
+    }
+}
+
 impl Document for Group {
     const KIND: &'static str = "group";
 }
@@ -99,9 +105,8 @@ impl Groups {
     pub fn get(&self, name: &str) -> Result<(Group, Arc<Threads>)> {
         let all = self.all.lock();
         all.get(name).cloned().ok_or_else(|| {
-            let hint = Some(did_you_mean(name, all.keys())).filter(|hint| !hint.is_empty());
-            let way_out = hint.unwrap_or(format!("; add it, or change {}", GROUP.key()));
-            Error::not_found(format!("there is no optimizer group `{name}`{way_out}"))
+            let hint = hint_or(name, all.keys(), &format!("add it, or change {}", GROUP.key()));
+            Error::not_found(format!("there is no optimizer group `{name}`{hint}"))
         })
     }
 
@@ -115,7 +120,8 @@ impl Groups {
 
 /// Adds a group, or with `is_new` false replaces one.
 pub(crate) async fn save(leader: &Leader, group: Group, is_new: bool) -> Result<()> {
-    let (groups, _editing) = (&leader.groups, leader.groups.editing.lock().await);
+    let groups = &leader.groups;
+    let _editing = leader.groups.editing.lock().await;
     check_name("a group", &group.name)?;
     if !(1..=MAX_THREADS).contains(&group.threads) {
         return Err(Error::invalid(format!("`threads` must be from 1 to {MAX_THREADS}")));
@@ -157,7 +163,7 @@ pub(crate) async fn remove(leader: &Leader, name: &str) -> Result<()> {
             tables.len(),
             GROUP.key()
         )
-    } else if !group.stopped || jobs.running > 0 {
+    } else if group.optimizers(jobs) > 0 {
         "its optimizer runs; stop it first".into()
     } else if jobs.pending > 0 {
         "jobs wait for it; kill them first".into()

@@ -105,7 +105,8 @@ impl Threads {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let (mut state, took) = (self.threads.0.lock(), self.start.elapsed());
+        let mut state = self.threads.0.lock();
+        let took = self.start.elapsed();
         match state.busy.get_mut(&self.table) {
             Some(busy) if *busy > 1 => *busy -= 1,
             _ => drop(state.busy.remove(&self.table)),
@@ -128,9 +129,10 @@ mod tests {
     async fn a_table_exceeds_its_quota_only_while_no_other_waits() {
         let threads = Arc::new(Threads::default());
         threads.resize(2);
-        let (first, second) = (threads.take("big", 0.5).await, threads.take("big", 0.5).await);
-        let (mut third, mut other) =
-            (threads.take("big", 0.5).boxed(), threads.take("b", 0.5).boxed());
+        let first = threads.take("big", 0.5).await;
+        let second = threads.take("big", 0.5).await;
+        let mut third = threads.take("big", 0.5).boxed();
+        let mut other = threads.take("b", 0.5).boxed();
         assert!(poll!(&mut third).is_pending() && poll!(&mut other).is_pending());
         drop(first);
         let other = other.now_or_never().expect("the later task is within its quota");

@@ -1,6 +1,8 @@
 //! What the configuration names: formats, catalogs and sources. None can be changed over HTTP.
 
-use amoro_api::{CatalogConfig, CatalogRequest, Error, Properties, without_secrets};
+use std::sync::Arc;
+
+use amoro_api::{CatalogConfig, CatalogRequest, Error, Format, Properties, without_secrets};
 use axum::extract::{DefaultBodyLimit, Path};
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
@@ -12,6 +14,7 @@ use utoipa_axum::routes;
 
 use super::reply::{Problem, Reply};
 use super::{Leading, Routes, Shared};
+use crate::config::Section;
 use crate::lake::{self, whole_name};
 use crate::leader::Leader;
 
@@ -87,7 +90,7 @@ fn describe(leader: &Leader, config: &CatalogConfig) -> CatalogInfo {
         table_defaults: without_secrets(&config.table_defaults),
         tables: listing.tables,
         listed_ms: listing.listed_ms,
-        has_endpoint: listing.has_endpoint,
+        has_endpoint: listing.has_endpoint.unwrap_or(false),
         error: listing.error,
     }
 }
@@ -95,15 +98,11 @@ fn describe(leader: &Leader, config: &CatalogConfig) -> CatalogInfo {
 /// The table formats, built in or loaded
 #[utoipa::path(get, path = "/formats", tag = "catalogs", responses((status = OK, body = Vec<FormatInfo>)))]
 async fn list_formats(Extension(leader): Leading) -> Json<Vec<FormatInfo>> {
-    let formats = leader.lake.registry.formats().iter();
-    Json(
-        formats
-            .map(|format| FormatInfo {
-                name: format.name().into(),
-                actions: format.capabilities().actions,
-            })
-            .collect(),
-    )
+    let info = |format: &Arc<dyn Format>| FormatInfo {
+        name: format.name().into(),
+        actions: format.capabilities().actions,
+    };
+    Json(leader.lake.registry.formats().iter().map(info).collect())
 }
 
 /// The catalogs
@@ -126,16 +125,12 @@ async fn refresh_catalog(
 /// What ingestion jobs can read, beside the catalogs
 #[utoipa::path(get, path = "/sources", tag = "catalogs", responses((status = OK, body = Vec<SourceInfo>)))]
 async fn list_sources(Extension(leader): Leading) -> Json<Vec<SourceInfo>> {
-    let sections = leader.config.sources.values();
-    Json(
-        sections
-            .map(|it| SourceInfo {
-                name: it.name.clone(),
-                r#type: it.kind.clone(),
-                options: shown(&it.options),
-            })
-            .collect(),
-    )
+    let info = |source: &Section| SourceInfo {
+        name: source.name.clone(),
+        r#type: source.kind.clone(),
+        options: shown(&source.options),
+    };
+    Json(leader.config.sources.values().map(info).collect())
 }
 
 /// To the catalog, which answers in its format's own protocol.

@@ -10,20 +10,10 @@ use utoipa_axum::routes;
 
 use super::reply::{Problem, Reply};
 use super::{Leading, Routes};
-use crate::{Event, events};
+use crate::events::{self, Event, EventFilter};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(list_events)).routes(routes!(stream_events))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct EventFilter {
-    /// The events that follow this id. Without it, the latest.
-    after: Option<u64>,
-    table: Option<String>,
-    /// 100 by default, and at most 1000.
-    limit: Option<u64>,
 }
 
 /// Stored events, oldest first
@@ -32,17 +22,7 @@ async fn list_events(
     Extension(leader): Leading,
     Query(filter): Query<EventFilter>,
 ) -> Reply<Vec<Event>> {
-    let mut arguments =
-        vec![filter.after.unwrap_or(0).into(), filter.limit.unwrap_or(100).min(1000).into()];
-    arguments.extend(filter.table.as_deref().map(Into::into));
-    let of_table = if filter.table.is_some() { "AND target = $3" } else { "" };
-    let order = if filter.after.is_some() { "ASC" } else { "DESC" };
-    let sql = format!(
-        "SELECT body FROM amoro_events WHERE id > $1 {of_table} ORDER BY id {order} LIMIT $2"
-    );
-    let mut events: Vec<Event> = leader.store.values(sql, arguments).await?;
-    events.sort_by_key(|event| event.id);
-    Ok(Json(events))
+    Ok(Json(events::list(&leader.store, &filter).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

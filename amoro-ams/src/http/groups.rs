@@ -35,7 +35,7 @@ async fn list_groups(Extension(leader): Leading) -> Json<Vec<GroupStatus>> {
     for (group, threads) in leader.groups.all() {
         let load = leader.jobs.in_group(&group.name).await;
         all.push(GroupStatus {
-            optimizers: usize::from(!group.stopped || load.running > 0),
+            optimizers: group.optimizers(load),
             busy_threads: threads.tasks().0,
             pending_jobs: load.pending,
             running_jobs: load.running,

@@ -164,9 +164,3 @@ pub(super) async fn find_leader(
     request.extensions_mut().insert(shared.leading().ok_or_else(standby)?);
     Ok(next.run(request).await)
 }
-
-impl Shared {
-    pub(super) fn leading(&self) -> Option<std::sync::Arc<crate::leader::Leader>> {
-        self.leader.borrow().clone().filter(|leader| leader.context.check_cancelled().is_ok())
-    }
-}

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::reply::{Page, Paging, Problem, Reply};
 use super::{Leading, Routes};
 use crate::ingest::{Amendment, Lineage};
-use crate::jobs::{self, Job, JobFilter, JobOrigin, JobSpec, LogLine, NewSchedule, Schedule};
+use crate::jobs::{self, Job, JobFilter, JobSpec, LogLine, NewSchedule, Schedule};
 use crate::leader::Leader;
 
 pub(super) fn routes() -> Routes {
@@ -41,7 +41,7 @@ async fn list_jobs(
 /// Submit a job. Once this has answered, no restart of the service loses it
 #[utoipa::path(post, path = "/jobs", tag = "jobs", responses((status = OK, body = Job)))]
 async fn submit_job(Extension(leader): Leading, Json(spec): Json<JobSpec>) -> Reply<Job> {
-    Ok(Json(jobs::submit(&leader, spec, JobOrigin::User).await?))
+    Ok(Json(jobs::submit(&leader, spec).await?))
 }
 
 /// A job
@@ -80,7 +80,8 @@ async fn restart_job(
     Path(id): Path<u64>,
     changes: Option<Json<Amendment>>,
 ) -> Reply<Job> {
-    Ok(Json(jobs::restart(&leader, id, changes.map(|it| it.0).unwrap_or_default(), None).await?))
+    let Json(changes) = changes.unwrap_or_default();
+    Ok(Json(jobs::restart(&leader, id, changes).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -97,7 +98,7 @@ async fn wipe_and_restart_job(
     Path(id): Path<u64>,
     Json(given): Json<Confirmation>,
 ) -> Reply<Job> {
-    Ok(Json(jobs::restart(&leader, id, Amendment::default(), Some(&given.table)).await?))
+    Ok(Json(jobs::wipe_and_restart(&leader, id, &given.table).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -110,7 +111,7 @@ pub(super) struct Retarget {
 impl Retarget {
     pub async fn submit(self, leader: &Leader, mut spec: JobSpec) -> Reply<Job> {
         self.table.into_iter().for_each(|table| spec.set_table(table));
-        Ok(Json(jobs::submit(leader, spec, JobOrigin::User).await?))
+        Ok(Json(jobs::submit(leader, spec).await?))
     }
 }
 

@@ -43,6 +43,12 @@ struct Shared {
     queries: Arc<Semaphore>,
 }
 
+impl Shared {
+    fn leading(&self) -> Option<Arc<Leader>> {
+        self.leader.borrow().clone().filter(|leader| leader.context.check_cancelled().is_ok())
+    }
+}
+
 #[derive(OpenApi)]
 #[openapi(
     info(title = "amoro", version = "1"),

@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use super::guard::Role;
 use super::reply::{Problem, Reply};
-use super::{Leading, Routes, Shared};
+use super::{Leading, MAX_QUERIES, Routes, Shared};
 use crate::columns::{self, Column};
 use crate::lake;
 use crate::leader::Leader;
@@ -63,11 +63,8 @@ async fn run_sql(
     Json(request): Json<SqlRequest>,
 ) -> Reply<SqlReply> {
     let busy = |_| {
-        Problem::new(
-            StatusCode::TOO_MANY_REQUESTS,
-            ErrorKind::Conflict,
-            "8 queries are running; try again soon",
-        )
+        let message = format!("{MAX_QUERIES} queries are running; try again soon");
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, ErrorKind::Conflict, message)
     };
     let _place = shared.queries.try_acquire().map_err(busy)?;
     let statements = split_script(&request.sql)?;
@@ -87,12 +84,9 @@ async fn run_sql(
             let late = format!(
                 "it ran for over {limit:.0?}, the service's `query-timeout`; use a job or `amoro sql`"
             );
-            let late = |e: Error| {
-                if e.kind() == ErrorKind::Cancelled {
-                    Error::new(ErrorKind::OutOfBudget, late)
-                } else {
-                    e
-                }
+            let late = |error: Error| match error.kind() {
+                ErrorKind::Cancelled => Error::new(ErrorKind::OutOfBudget, late),
+                _ => error,
             };
             (results, error.map(late))
         }

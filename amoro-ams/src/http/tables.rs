@@ -27,7 +27,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_files))
         .routes(routes!(list_snapshots))
         .routes(routes!(list_refs))
-        .routes(routes!(get_timeline))
+        .routes(routes!(list_history))
         .routes(routes!(preview))
 }
 
@@ -176,14 +176,8 @@ async fn list_snapshots(
     Path(table): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Snapshot>> {
-    Ok(paging.of(leader
-        .lake
-        .open(&table)
-        .await?
-        .snapshots(&leader.context)
-        .await?
-        .into_iter()
-        .rev()))
+    let snapshots = leader.lake.open(&table).await?.snapshots(&leader.context).await?;
+    Ok(paging.of(snapshots.into_iter().rev()))
 }
 
 /// A table's branches, tags and consumers
@@ -198,17 +192,17 @@ async fn list_refs(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct TimelineFilter {
+struct HistoryFilter {
     #[param(inline)]
     kind: Option<amoro_api::HistoryKind>,
 }
 
 /// The changes of definition and the maintenance that a table itself records, newest first
-#[utoipa::path(get, path = "/tables/{table}/timeline", tag = "tables", params(TimelineFilter, Paging), responses((status = OK, body = Page<HistoryEntry>)))]
-async fn get_timeline(
+#[utoipa::path(get, path = "/tables/{table}/history", tag = "tables", params(HistoryFilter, Paging), responses((status = OK, body = Page<HistoryEntry>)))]
+async fn list_history(
     Extension(leader): Leading,
     Path(table): Path<String>,
-    Query(filter): Query<TimelineFilter>,
+    Query(filter): Query<HistoryFilter>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<HistoryEntry>> {
     let mut history = leader.lake.open(&table).await?.history(&leader.context).await?;

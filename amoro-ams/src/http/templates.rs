@@ -11,9 +11,9 @@ use utoipa_axum::routes;
 use super::jobs::Retarget;
 use super::reply::{Problem, Reply};
 use super::{Leading, Routes};
-use crate::check_name;
 use crate::jobs::{Job, JobSpec, check_shareable};
 use crate::leader::Leader;
+use crate::names::check_name;
 use crate::store::{Batch, Document};
 
 const VERSION: u32 = 1;
@@ -43,11 +43,8 @@ impl Document for Template {
 }
 
 async fn find(leader: &Leader, name: &str) -> Result<Template> {
-    leader
-        .store
-        .get(name)
-        .await?
-        .ok_or_else(|| Error::not_found(format!("there is no template `{name}`")))
+    let found = leader.store.get(name).await?;
+    found.ok_or_else(|| Error::not_found(format!("there is no template `{name}`")))
 }
 
 /// The templates, by name
@@ -71,21 +68,17 @@ async fn put_template(
 ) -> Reply<Template> {
     check_name("a template", &name)?;
     if template.version != VERSION {
-        return Err(Error::unsupported(format!(
-            "this release reads templates of version {VERSION}"
-        ))
-        .into());
+        let message = format!("this release reads templates of version {VERSION}");
+        return Err(Error::unsupported(message).into());
     }
     match &template.job {
         JobSpec::Maintenance(spec) => spec.to_action().map(drop)?,
         JobSpec::Ingestion(spec) => check_shareable(&spec.properties)?,
     }
-    if leader.store.all::<Template>().await?.iter().filter(|other| other.name != name).count()
-        >= MAX_TEMPLATES
-    {
-        return Err(
-            Error::invalid(format!("there can be at most {MAX_TEMPLATES} templates")).into()
-        );
+    let all = leader.store.all::<Template>().await?;
+    if all.iter().filter(|other| other.name != name).count() >= MAX_TEMPLATES {
+        let message = format!("there can be at most {MAX_TEMPLATES} templates");
+        return Err(Error::invalid(message).into());
     }
     let template = Template { name, ..template };
     leader.store.commit(Batch::new().put(&template.name, &template)).await?;

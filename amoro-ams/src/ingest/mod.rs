@@ -3,79 +3,42 @@
 //! A step's bounds are stored before it is written, and its writes carry its number as a
 //! checkpoint. After a crash the same step is written again, and a table that has it ignores that.
 
+mod lineage;
 mod net;
+mod progress;
 mod sources;
 mod spec;
 mod target;
 mod wipe;
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
 use amoro_api::{Error, ErrorKind, Outcome, Report, Result};
+use arrow_schema::SchemaRef;
 use futures::FutureExt;
-use serde::{Deserialize, Serialize};
 
-use crate::jobs::{JobMetrics, Running};
-use crate::store::{Argument, Batch};
+use crate::jobs::{JobMetrics, Running, StoredJob};
+use crate::store::Batch;
 use crate::{lake, time};
+pub(crate) use lineage::{Lineage, record_lineage};
+use progress::{Pending, add_files, loaded_files};
+pub(crate) use progress::{Progress, forget_files};
 pub(crate) use sources::check_source;
-use sources::{Done, Source, Step};
-pub(crate) use spec::{Amendment, IngestionSpec, Lineage, check, record_lineage};
+use sources::{Reading, Source, Step};
+pub(crate) use spec::{Amendment, IngestionSpec, check};
 use target::Target;
-use wipe::Likeness;
 pub(crate) use wipe::prepare_wipe;
 
 /// A job that is not continuous gives up after this many failures in a row that might have passed.
 const RETRIES: u32 = 5;
 
-/// How far a job has come.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    /// The name under which the table keeps the job's checkpoints.
-    writer: String,
-    /// The steps that are committed.
-    steps: u64,
-    /// The end of the last of them, in the source's terms.
-    position: Option<String>,
-    /// The next step, which may be in the table already, and what it does to the table's rows.
-    pending: Option<(Step, JobMetrics)>,
-    /// When a step last changed the table.
-    written_ms: Option<i64>,
-    /// Of the table, while that is yet to be wiped.
-    wipe: Option<Likeness>,
-}
-
-impl Progress {
-    pub fn new() -> Self {
-        let writer = format!("amoro-job-{}", uuid::Uuid::new_v4().simple());
-        Self { writer, steps: 0, position: None, pending: None, written_ms: None, wipe: None }
-    }
-
-    /// An earlier wipe may have deleted the table, and not made it again.
-    pub fn after_wipe(likeness: Option<Likeness>, before: Option<Self>) -> Self {
-        Self { wipe: likeness.or(before.and_then(|before| before.wipe)), ..Self::new() }
-    }
-
-    /// Such a job has forgotten what it loaded, while the table may still hold that.
-    pub fn check_no_wipe_is_owed(&self) -> Result<()> {
-        match self.wipe.is_some() {
-            true => Err(Error::conflict("its wipe did not finish; wipe and restart it again")),
-            false => Ok(()),
-        }
-    }
-}
-
-pub(crate) async fn run(job: &Arc<Running>, spec: &IngestionSpec) -> Result<Report> {
+pub(crate) async fn run(job: &Running, spec: &IngestionSpec) -> Result<Report> {
     let progress = job.start.progress.clone().unwrap_or_else(Progress::new);
-    let loaded = "SELECT body FROM amoro_loaded_files WHERE job = $1";
-    let files: Vec<Vec<String>> =
-        job.leader.store.values(loaded, [job.start.job.id.into()]).await?;
-    let done =
-        Done { position: progress.position.clone(), files: files.into_iter().flatten().collect() };
-    let mut load = Load { job, spec, source: sources::open(&job.leader, spec)?, progress, done };
+    let files = loaded_files(&job.leader.store, job.start.job.id).await?;
+    let mut load = Load { job, spec, source: sources::open(&job.leader, spec)?, progress, files };
     if let Some(likeness) = load.progress.wipe.take() {
         // The table stays if its source cannot be read.
-        job.context.unless_cancelled(load.source.next(&load.done, &job.context)).await?;
+        load.next_step().await?;
         wipe::wipe(job, spec, &likeness).await?;
         load.save(None, "wiped the table".into()).await?;
     }
@@ -117,46 +80,50 @@ struct Load<'a> {
     spec: &'a IngestionSpec,
     source: Box<dyn Source>,
     progress: Progress,
-    done: Done,
+    /// Those that the committed steps have loaded.
+    files: HashSet<String>,
 }
 
 impl Load<'_> {
     /// `None` if the source has nothing new.
-    async fn step(&mut self) -> Result<Option<Step>> {
-        let (job, spec, context) = (self.job, self.spec, &self.job.context);
-        let step = match &self.progress.pending {
+    async fn next_step(&mut self) -> Result<Option<Step>> {
+        if let Some(pending) = &self.progress.pending {
             // More may have arrived since it was bounded.
-            Some((step, _)) => Step { has_more: true, ..step.clone() },
-            None => match context.unless_cancelled(self.source.next(&self.done, context)).await? {
-                Some(step) => step,
-                None => return Ok(None),
-            },
-        };
-        let (target, mut written_ms) = (self.target(&step).await?, self.progress.written_ms);
-        let reading = self.source.read(&self.done, &step, Some(target.columns(spec)), context);
-        let reading = context.unless_cancelled(reading).await?;
+            return Ok(Some(Step { has_more: true, ..pending.step.clone() }));
+        }
+        let context = &self.job.context;
+        context.unless_cancelled(self.source.next(self.progress.done(&self.files), context)).await
+    }
+
+    async fn read(&mut self, step: &Step, columns: Option<SchemaRef>) -> Result<Reading> {
+        let (done, context) = (self.progress.done(&self.files), &self.job.context);
+        context.unless_cancelled(self.source.read(done, step, columns, context)).await
+    }
+
+    /// Loads the next step, if there is one.
+    async fn step(&mut self) -> Result<Option<Step>> {
+        let (job, context) = (self.job, &self.job.context);
+        let Some(step) = self.next_step().await? else { return Ok(None) };
+        let target = self.target(&step).await?;
+        let reading = self.read(&step, Some(target.columns(self.spec))).await?;
         for note in reading.notes {
             job.log(note).await;
         }
         let netted = context.unless_cancelled(target.net(reading.rows, context)).await?;
-        // On a repeat the table may have the rows already, and would make updates of inserts.
-        let mut metrics = match &self.progress.pending {
-            Some((_, counted)) => *counted,
-            None => netted.metrics,
-        };
-        if self.progress.pending.is_none() {
+        let pending = self.progress.pending.get_or_insert_with(|| {
+            let mut metrics = netted.metrics;
             metrics.records_skipped += reading.skipped;
             metrics.bytes_read += reading.bytes;
-            self.progress.pending = Some((step.clone(), metrics));
-        }
+            Pending { step: step.clone(), metrics }
+        });
+        let mut metrics = pending.metrics;
         job.update(|stored| {
             stored.progress = Some(self.progress.clone());
             Batch::new()
         })
         .await?;
-        if metrics.records_inserted + metrics.records_updated + metrics.records_deleted > 0 {
-            written_ms = Some(time::now());
-        }
+        let changed = metrics.records_inserted + metrics.records_updated + metrics.records_deleted;
+        let written_ms = if changed > 0 { Some(time::now()) } else { self.progress.written_ms };
         metrics +=
             target.write(&netted, &self.progress.writer, self.progress.steps, context).await?;
         self.progress.written_ms = written_ms;
@@ -181,8 +148,7 @@ impl Load<'_> {
                 )));
             }
         }
-        let reading =
-            context.unless_cancelled(self.source.read(&self.done, step, None, context)).await?;
+        let reading = self.read(step, None).await?;
         Target::create(job, spec, reading.rows.schema(), &reading.key).await
     }
 
@@ -190,8 +156,7 @@ impl Load<'_> {
         let progress = &mut self.progress;
         (progress.steps, progress.pending) = (progress.steps + 1, None);
         progress.position = Some(step.until.clone());
-        self.done.position = Some(step.until.clone());
-        self.done.files.extend(step.files.iter().cloned());
+        self.files.extend(step.files.iter().cloned());
         let JobMetrics {
             records_inserted, records_updated, records_deleted, records_skipped, ..
         } = metrics;
@@ -204,7 +169,7 @@ impl Load<'_> {
 
     async fn save(&self, landed: Option<(&Step, JobMetrics)>, message: String) -> Result<()> {
         let (index, table) = (&self.job.leader.index, &self.spec.table);
-        let change = |stored: &mut crate::jobs::StoredJob| {
+        let change = |stored: &mut StoredJob| {
             (stored.progress, stored.interruptions) = (Some(self.progress.clone()), 0);
             let mut batch = stored.log(Batch::new(), message);
             let Some((step, metrics)) = landed else { return batch };
@@ -213,11 +178,7 @@ impl Load<'_> {
             if let Some(record) = index.update(table, |record| record.counts.ingestion += metrics) {
                 batch = batch.put(table, &record);
             }
-            if step.files.is_empty() {
-                return batch;
-            }
-            let files = [stored.job.id.into(), Argument::json(&step.files)];
-            batch.with("INSERT INTO amoro_loaded_files VALUES ($1, $2)", files)
+            add_files(batch, stored.job.id, &step.files)
         };
         self.job.update(change).await
     }

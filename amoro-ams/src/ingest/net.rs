@@ -136,7 +136,8 @@ impl Netting {
 
     /// For a batch of the table's own rows.
     fn compare(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (keys, ranks) = (self.keys.encode(batch)?, self.ranks.encode(batch)?);
+        let keys = self.keys.encode(batch)?;
+        let ranks = self.ranks.encode(batch)?;
         for (at, key) in keys.iter().flat_map(|keys| keys.iter()).enumerate() {
             if let Some(winner) = self.winners.get_mut(key.data()) {
                 let is_older =

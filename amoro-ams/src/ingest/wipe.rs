@@ -1,7 +1,7 @@
 //! Deletes a job's table with its history, and makes an empty one like it.
 
 use amoro_api::internal::unless_missing;
-use amoro_api::{CatalogAlteration, Error, NewTable, Properties, Result, TableName};
+use amoro_api::{CatalogAlteration, Error, ErrorKind, NewTable, Properties, Result, TableName};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use serde::{Deserialize, Serialize};
@@ -36,11 +36,24 @@ impl Likeness {
 }
 
 /// Fails unless the table can be both deleted and made again. `None` if there is no table.
-pub(crate) async fn prepare_wipe(leader: &Leader, table: &str) -> Result<Option<Likeness>> {
+///
+/// A wipe that `is_owed` may have deleted a part of the table, and then that is none either.
+pub(crate) async fn prepare_wipe(
+    leader: &Leader,
+    table: &str,
+    is_owed: bool,
+) -> Result<Option<Likeness>> {
     let (lake, context) = (&leader.lake, &leader.context);
     let Some(opened) = unless_missing(lake.open(table).await)? else { return Ok(None) };
     purge(lake, table, true).await?;
-    let info = opened.describe(context).await?;
+    let info = match opened.describe(context).await {
+        Err(error)
+            if is_owed && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) =>
+        {
+            return Ok(None);
+        }
+        described => described?,
+    };
     if let Some((key, _)) = info.properties.iter().find(|(_, value)| *value == "***") {
         return Err(Error::unsupported(format!(
             "a wipe would lose the table's secret `{key}`; remove it first"
@@ -84,7 +97,8 @@ pub(super) async fn wipe(job: &Running, spec: &IngestionSpec, likeness: &Likenes
 }
 
 async fn purge(lake: &Lake, table: &str, dry_run: bool) -> Result<()> {
-    let ((catalog, name), context) = (lake.split(table)?, lake.context.uncancellable());
+    let (catalog, name) = lake.split(table)?;
+    let context = lake.context.uncancellable();
     let catalog = lake.catalog(&catalog.name).await?;
     catalog
         .alter(&CatalogAlteration::PurgeTable(name), dry_run, &context)

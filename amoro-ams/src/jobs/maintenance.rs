@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use amoro_api::internal::refuse_locations;
+use amoro_api::internal::{did_you_mean, refuse_locations};
 use amoro_api::{
-    Action, Context, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Optimize,
-    OptimizeMode, Order, Progress, Properties, RemoveDanglingDeletes, RemoveOrphans, Report,
-    Result, RewriteManifests, RunOptions, Table, without_secrets,
+    Action, Context, CreateTags, CustomAction, Error, ErrorKind, ExpireData, ExpireSnapshots,
+    Optimize, OptimizeMode, Order, Progress, Properties, RemoveDanglingDeletes, RemoveOrphans,
+    Report, Result, RewriteManifests, RunOptions, Table, without_secrets,
 };
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,8 @@ use utoipa::ToSchema;
 use super::metered::Metered;
 use super::{Running, SparkOptions, spark};
 use crate::groups::GroupKind;
-use crate::lake::Activity;
+use crate::lake::{Activity, Scheduling};
+use crate::leader::Leader;
 
 /// An option that is not set comes from the table's properties.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -147,6 +148,38 @@ pub(crate) fn check_shareable(properties: &Properties) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+pub(super) async fn check(leader: &Leader, spec: &MaintenanceSpec) -> Result<Scheduling> {
+    let (catalog, _) = leader.lake.split(&spec.table)?;
+    if !leader.config.selection.takes(&spec.table) {
+        let message = format!("the service's `include` and `exclude` leave {} out", spec.table);
+        return Err(Error::new(ErrorKind::Denied, message));
+    }
+    let info = leader.lake.open(&spec.table).await?.describe(&leader.context).await?;
+    let actions = leader.lake.registry.get(&info.format)?.capabilities().actions;
+    if !actions.contains(&spec.action) {
+        return Err(Error::invalid(format!(
+            "{} tables have no action `{}` (they have {}){}",
+            info.format,
+            spec.action,
+            actions.join(", "),
+            did_you_mean(&spec.action, &actions)
+        )));
+    }
+    spec.to_action()?;
+    let scheduling = Scheduling::of(leader, catalog, &info)?;
+    if let Some(options) = &spec.spark {
+        if leader.groups.get(&scheduling.group)?.0.kind != GroupKind::Spark
+            || spec.action != "optimize"
+        {
+            return Err(Error::invalid(
+                "`spark` is for compacting a table whose group is of that kind",
+            ));
+        }
+        options.to_flags(&leader.config.spark.masters)?;
+    }
+    Ok(scheduling)
 }
 
 pub(super) async fn run(job: &Arc<Running>, spec: &MaintenanceSpec) -> Result<Report> {

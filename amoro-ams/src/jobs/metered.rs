@@ -30,7 +30,8 @@ impl Executor for Metered {
     ) -> Result<TaskOutput> {
         let turn = self.threads.take(self.job.start.job.spec.table(), self.job.start.quota);
         let _turn = context.unless_cancelled(turn.map(Ok)).await?;
-        let (result, summary) = (table.execute(task, context).await, &task.summary);
+        let result = table.execute(task, context).await;
+        let summary = &task.summary;
         let place = if summary.partition.is_empty() { "the table" } else { &summary.partition };
         let ending = match &result {
             Ok(_) if summary.data_files == 0 => "done".into(),

@@ -4,29 +4,29 @@ mod dispatch;
 mod maintenance;
 mod metered;
 mod model;
+mod restart;
 mod running;
 mod schedules;
 mod spark;
+mod spark_options;
 mod stored;
 
 use std::collections::BTreeMap;
 
-use amoro_api::internal::did_you_mean;
 use amoro_api::{Context, Error, ErrorKind, Result};
 use tokio::sync::{Mutex, Notify};
 
-use crate::groups::GroupKind;
-use crate::ingest::{self, Amendment, Progress};
+use crate::ingest;
 use crate::lake::{Activity, Scheduling};
 use crate::leader::Leader;
 use crate::store::{Batch, Store};
-use crate::time;
 pub(crate) use dispatch::dispatch;
 pub(crate) use maintenance::{MaintenanceSpec, check_shareable};
 pub(crate) use model::{Job, JobKind, JobMetrics, JobOrigin, JobSpec, JobState, LogLine};
+pub(crate) use restart::{restart, wipe_and_restart};
 pub(crate) use running::Running;
 pub(crate) use schedules::{NewSchedule, Schedule, add_schedule, remove_schedule, run_schedules};
-pub(crate) use spark::SparkOptions;
+pub(crate) use spark_options::SparkOptions;
 pub(crate) use stored::{JobFilter, StoredJob, find, list, logs, prune};
 
 /// Above this many unfinished jobs, users can submit no more. Triggers still do.
@@ -43,6 +43,12 @@ struct Queue {
     /// The pending and running jobs, by id.
     active: BTreeMap<u64, Active>,
     last_id: u64,
+}
+
+impl Queue {
+    fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.active.values().map(|active| &active.stored.job)
+    }
 }
 
 #[derive(Default)]
@@ -96,7 +102,7 @@ impl Jobs {
     /// The tables that wait for maintenance.
     pub async fn waiting_tables(&self) -> Vec<String> {
         let queue = self.queue.lock().await;
-        let specs = queue.active.values().map(|active| &active.stored.job.spec);
+        let specs = queue.jobs().map(|job| &job.spec);
         specs
             .filter(|spec| spec.kind() == JobKind::Maintenance)
             .map(|spec| spec.table().into())
@@ -106,44 +112,15 @@ impl Jobs {
 
 /// Fails on all that can be known to be wrong before the job runs.
 pub(crate) async fn check(leader: &Leader, spec: &JobSpec) -> Result<Option<Scheduling>> {
-    let spec = match spec {
-        JobSpec::Ingestion(spec) => return ingest::check(leader, spec).await.map(|()| None),
-        JobSpec::Maintenance(spec) => spec,
-    };
-    let (catalog, _) = leader.lake.split(&spec.table)?;
-    if !leader.config.selection.takes(&spec.table) {
-        let message = format!("the service's `include` and `exclude` leave {} out", spec.table);
-        return Err(Error::new(ErrorKind::Denied, message));
+    match spec {
+        JobSpec::Ingestion(spec) => ingest::check(leader, spec).await.map(|()| None),
+        JobSpec::Maintenance(spec) => maintenance::check(leader, spec).await.map(Some),
     }
-    let info = leader.lake.open(&spec.table).await?.describe(&leader.context).await?;
-    let actions = leader.lake.registry.get(&info.format)?.capabilities().actions;
-    if !actions.contains(&spec.action) {
-        return Err(Error::invalid(format!(
-            "{} tables have no action `{}` (they have {}){}",
-            info.format,
-            spec.action,
-            actions.join(", "),
-            did_you_mean(&spec.action, &actions)
-        )));
-    }
-    spec.to_action()?;
-    let scheduling = Scheduling::of(leader, catalog, &info)?;
-    if let Some(options) = &spec.spark {
-        if leader.groups.get(&scheduling.group)?.0.kind != GroupKind::Spark
-            || spec.action != "optimize"
-        {
-            return Err(Error::invalid(
-                "`spark` is for compacting a table whose group is of that kind",
-            ));
-        }
-        options.to_flags(&leader.config.spark.masters)?;
-    }
-    Ok(Some(scheduling))
 }
 
-pub(crate) async fn submit(leader: &Leader, spec: JobSpec, origin: JobOrigin) -> Result<Job> {
+pub(crate) async fn submit(leader: &Leader, spec: JobSpec) -> Result<Job> {
     let scheduling = check(leader, &spec).await?;
-    enqueue(leader, spec, origin, scheduling.as_ref()).await
+    enqueue(leader, spec, JobOrigin::User, scheduling.as_ref()).await
 }
 
 pub(crate) async fn enqueue(
@@ -177,11 +154,12 @@ async fn admit(
 ) -> Result<Job> {
     if let Some(Scheduling { group, priority, quota, .. }) = scheduling {
         leader.groups.get(group)?;
-        (stored.job.group, stored.job.priority, stored.quota) =
-            (Some(group.clone()), *priority, *quota);
+        stored.job.group = Some(group.clone());
+        stored.job.priority = *priority;
+        stored.quota = *quota;
     }
     if let JobSpec::Ingestion(spec) = &stored.job.spec {
-        let loads = queue.active.values().filter_map(|active| match &active.stored.job {
+        let loads = queue.jobs().filter_map(|job| match job {
             Job { id, spec: JobSpec::Ingestion(other), .. } => Some((*id, other)),
             _ => None,
         });
@@ -216,64 +194,4 @@ pub(crate) async fn kill(leader: &Leader, id: u64) -> Result<Job> {
     leader.store.commit(active.stored.save(batch)).await?;
     context.cancel();
     Ok(active.stored.job.clone())
-}
-
-/// An ingestion goes on where it committed. With `wipe`, which must be its table's name, it
-/// deletes the table for good and starts over.
-pub(crate) async fn restart(
-    leader: &Leader,
-    id: u64,
-    changes: Amendment,
-    wipe: Option<&str>,
-) -> Result<Job> {
-    let mut spec = find(&leader.store, id).await?.job.spec;
-    match &mut spec {
-        JobSpec::Ingestion(spec) => spec.amend(changes),
-        _ if changes == Amendment::default() => {}
-        _ => return Err(Error::invalid("only an ingestion job takes changes; clone this one")),
-    }
-    match (wipe, &spec) {
-        (Some(_), JobSpec::Maintenance(_)) => {
-            return Err(Error::invalid("only an ingestion job can wipe its table"));
-        }
-        (Some(name), _) if name != spec.table() => {
-            return Err(Error::invalid(
-                "a wipe deletes the job's table and all of its history; to confirm, give the table's whole name",
-            ));
-        }
-        _ => {}
-    }
-    let scheduling = check(leader, &spec).await?;
-    let likeness = match wipe {
-        Some(table) => ingest::prepare_wipe(leader, table).await?,
-        None => None,
-    };
-    let mut queue = leader.jobs.queue.lock().await;
-    if queue.active.contains_key(&id) {
-        return Err(Error::conflict(format!("job {id} has not ended; kill it first")));
-    }
-    let mut stored = find(&leader.store, id).await?;
-    let (mut batch, mut message) = (Batch::new(), "restarted");
-    if wipe.is_some() {
-        let mut others = queue.active.values().map(|active| &active.stored.job);
-        if let Some(other) = others.find(|job| job.spec.table() == spec.table()) {
-            return Err(Error::conflict(format!(
-                "job {} works on that table; wait for it or kill it",
-                other.id
-            )));
-        }
-        (stored.progress, stored.job.metrics) =
-            (Some(Progress::after_wipe(likeness, stored.progress.take())), JobMetrics::default());
-        batch = batch.with("DELETE FROM amoro_loaded_files WHERE job = $1", [id.into()]);
-        message = "restarted, to wipe its table first";
-    } else if let Some(progress) = &stored.progress {
-        progress.check_no_wipe_is_owed()?;
-    }
-    let job = &mut stored.job;
-    job.spec = spec;
-    (job.state, job.killed, job.ended_ms) = (JobState::Pending, false, None);
-    (job.outcome, job.error) = (None, None);
-    (stored.interruptions, stored.not_before_ms) = (0, time::now());
-    let batch = stored.announce(batch, "restarted", message.into());
-    admit(leader, &mut queue, stored, scheduling.as_ref(), batch).await
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use amoro_api::{Context, Error, OptimizeMode, Outcome, Report, Result};
 
-use super::{Job, JobKind, JobMetrics, JobSpec, JobState, Queue, StoredJob, maintenance};
+use super::{
+    Job, JobKind, JobMetrics, JobSpec, JobState, MaintenanceSpec, Queue, StoredJob, maintenance,
+};
 use crate::lake::{self, Activity, Record};
 use crate::leader::Leader;
 use crate::store::Batch;
@@ -92,7 +94,9 @@ pub(super) async fn finish(
     }
     let mut batch =
         report.notes.iter().fold(Batch::new(), |batch, note| stored.log(batch, note.clone()));
-    let (job, metrics) = (&mut stored.job, metrics_of(&report));
+    let metrics =
+        JobMetrics { records_deleted: report.work.rows_deleted, ..JobMetrics::of(&report) };
+    let job = &mut stored.job;
     (job.ended_ms, job.outcome, job.mode) = (Some(time::now()), Some(report.outcome), report.mode);
     job.metrics += metrics;
     let (operation, message) = match report.into_result() {
@@ -109,18 +113,11 @@ pub(super) async fn finish(
         _ => tracing::info!("job {id} on {table}: {message}"),
     }
     if let JobSpec::Maintenance(spec) = &job.spec {
-        let count = |record: &mut Record| count(leader, record, &job, &spec.action, metrics);
+        let count = |record: &mut Record| count(leader, record, &job, spec, metrics);
         if let Some(record) = leader.index.update(&table, count) {
             batch = batch.put(&table, &record);
         }
-        let mut others = queue.active.values().filter(|other| {
-            other.stored.job.spec.kind() == JobKind::Maintenance
-                && other.stored.job.spec.table() == table
-        });
-        if others.clone().all(|other| other.context.is_none()) {
-            let activity = others.next().map_or(Activity::Idle, |_| Activity::Pending);
-            leader.index.set_activity(&table, activity);
-        }
+        show_what_is_left(leader, queue, &table);
     }
     let batch = stored.announce(batch, operation, job.error.clone().unwrap_or(message));
     leader.store.commit(stored.save(batch)).await?;
@@ -129,17 +126,32 @@ pub(super) async fn finish(
     Ok(job)
 }
 
-fn metrics_of(report: &Report) -> JobMetrics {
-    JobMetrics { records_deleted: report.work.rows_deleted, ..JobMetrics::of(report) }
+/// Sets a table's activity by its other maintenance jobs. One that runs sets it itself.
+fn show_what_is_left(leader: &Leader, queue: &Queue, table: &str) {
+    let mut others = queue.active.values().filter(|other| {
+        let spec = &other.stored.job.spec;
+        spec.kind() == JobKind::Maintenance && spec.table() == table
+    });
+    if others.clone().all(|other| other.context.is_none()) {
+        let activity = others.next().map_or(Activity::Idle, |_| Activity::Pending);
+        leader.index.set_activity(table, activity);
+    }
 }
 
-fn count(leader: &Leader, record: &mut Record, job: &Job, action: &str, metrics: JobMetrics) {
+fn count(
+    leader: &Leader,
+    record: &mut Record,
+    job: &Job,
+    spec: &MaintenanceSpec,
+    metrics: JobMetrics,
+) {
+    let action = spec.action.as_str();
     record.counts.maintenance += metrics;
     if action == "remove-orphans" {
         record.counts.orphans_deleted += metrics.files_deleted;
     }
     // A user's own options may be at fault, and not the table.
-    let is_unasked = matches!(&job.spec, JobSpec::Maintenance(spec) if spec.when_due);
+    let is_unasked = spec.when_due;
     // Compaction's back-off is not reset by another action's failure.
     let is_outranked = action != "optimize" && record.failed_action.as_deref() == Some("optimize");
     match &job.error {

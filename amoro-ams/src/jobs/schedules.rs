@@ -44,16 +44,26 @@ impl Document for Schedule {
     const KIND: &'static str = "schedule";
 }
 
-pub(crate) async fn add_schedule(leader: &Leader, new: NewSchedule) -> Result<Schedule> {
-    let every = parse_interval(&new.every).map_err(|e| e.context("`every`"))?;
+fn first_run(every: &str, start: Option<&str>, now_ms: i64) -> Result<i64> {
+    let every = parse_interval(every).map_err(|e| e.context("`every`"))?;
     if every < SHORTEST_INTERVAL {
         return Err(Error::invalid("`every` must be a second or more"));
     }
-    let next_ms = match new.start.as_deref().map(str::parse).transpose()? {
-        Some(Moment::At(start_ms)) => start_ms,
-        Some(_) => return Err(Error::invalid("`start` is a time such as 2027-01-01T02:00:00Z")),
-        None => time::after(time::now(), every),
-    };
+    match start.map(str::parse).transpose()? {
+        Some(Moment::At(start_ms)) => Ok(start_ms),
+        Some(_) => Err(Error::invalid("`start` is a time such as 2027-01-01T02:00:00Z")),
+        None => Ok(time::after(now_ms, every)),
+    }
+}
+
+/// The first time after `now_ms` that is a whole number of intervals after `due_ms`.
+fn next_run(every: &str, due_ms: i64, now_ms: i64) -> Result<i64> {
+    let every_ms = parse_interval(every)?.as_millis() as i64;
+    Ok(due_ms + ((now_ms - due_ms) / every_ms + 1) * every_ms)
+}
+
+pub(crate) async fn add_schedule(leader: &Leader, new: NewSchedule) -> Result<Schedule> {
+    let next_ms = first_run(&new.every, new.start.as_deref(), time::now())?;
     super::check(leader, &JobSpec::Maintenance(new.job.clone())).await?;
     let _scheduling = leader.jobs.scheduling.lock().await;
     if leader.store.all::<Schedule>().await?.len() >= MAX_SCHEDULES {
@@ -95,8 +105,8 @@ pub(crate) async fn run_schedules(leader: &Leader) -> Result<()> {
 }
 
 async fn fire(leader: &Leader, schedule: &mut Schedule) -> Result<()> {
-    let (last, mut failure) =
-        (leader.jobs.count(|job| Some(job.id) == schedule.last_job).await, None);
+    let last = leader.jobs.count(|job| Some(job.id) == schedule.last_job).await;
+    let mut failure = None;
     if last.pending + last.running == 0 {
         let spec = JobSpec::Maintenance(schedule.job.clone());
         let submitted = async {
@@ -114,11 +124,42 @@ async fn fire(leader: &Leader, schedule: &mut Schedule) -> Result<()> {
             }
         }
     }
-    let every_ms = parse_interval(&schedule.every)?.as_millis() as i64;
-    schedule.next_ms += ((time::now() - schedule.next_ms) / every_ms + 1) * every_ms;
+    schedule.next_ms = next_run(&schedule.every, schedule.next_ms, time::now())?;
     let _scheduling = leader.jobs.scheduling.lock().await;
     if leader.store.get::<Schedule>(&schedule.id).await?.is_none() {
         return Ok(());
     }
     leader.store.commit(Batch::new().put(&schedule.id, schedule).with_events(failure)).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW_MS: i64 = 1_800_000_000_000;
+
+    #[test]
+    fn missed_runs_keep_the_time_of_day() {
+        let at = |time| first_run("1d", Some(time), NOW_MS).unwrap();
+        let next_ms = next_run("1d", at("2020-01-01T02:00:00Z"), at("2027-01-15T08:00:00Z"));
+        assert_eq!(next_ms.unwrap(), at("2027-01-16T02:00:00Z"));
+    }
+
+    #[test]
+    fn fuzz_a_schedule_that_is_accepted_moves_on() {
+        let schedules = [
+            "1d12h|2027-01-01T02:00:00.5+01:00",
+            "1.5 seconds|1714521600000",
+            "5200w|0001-01-01",
+            "6h",
+        ];
+        amoro_fuzz::fuzz_text(&schedules, |text| {
+            let (every, start) = text.split_once('|').unzip();
+            let every = every.unwrap_or(text);
+            first_run(every, start, NOW_MS).inspect(|&due_ms| {
+                let now_ms = due_ms.max(NOW_MS);
+                assert!(next_run(every, due_ms, now_ms).unwrap() > now_ms);
+            })
+        });
+    }
 }

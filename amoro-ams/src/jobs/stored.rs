@@ -89,6 +89,15 @@ impl StoredJob {
         self.log(batch.with_events([Event { job: Some(self.job.id), ..event }]), message)
     }
 
+    /// Makes a job that has ended wait again. It must be [saved](Self::save) after this.
+    pub(super) fn restart(&mut self, batch: Batch, message: &str) -> Batch {
+        let job = &mut self.job;
+        (job.state, job.killed) = (JobState::Pending, false);
+        (job.ended_ms, job.outcome, job.error) = (None, None, None);
+        (self.interruptions, self.not_before_ms) = (0, time::now());
+        self.announce(batch, "restarted", message.into())
+    }
+
     /// For a job that was running when its process ended without notice.
     pub(super) fn interrupt(&mut self) -> Batch {
         let batch = if self.job.killed {

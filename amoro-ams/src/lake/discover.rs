@@ -1,12 +1,12 @@
 //! Finds the tables of a catalog.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use amoro_api::{CatalogRequest, Result};
+use amoro_api::internal::unless_missing;
+use amoro_api::{CatalogRequest, ErrorKind, Result};
 
 use super::index::Listing;
-use super::{Record, catalog_of, whole_name};
+use super::{Record, catalog_of};
 use crate::leader::Leader;
 use crate::store::Batch;
 use crate::{Event, EventKind, time};
@@ -27,9 +27,8 @@ pub(crate) async fn discover(leader: &Leader, catalog: &str) -> Result<()> {
 /// A catalog that fails keeps its tables, and has the error in its listing.
 pub(crate) async fn discover_once(leader: &Leader, catalog: &str) -> Result<()> {
     let (index, before) = (&leader.index, leader.index.listing(catalog));
-    let listed = async { leader.lake.catalog(catalog).await?.tables(&leader.context).await };
-    let mut names: HashSet<_> = match listed.await {
-        Ok(tables) => tables.iter().map(|table| whole_name(catalog, table)).collect(),
+    let mut names = match leader.lake.table_names(catalog, &leader.context).await {
+        Ok(names) => names,
         Err(error) => {
             let message = format!("cannot list the catalog `{catalog}`: {error}");
             let is_news = before.error.is_none();
@@ -43,23 +42,34 @@ pub(crate) async fn discover_once(leader: &Leader, catalog: &str) -> Result<()> 
         }
     };
     names.retain(|name| leader.config.selection.takes(name));
-    let (listed_ms, has_endpoint) = (Some(time::now()), has_endpoint(leader, catalog).await);
+    let listed_ms = Some(time::now());
+    let has_endpoint = match before.has_endpoint {
+        None => has_endpoint(leader, catalog).await,
+        known => known,
+    };
     let listing = Listing { tables: names.len(), listed_ms, has_endpoint, error: None };
-    let mut unlisted = Vec::new();
-    index.for_each(|table| {
-        if catalog_of(&table.name) == catalog && !names.remove(&table.name) {
-            unlisted.push(table.name.clone());
-        }
-    });
-    // One may have been created since the listing. The look finds out.
-    unlisted.iter().for_each(|name| index.look_soon(name));
-    names.into_iter().for_each(|name| index.add(Record::new(name)));
+    index.take_listing(catalog, names).into_iter().for_each(|new| index.add(Record::new(new)));
     index.set_listing(catalog, listing);
     Ok(())
 }
 
+/// For a table that is not found. One that has lost a file is not found either, but is still listed.
+///
+/// One listing answers for all tables that were dropped before it.
+pub(super) async fn is_dropped(leader: &Leader, table: &str) -> Result<bool> {
+    if !leader.index.is_unlisted(table) {
+        let catalog = catalog_of(table);
+        let names = unless_missing(leader.lake.table_names(catalog, &leader.context).await)?;
+        leader.index.take_listing(catalog, names.unwrap_or_default());
+    }
+    Ok(leader.index.is_unlisted(table))
+}
+
 /// A catalog that has a protocol answers even a request for nothing, with a refusal in that protocol.
-async fn has_endpoint(leader: &Leader, catalog: &str) -> bool {
-    let Ok(catalog) = leader.lake.catalog(catalog).await else { return false };
-    catalog.serve(&CatalogRequest::new("GET", "/"), &leader.context).await.is_ok()
+async fn has_endpoint(leader: &Leader, catalog: &str) -> Option<bool> {
+    let catalog = leader.lake.catalog(catalog).await.ok()?;
+    match catalog.serve(&CatalogRequest::new("GET", "/"), &leader.context).await {
+        Ok(_) => Some(true),
+        Err(error) => (error.kind() == ErrorKind::Unsupported).then_some(false),
+    }
 }

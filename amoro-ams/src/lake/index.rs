@@ -1,7 +1,7 @@
 //! All watched tables, in memory: by name, worst first, and by when each is next looked at.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,6 +63,8 @@ struct Entry {
     due_ms: Option<i64>,
     /// Something happened that a look, even one under way, must take in afresh.
     is_stale: bool,
+    /// Its catalog's last listing lacks it.
+    is_unlisted: bool,
 }
 
 /// How a catalog's last listing went.
@@ -70,7 +72,8 @@ struct Entry {
 pub(crate) struct Listing {
     pub tables: usize,
     pub listed_ms: Option<i64>,
-    pub has_endpoint: bool,
+    /// `None` until the catalog has told.
+    pub has_endpoint: Option<bool>,
     pub error: Option<String>,
 }
 
@@ -135,7 +138,8 @@ pub(crate) struct Index {
 impl Index {
     /// Starts to watch a table, unless it is watched already.
     pub fn add(&self, record: Record) {
-        let (mut tables, name) = (self.tables.lock(), Arc::from(record.summary.name.as_str()));
+        let mut tables = self.tables.lock();
+        let name = Arc::<str>::from(record.summary.name.as_str());
         if !tables.by_name.contains_key(&name) {
             tables.put(
                 name,
@@ -227,6 +231,24 @@ impl Index {
 
     pub fn for_each(&self, mut visit: impl FnMut(&TableSummary)) {
         self.tables.lock().by_name.values().for_each(|entry| visit(&entry.record.summary));
+    }
+
+    /// Notes which of a catalog's tables are not among `names`, and returns the names that are new.
+    pub(super) fn take_listing(&self, catalog: &str, names: Vec<String>) -> HashSet<String> {
+        let (mut names, mut unlisted) = (HashSet::<String>::from_iter(names), Vec::new());
+        for (name, entry) in &mut self.tables.lock().by_name {
+            if catalog_of(name) == catalog {
+                entry.is_unlisted = !names.remove(&**name);
+                unlisted.extend(entry.is_unlisted.then(|| name.clone()));
+            }
+        }
+        // One may have been created since the listing. The look finds out.
+        unlisted.iter().for_each(|name| self.look_soon(name));
+        names
+    }
+
+    pub(super) fn is_unlisted(&self, name: &str) -> bool {
+        self.tables.lock().by_name.get(name).is_none_or(|entry| entry.is_unlisted)
     }
 
     pub fn listing(&self, catalog: &str) -> Listing {

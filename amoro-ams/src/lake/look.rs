@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amoro_api::internal::unless_missing;
-use amoro_api::{Error, ErrorKind, Result, Snapshot, Table, TableInfo};
+use amoro_api::{Error, ErrorKind, Result, Table};
 use tokio::sync::Semaphore;
 
+use super::discover::is_dropped;
 use super::index::Sight;
-use super::record::Definition;
 use super::survey::{Survey, survey};
 use super::{Activity, Record, Scheduling};
 use crate::jobs::{self, JobOrigin, JobSpec, MaintenanceSpec};
@@ -79,7 +78,7 @@ async fn see(leader: &Leader, name: &str, old: Sight) -> Result<Option<Sight>> {
     }
     // Opened anew, since the name may be another table's by now.
     let table = match leader.lake.open(name).await {
-        Err(error) if error.kind() == ErrorKind::NotFound && !is_listed(leader, name).await? => {
+        Err(error) if error.kind() == ErrorKind::NotFound && is_dropped(leader, name).await? => {
             return Ok(None);
         }
         opened => opened?,
@@ -94,13 +93,6 @@ async fn see(leader: &Leader, name: &str, old: Sight) -> Result<Option<Sight>> {
     Ok(Some(Sight { handle: Some(table), version, pause, survey_ms }))
 }
 
-/// A table that has lost a file is not found either, but it is broken and not dropped.
-async fn is_listed(leader: &Leader, table: &str) -> Result<bool> {
-    let (config, name) = leader.lake.split(table)?;
-    let tables = leader.lake.catalog(&config.name).await?.tables(&leader.context).await;
-    Ok(unless_missing(tables)?.is_some_and(|tables| tables.contains(&name)))
-}
-
 /// Returns when to read it again, changed or not.
 async fn read(leader: &Leader, name: &str, table: &dyn Table) -> Result<i64> {
     let info = table.describe(&leader.context).await?;
@@ -108,7 +100,7 @@ async fn read(leader: &Leader, name: &str, table: &dyn Table) -> Result<i64> {
     let scheduling = Scheduling::of(leader, leader.lake.split(name)?.0, &info);
     let take_in = |record: &mut Record| {
         record.summary.group = scheduling.as_ref().ok().map(|own| own.group.clone());
-        take_in(record, &info, &snapshots)
+        record.take_in(&info, &snapshots)
     };
     let Some(record) = revise(leader, name, take_in).await? else { return Ok(0) };
     // The end of its jobs brings another look.
@@ -144,43 +136,6 @@ async fn revise(
         leader.store.commit(Batch::new().put(name, record).with_events(events)).await?;
     }
     Ok(record)
-}
-
-/// Brings the record up to date, and returns what is news.
-fn take_in(record: &mut Record, info: &TableInfo, snapshots: &[Snapshot]) -> Vec<Event> {
-    let (summary, health, definition) = (&mut record.summary, &info.health, Definition::of(info));
-    let ddl = |operation, message: String| Event::new(EventKind::Ddl, operation, message);
-    let known = snapshots.iter().rposition(|one| Some(&one.id) == record.snapshot.as_ref());
-    let newer = |one: &Snapshot| Some(one.timestamp_ms) > summary.committed_ms;
-    let first_new = known.map(|at| at + 1).or(snapshots.iter().position(newer));
-    let commits = &snapshots[first_new.unwrap_or(snapshots.len())..];
-    let mut events = Vec::new();
-    match record.definition.replace(definition) {
-        None => events.push(ddl("found", format!("found a table in the format {}", info.format))),
-        Some(old) => {
-            let parts = definition.changes_since(&old, !commits.is_empty());
-            let altered = || ddl("altered", format!("changed its {}", parts.join(", ")));
-            events.extend((!parts.is_empty()).then(altered));
-            events.extend(commits.iter().map(|commit| Event {
-                snapshot: Some(commit.id.clone()),
-                ..Event::new(
-                    EventKind::Commit,
-                    &commit.operation,
-                    format!("committed {}", commit.id),
-                )
-            }));
-        }
-    }
-    record.snapshot = snapshots.last().map(|last| last.id.clone());
-    summary.committed_ms = snapshots.last().map(|last| last.timestamp_ms);
-    summary.snapshots = snapshots.len() as u64;
-    summary.format = Some(info.format.clone());
-    (summary.score, summary.advice) = (Some(health.score), health.advice);
-    (summary.data_files, summary.delete_files) = (health.data_files, health.delete_files);
-    (summary.data_bytes, summary.delete_bytes) = (health.data_bytes, health.delete_bytes);
-    (summary.data_records, summary.delete_records) = (health.data_records, health.delete_records);
-    summary.partitions = health.partitions;
-    events
 }
 
 fn note(record: &mut Record, survey: &Survey) {

@@ -65,6 +65,12 @@ impl Lake {
         opened.get_or_try_init(|| self.registry.open_catalog(config, &self.context)).await
     }
 
+    /// The [whole names](whole_name) of a catalog's tables.
+    pub async fn table_names(&self, catalog: &str, context: &Context) -> Result<Vec<String>> {
+        let tables = self.catalog(catalog).await?.tables(context).await?;
+        Ok(tables.iter().map(|table| whole_name(catalog, table)).collect())
+    }
+
     /// The catalog and the rest of a [whole name](whole_name). No path or URL is one.
     pub fn split(&self, table: &str) -> Result<(&CatalogConfig, TableName)> {
         let wrong =

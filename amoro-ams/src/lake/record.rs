@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use amoro_api::{OptimizeMode, TableInfo};
+use amoro_api::{OptimizeMode, Snapshot, TableInfo};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::jobs::JobMetrics;
 use crate::store::Document;
-use crate::time;
+use crate::{Event, EventKind, time};
 
 /// What the service is doing to a table's files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -108,6 +108,43 @@ impl Record {
         Self { summary, ..Self::default() }
     }
 
+    /// Brings it up to date, and returns what is news.
+    pub fn take_in(&mut self, info: &TableInfo, snapshots: &[Snapshot]) -> Vec<Event> {
+        let definition = Definition::of(info);
+        let events = self.news(&info.format, &definition, snapshots);
+        self.definition = Some(definition);
+        self.snapshot = snapshots.last().map(|last| last.id.clone());
+        let (summary, health) = (&mut self.summary, &info.health);
+        summary.committed_ms = snapshots.last().map(|last| last.timestamp_ms);
+        summary.snapshots = snapshots.len() as u64;
+        summary.format = Some(info.format.clone());
+        (summary.score, summary.advice) = (Some(health.score), health.advice);
+        (summary.data_files, summary.delete_files) = (health.data_files, health.delete_files);
+        (summary.data_bytes, summary.delete_bytes) = (health.data_bytes, health.delete_bytes);
+        summary.data_records = health.data_records;
+        summary.delete_records = health.delete_records;
+        summary.partitions = health.partitions;
+        events
+    }
+
+    fn news(&self, format: &str, definition: &Definition, snapshots: &[Snapshot]) -> Vec<Event> {
+        let ddl = |operation, message: String| Event::new(EventKind::Ddl, operation, message);
+        let Some(old) = &self.definition else {
+            return vec![ddl("found", format!("found a table in the format {format}"))];
+        };
+        let known = snapshots.iter().rposition(|one| Some(&one.id) == self.snapshot.as_ref());
+        let is_newer = |one: &Snapshot| Some(one.timestamp_ms) > self.summary.committed_ms;
+        let first_new = known.map(|at| at + 1).or(snapshots.iter().position(is_newer));
+        let commits = &snapshots[first_new.unwrap_or(snapshots.len())..];
+        let parts = definition.changes_since(old, !commits.is_empty()).join(", ");
+        let altered = (!parts.is_empty()).then(|| ddl("altered", format!("changed its {parts}")));
+        let committed = |Snapshot { id, operation, .. }: &Snapshot| Event {
+            snapshot: Some(id.clone()),
+            ..Event::new(EventKind::Commit, operation, format!("committed {id}"))
+        };
+        altered.into_iter().chain(commits.iter().map(committed)).collect()
+    }
+
     /// Each failure in a row doubles the rest, which stops growing near an hour by default.
     pub fn fail(&mut self, error: String, first_rest: Duration) {
         let summary = &mut self.summary;
@@ -137,7 +174,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    pub fn of(info: &TableInfo) -> Self {
+    fn of(info: &TableInfo) -> Self {
         fn checksum(value: impl Serialize) -> u32 {
             crc32fast::hash(serde_json::json!(value).to_string().as_bytes())
         }
@@ -153,7 +190,7 @@ impl Definition {
     }
 
     /// Formats keep their own records in properties, so beside a commit only settings count.
-    pub fn changes_since(&self, old: &Self, has_new_commits: bool) -> Vec<&'static str> {
+    fn changes_since(&self, old: &Self, has_new_commits: bool) -> Vec<&'static str> {
         let properties = self.settings != old.settings
             || (self.properties != old.properties && !has_new_commits);
         let parts = [

@@ -81,8 +81,9 @@ pub(super) async fn survey(
     record: &Record,
     scheduling: &Scheduling,
 ) -> Result<Survey> {
-    let (now, config, schedule) =
-        (time::now(), &leader.config, table.schedule(&leader.context).await?);
+    let now = time::now();
+    let config = &leader.config;
+    let schedule = table.schedule(&leader.context).await?;
     let skipped = schedule.skipped.iter().map(|(action, reason)| format!("{action}: {reason}"));
     let mut survey = Survey {
         skipped: skipped.collect(),
@@ -95,8 +96,8 @@ pub(super) async fn survey(
     let sweep = config.cleanup * CLEANUPS_PER_SWEEP;
     let trigger = scheduling.time_trigger.map(|interval| (interval / 4).min(LONGEST_DELAY));
     for action in &schedule.actions {
-        let (name, is_orphans) =
-            (action.name().to_owned(), matches!(action, Action::RemoveOrphans(_)));
+        let name = action.name().to_owned();
+        let is_orphans = matches!(action, Action::RemoveOrphans(_));
         let (last_ms, rest, again) = match action {
             Action::Optimize(_) => {
                 (record.optimized_ms, scheduling.min_plan_interval, trigger.unwrap_or(LONGEST_REST))

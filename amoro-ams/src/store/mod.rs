@@ -135,7 +135,8 @@ impl Store {
         &self,
         step: impl FnOnce(Self, Lead) -> F + Send + 'static,
     ) -> Result<T> {
-        let (store, mut slot) = (self.clone(), self.lead.clone().lock_owned().await);
+        let store = self.clone();
+        let mut slot = self.lead.clone().lock_owned().await;
         let closed = || Error::new(ErrorKind::Cancelled, "this process no longer leads");
         let lead = slot.take().ok_or_else(closed)?;
         let whole = tokio::spawn(async move {

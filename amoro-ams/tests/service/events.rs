@@ -50,11 +50,11 @@ async fn listeners_and_streams_get_all_in_order_also_across_a_restart() {
         .unwrap();
     let api = start().await;
     heard("altered").await;
-    let timeline = api.get("/tables/iceberg.db.t/timeline?kind=definition").await;
+    let history = api.get("/tables/iceberg.db.t/history?kind=definition").await;
     assert_eq!(
-        timeline["items"][0]["changes"].to_string().matches("add column").count(),
+        history["items"][0]["changes"].to_string().matches("add column").count(),
         1,
-        "{timeline}"
+        "{history}"
     );
     api.ended(&api.post("/jobs", optimize("iceberg.db.t")).await, "completed").await;
     heard("replace").await;

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use amoro::{WriteMode, parquet_file};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -125,6 +127,42 @@ async fn a_continuous_job_outlasts_a_restart_and_a_wipe_needs_the_name() {
         loaded(&api, 1).await;
         assert_eq!(lake.contents(&table).await, [(2, 2)], "{format}");
         assert_eq!(api.get(&format!("/tables/{table}")).await["properties"]["owner"], "me");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_wipe_that_has_deleted_a_part_of_the_table_can_be_asked_for_again() {
+    fn remove_manifests(folder: &Path) {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let name = path.file_name().unwrap().to_str().unwrap();
+            if path.is_dir() {
+                remove_manifests(&path);
+            } else if name.starts_with("manifest")
+                || name.ends_with(".avro")
+                || name.ends_with(".parquet")
+            {
+                std::fs::remove_file(path).unwrap();
+            }
+        }
+    }
+    for format in FORMATS {
+        let (lake, table) = (Lake::new(), format!("{format}.db.t"));
+        let api = lake.serve(&[]).await;
+        let wipe = async || api.post("/jobs/1/wipe-and-restart", json!({"table": table})).await;
+        lake.land("a.csv", "id,v\n1,1\n");
+        api.ended(&api.post("/jobs", load(&table, json!({"key": ["id"]}))).await, "completed")
+            .await;
+        // With no file to load, the wipe fails and is still owed.
+        std::fs::remove_file(lake.path("landing/a.csv")).unwrap();
+        api.ended(&wipe().await, "failed").await;
+        assert_eq!(lake.contents(&table).await, [(1, 1)], "{format}");
+        let refusal = api.refusal(Method::POST, "/jobs/1/restart", json!({})).await;
+        assert!(refusal.contains("wipe did not finish"), "{refusal}");
+
+        remove_manifests(&lake.path(format));
+        lake.land("b.csv", "id,v\n2,2\n");
+        api.ended(&wipe().await, "completed").await;
+        assert_eq!(lake.contents(&table).await, [(2, 2)], "{format}");
     }
 }
 

@@ -109,6 +109,24 @@ async fn a_failing_table_backs_off_holds_up_no_other_and_recovers() {
         .await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn dropped_tables_are_forgotten_before_the_next_listing() {
+    let lake = Lake::new();
+    for name in ["iceberg.db.a", "iceberg.db.b", "iceberg.db.kept"] {
+        lake.create(name, &[], &[]).await;
+    }
+    let api = lake.serve(&[("refresh-interval", "1h")]).await;
+    let totals = async |tables: u64| {
+        let lake = api.get("/tables").await["lake"].take();
+        (lake["tables"] == tables && lake["unread"] == 0 && lake["failing"] == 0).then_some(())
+    };
+    eventually(async || totals(3).await).await;
+    std::fs::remove_dir_all(lake.path("iceberg/db/a")).unwrap();
+    api.post("/sql", serde_json::json!({"sql": "DROP TABLE iceberg.db.b PURGE"})).await;
+    eventually(async || totals(1).await).await;
+    assert_eq!(api.get("/tables").await["items"][0]["name"], "iceberg.db.kept");
+}
+
 struct Latest(watch::Sender<Vec<Metric>>);
 
 #[async_trait]
@@ -133,7 +151,9 @@ async fn counts_reach_reporters_and_outlast_a_restart() {
     let (service, context) = lake.service(&[]);
     let api = Api::start((service.with_reporter(Arc::new(Latest(latest))), context)).await;
     let is_counted = |metric: &Metric| {
-        metric.name == "table_optimizing_minor_total_count" && metric.value == 1.0
+        metric.name() == "table_optimizing_minor_total_count"
+            && metric.labels().any(|label| label == ("table", "t"))
+            && metric.value() == 1.0
     };
     assert!(reports.wait_for(|metrics| !metrics.is_empty()).await.unwrap().iter().any(is_counted));
     assert_eq!(api.get("/tables/iceberg.db.t").await["counts"]["maintenance"]["files_removed"], 3);

@@ -1,5 +1,7 @@
 //! The files under a folder, each loaded once.
 
+use std::borrow::Cow;
+
 use amoro_api::arrow_schema::{DataType, Field, FieldRef, SchemaRef};
 use amoro_api::internal::NULL_PARTITION;
 use amoro_api::{
@@ -46,7 +48,8 @@ pub(super) fn root(section: &Section) -> Result<Location> {
 
 impl Files {
     pub fn new(section: &Section, spec: &IngestionSpec) -> Result<Self> {
-        let (root, from) = (root(section)?, spec.from.trim().trim_start_matches("./"));
+        let root = root(section)?;
+        let from = spec.from.trim().trim_start_matches("./");
         if from.starts_with('/') || from.contains("://") || from.split('/').any(|part| part == "..")
         {
             return Err(Error::new(
@@ -110,7 +113,7 @@ pub(super) fn oldest_first(files: &mut [StoredFile]) {
 
 #[async_trait]
 impl Source for Files {
-    async fn next(&mut self, done: &Done, context: &Context) -> Result<Option<Step>> {
+    async fn next(&mut self, done: Done<'_>, context: &Context) -> Result<Option<Step>> {
         let name = |file: &Location| file.relative_to(&self.root).unwrap_or_default().to_owned();
         self.backlog.retain(|file| !done.files.contains(&name(&file.location)));
         if self.backlog.is_empty() {
@@ -134,7 +137,7 @@ impl Source for Files {
 
     async fn read(
         &mut self,
-        _: &Done,
+        _: Done<'_>,
         step: &Step,
         columns: Option<SchemaRef>,
         context: &Context,
@@ -152,13 +155,16 @@ impl Source for Files {
 
 /// The columns that folders such as `day=2024-05-01` stand for.
 fn folder_values(path: &str) -> Vec<(FieldRef, Option<String>)> {
-    let named = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
-    let column = |(name, value): (&str, &str)| {
-        let value = (value != NULL_PARTITION)
-            .then(|| percent_decode_str(value).decode_utf8_lossy().into_owned());
-        (Field::new(name, DataType::Utf8, true).into(), value)
+    // What does not decode to text, such as `100%ab`, was never encoded.
+    let decoded = |text: &str| {
+        percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Cow::into_owned)
     };
-    named.map(column).collect()
+    let column = |(name, value): (&str, &str)| {
+        let value = (value != NULL_PARTITION).then(|| decoded(value));
+        (Field::new(decoded(name), DataType::Utf8, true).into(), value)
+    };
+    let named = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
+    named.filter(|(name, _)| !name.is_empty()).map(column).collect()
 }
 
 /// Whoever may drop files into the folder must not reach others through a link.
@@ -171,5 +177,28 @@ fn check_is_inside(file: &Location, root: &Location) -> Result<()> {
             format!("{file} is a link that leads out of the source's folder; remove it"),
         )),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folders_give_their_values_as_they_were_meant() {
+        let path = format!("a%3Ab=x%2Fy=z/=1/plain/off=100%ab/n={NULL_PARTITION}/file=1.csv");
+        let values = folder_values(&path);
+        let values = values.iter().map(|(field, value)| (field.name().as_str(), value.as_deref()));
+        let expected = [("n", None), ("off", Some("100%ab")), ("a:b", Some("x/y=z"))];
+        assert_eq!(Vec::from_iter(values), expected);
+    }
+
+    #[test]
+    fn fuzz_folders() {
+        amoro_fuzz::fuzz_text(&["day=2024-05-01/é%20=a%2Fb%C3%A9/x/part=0.csv"], |path| {
+            let columns = folder_values(path);
+            assert!(columns.iter().all(|(field, _)| !field.name().is_empty()));
+            Ok::<_, Error>(columns)
+        });
     }
 }

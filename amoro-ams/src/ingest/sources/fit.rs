@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use amoro_api::internal::did_you_mean;
 use amoro_api::{Error, Result};
 use amoro_sql::fit_exactly;
 use arrow_array::{RecordBatch, RecordBatchOptions, StringArray, new_null_array};
 use arrow_schema::{FieldRef, SchemaRef};
+
+use crate::names::hint_or;
 
 /// Matches columns by name, and fails rather than change a value. `constants` are for the columns
 /// that the batch lacks.
@@ -27,13 +28,10 @@ pub(super) fn fit(
         let (name, names) = (field.name(), || schema.fields().iter().map(|field| field.name()));
         let at = names()
             .position(|known| known == name)
-            .or(names().position(|known| known.eq_ignore_ascii_case(name)));
+            .or_else(|| names().position(|known| known.eq_ignore_ascii_case(name)));
         let at = at.ok_or_else(|| {
-            let hint = Some(did_you_mean(name, names())).filter(|hint| !hint.is_empty());
-            Error::invalid(format!(
-                "the table has no column `{name}`{}",
-                hint.unwrap_or("; add it, and restart the job".into())
-            ))
+            let hint = hint_or(name, names(), "add it, and restart the job");
+            Error::invalid(format!("the table has no column `{name}`{hint}"))
         })?;
         if columns[at].replace(fit_exactly(&values, schema.field(at))?).is_some() {
             return Err(Error::invalid(format!("it has the column `{name}` twice")));

@@ -49,8 +49,8 @@ impl Hive {
     }
 
     async fn ask(&self) -> Result<Layout> {
-        let (mut metastore, whole) =
-            (Metastore::connect(&self.uri).await?, format!("{}.{}", self.database, self.name));
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        let whole = format!("{}.{}", self.database, self.name);
         let table = metastore.table(&self.database, &self.name).await?;
         let table =
             table.ok_or_else(|| Error::not_found(format!("the metastore has no table {whole}")))?;
@@ -73,7 +73,9 @@ impl Hive {
         };
         let [own, keys] =
             table.columns().map(|all| all.iter().map(field).collect::<Result<Vec<_>>>());
-        let (own, keys, mut folders) = (own?, keys?, HashMap::new());
+        let own = own?;
+        let keys = keys?;
+        let mut folders = HashMap::new();
         if keys.is_empty() {
             folders.insert(Location::parse(&table.location())?.to_url(), Vec::new());
         } else {
@@ -111,27 +113,21 @@ impl Layout {
 
 #[async_trait]
 impl Source for Hive {
-    async fn next(&mut self, done: &Done, context: &Context) -> Result<Option<Step>> {
+    async fn next(&mut self, done: Done<'_>, context: &Context) -> Result<Option<Step>> {
         let is_new = |file: &StoredFile| !done.files.contains(&file.location.to_url());
         self.backlog.retain(is_new);
         if self.backlog.is_empty() {
-            let (layout, context, mut files) =
-                (self.ask().await?, context.with_access(&self.access), Vec::new());
+            let layout = self.ask().await?;
+            let context = context.with_access(&self.access);
+            let mut files = Vec::new();
             for folder in layout.folders.keys() {
                 let folder = Location::parse(folder)?;
                 let is_data = |file: &StoredFile| {
                     file.bytes > 0
                         && file.location.relative_to(&folder).is_some_and(|path| !is_hidden(path))
                 };
-                files.extend(
-                    context
-                        .storage()
-                        .list_all(&folder)
-                        .await?
-                        .into_iter()
-                        .filter(is_data)
-                        .filter(is_new),
-                );
+                let listed = context.storage().list_all(&folder).await?;
+                files.extend(listed.into_iter().filter(is_data).filter(is_new));
             }
             oldest_first(&mut files);
             (self.layout, self.backlog) = (Some(layout), files);
@@ -141,7 +137,7 @@ impl Source for Hive {
 
     async fn read(
         &mut self,
-        _: &Done,
+        _: Done<'_>,
         step: &Step,
         columns: Option<SchemaRef>,
         context: &Context,

@@ -7,30 +7,33 @@ mod fit;
 #[cfg(feature = "hive")]
 mod hive;
 mod json;
+mod parquet;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod table;
+mod text;
 mod topic;
 
 use std::collections::HashSet;
 
 use amoro_api::arrow_schema::SchemaRef;
-use amoro_api::internal::did_you_mean;
 use amoro_api::{Context, Error, Result, Rows, async_trait};
 use serde::{Deserialize, Serialize};
 
 use super::IngestionSpec;
 use crate::config::Section;
 use crate::leader::Leader;
+use crate::names::hint_or;
 pub(crate) use decode::FileFormat;
 pub(super) use table::whole_table_name;
 
 const KINDS: [&str; 5] = ["files", "kafka", "pulsar", "postgres", "hive"];
 
 /// What a job has loaded.
-pub(super) struct Done {
-    pub position: Option<String>,
-    pub files: HashSet<String>,
+#[derive(Clone, Copy)]
+pub(super) struct Done<'a> {
+    pub position: Option<&'a str>,
+    pub files: &'a HashSet<String>,
 }
 
 /// A stretch of a source that reads the same every time.
@@ -62,12 +65,12 @@ impl Reading {
 #[async_trait]
 pub(super) trait Source: Send + Sync {
     /// `None` if there is nothing new.
-    async fn next(&mut self, done: &Done, context: &Context) -> Result<Option<Step>>;
+    async fn next(&mut self, done: Done<'_>, context: &Context) -> Result<Option<Step>>;
 
     /// The rows as the table's `columns`. Without those, only their schema is of use.
     async fn read(
         &mut self,
-        done: &Done,
+        done: Done<'_>,
         step: &Step,
         columns: Option<SchemaRef>,
         context: &Context,
@@ -101,12 +104,9 @@ pub(super) fn open(leader: &Leader, spec: &IngestionSpec) -> Result<Box<dyn Sour
     if section.is_none() && leader.lake.config(&spec.source).is_err() {
         let known =
             leader.config.sources.keys().chain(leader.lake.configs().map(|config| &config.name));
-        let hint = Some(did_you_mean(&spec.source, known)).filter(|hint| !hint.is_empty());
-        return Err(Error::not_found(format!(
-            "the service has no source or catalog `{}`{}",
-            spec.source,
-            hint.unwrap_or("; add it to amoro.toml as [service.sources.NAME]".into())
-        )));
+        let hint = hint_or(&spec.source, known, "add it to amoro.toml as [service.sources.NAME]");
+        let message = format!("the service has no source or catalog `{}`{hint}", spec.source);
+        return Err(Error::not_found(message));
     }
     if let Some((option, _)) = foreign.iter().find(|(_, is_foreign)| *is_foreign) {
         return Err(Error::invalid(format!("a source of the type {kind} takes no `{option}`")));
@@ -114,7 +114,7 @@ pub(super) fn open(leader: &Leader, spec: &IngestionSpec) -> Result<Box<dyn Sour
     Ok(match (kind, section) {
         (_, None) => Box::new(table::LakeTable::new(leader.lake.clone(), spec)?),
         ("files", Some(section)) => Box::new(files::Files::new(section, spec)?),
-        ("kafka" | "pulsar", Some(section)) => Box::new(topic::Topic::new(section, spec)?),
+        ("kafka" | "pulsar", Some(section)) => Box::new(topic::Topic::new(section, spec)),
         #[cfg(feature = "postgres")]
         ("postgres", Some(section)) => Box::new(postgres::Postgres::new(section, spec)?),
         #[cfg(feature = "hive")]

@@ -67,7 +67,8 @@ impl Postgres {
     }
 
     async fn visit(&self) -> Result<Visit> {
-        let (client, mut connection) = (self.client.clone(), self.client.connect(false).await?);
+        let client = self.client.clone();
+        let mut connection = self.client.connect(false).await?;
         client.run(connection.execute(BEGIN)).await?;
         let rows = client
             .run(sqlx::query(COLUMNS).bind(self.table.clone()).fetch_all(&mut connection))
@@ -95,7 +96,7 @@ impl Postgres {
 
 #[async_trait]
 impl Source for Postgres {
-    async fn next(&mut self, done: &Done, _: &Context) -> Result<Option<Step>> {
+    async fn next(&mut self, done: Done<'_>, _: &Context) -> Result<Option<Step>> {
         let Some(cursor) = self.cursor.as_deref().map(identifier) else {
             return Ok(done
                 .position
@@ -103,10 +104,7 @@ impl Source for Postgres {
                 .then(|| Step { until: "the end".into(), ..Step::default() }));
         };
         let mut visit = self.visit().await?;
-        let new = done
-            .position
-            .as_deref()
-            .map_or("IS NOT NULL".into(), |last| format!("> {}", literal(last)));
+        let new = done.position.map_or("IS NOT NULL".into(), |last| format!("> {}", literal(last)));
         let sql = format!(
             "SELECT c::text, count(*) OVER () FROM (SELECT {cursor} AS c FROM {} WHERE {cursor} {new}
                 ORDER BY 1 LIMIT {STEP_ROWS}) AS step ORDER BY step.c DESC LIMIT 1",
@@ -124,23 +122,22 @@ impl Source for Postgres {
 
     async fn read(
         &mut self,
-        done: &Done,
+        done: Done<'_>,
         step: &Step,
         columns: Option<SchemaRef>,
         _: &Context,
     ) -> Result<Reading> {
         let mut visit = self.visit().await?;
         let until = literal(&step.until);
-        let stretch =
-            match (self.cursor.as_deref().map(identifier), done.position.as_deref().map(literal)) {
-                (None, _) => String::new(),
-                (Some(c), None) => {
-                    format!("WHERE t.{c} <= {until} OR t.{c} IS NULL ORDER BY t.{c} NULLS FIRST")
-                }
-                (Some(c), Some(last)) => {
-                    format!("WHERE t.{c} > {last} AND t.{c} <= {until} ORDER BY t.{c}")
-                }
-            };
+        let stretch = match (self.cursor.as_deref().map(identifier), done.position.map(literal)) {
+            (None, _) => String::new(),
+            (Some(c), None) => {
+                format!("WHERE t.{c} <= {until} OR t.{c} IS NULL ORDER BY t.{c} NULLS FIRST")
+            }
+            (Some(c), Some(last)) => {
+                format!("WHERE t.{c} > {last} AND t.{c} <= {until} ORDER BY t.{c}")
+            }
+        };
         let selected = visit.columns.iter().map(|column| match column.data_type() {
             DataType::Binary => identifier(column.name()),
             _ => format!("{}::text", identifier(column.name())),
@@ -193,7 +190,8 @@ fn arrow_type(spelled: &str) -> DataType {
     let decimal = || {
         let (digits, scale) =
             spelled.strip_prefix("numeric(")?.strip_suffix(')')?.split_once(',')?;
-        let (digits, scale) = (digits.parse::<u8>().ok()?, scale.parse::<u8>().ok()?);
+        let digits = digits.parse::<u8>().ok()?;
+        let scale = scale.parse::<u8>().ok()?;
         (scale <= digits && digits <= 38).then_some(DataType::Decimal128(digits, scale as i8))
     };
     let is_timestamp = |ending| spelled.starts_with("timestamp") && spelled.ends_with(ending);

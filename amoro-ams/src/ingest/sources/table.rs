@@ -53,15 +53,16 @@ fn lost_its_place(table: &str) -> Error {
 
 #[async_trait]
 impl Source for LakeTable {
-    async fn next(&mut self, done: &Done, context: &Context) -> Result<Option<Step>> {
+    async fn next(&mut self, done: Done<'_>, context: &Context) -> Result<Option<Step>> {
         let table = self.lake.open(&self.name).await?;
-        let (snapshots, mut options) = (table.snapshots(context).await?, ChangeOptions::new());
-        if done.position.as_ref().is_some_and(|last| is_made_anew(last, &snapshots)) {
+        let snapshots = table.snapshots(context).await?;
+        let mut options = ChangeOptions::new();
+        if done.position.is_some_and(|last| is_made_anew(last, &snapshots)) {
             return Err(lost_its_place(&self.name));
         }
         let Some(newest) = snapshots.last() else { return Ok(None) };
         // Not the newest snapshot: an earlier write may still be under way. No row is read here.
-        options.from = done.position.as_deref().map(|position| own_part(position).into());
+        options.from = done.position.map(|position| own_part(position).into());
         let changes = unless_missing(table.changes(&options, context).await)?;
         let position = changes.ok_or_else(|| lost_its_place(&self.name))?.position;
         let until = [&*position, &newest.id, &newest.timestamp_ms.to_string()].join(SEPARATOR);
@@ -70,16 +71,14 @@ impl Source for LakeTable {
 
     async fn read(
         &mut self,
-        done: &Done,
+        done: Done<'_>,
         step: &Step,
         columns: Option<SchemaRef>,
         context: &Context,
     ) -> Result<Reading> {
-        let (table, mut options) = (
-            self.lake.open(&self.name).await?,
-            ChangeOptions::new().with_to(own_part(&step.until)),
-        );
-        options.from = done.position.as_deref().map(|position| own_part(position).into());
+        let table = self.lake.open(&self.name).await?;
+        let mut options = ChangeOptions::new().with_to(own_part(&step.until));
+        options.from = done.position.map(|position| own_part(position).into());
         let changes = unless_missing(table.changes(&options, context).await)?
             .ok_or_else(|| lost_its_place(&self.name))?;
         // Only a table that is yet to be created takes it.

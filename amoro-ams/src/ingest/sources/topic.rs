@@ -15,7 +15,6 @@ use super::{Done, IngestionSpec, Reading, Source, Step, json};
 use crate::config::Section;
 
 const STEP_BYTES: usize = 32 << 20;
-const MESSAGES_PER_BATCH: usize = 4096;
 /// A job that is not continuous has caught up once the topic is silent for this long.
 const SILENCE: Duration = Duration::from_secs(5);
 const MAX_NOTES: usize = 20;
@@ -36,15 +35,18 @@ pub(super) struct Topic {
 }
 
 impl Topic {
-    pub fn new(section: &Section, spec: &IngestionSpec) -> Result<Self> {
-        Ok(Self { section: section.clone(), spec: spec.clone(), fetched: Default::default() })
+    pub fn new(section: &Section, spec: &IngestionSpec) -> Self {
+        Self { section: section.clone(), spec: spec.clone(), fetched: Default::default() }
     }
 
     /// Opened for each step, which also finds new partitions. With it, where each goes on.
-    async fn open(&self, done: &Done) -> Result<(std::sync::Arc<dyn topic::Topic>, Vec<Offset>)> {
+    async fn open(
+        &self,
+        done: Done<'_>,
+    ) -> Result<(std::sync::Arc<dyn topic::Topic>, Vec<Offset>)> {
         let address = self.section.required("address")?;
         let topic = topic::open(&self.section.kind, address, self.spec.from.trim(), None).await?;
-        let mut offsets = done.position.as_deref().map_or(Ok(Vec::new()), parse)?;
+        let mut offsets = done.position.map_or(Ok(Vec::new()), parse)?;
         for partition in offsets.len()..topic.partitions() {
             offsets.push(topic.start(partition).await?);
         }
@@ -56,8 +58,9 @@ impl Topic {
         Ok((topic, offsets))
     }
 
-    async fn fetch_again(&self, done: &Done, step: &Step) -> Result<Vec<Message>> {
-        let ((topic, offsets), mut messages) = (self.open(done).await?, Vec::new());
+    async fn fetch_again(&self, done: Done<'_>, step: &Step) -> Result<Vec<Message>> {
+        let (topic, offsets) = self.open(done).await?;
+        let mut messages = Vec::new();
         for (partition, (mut offset, until)) in
             offsets.into_iter().zip(parse(&step.until)?).enumerate()
         {
@@ -89,7 +92,7 @@ fn parse(position: &str) -> Result<Vec<Offset>> {
 
 #[async_trait]
 impl Source for Topic {
-    async fn next(&mut self, done: &Done, _: &Context) -> Result<Option<Step>> {
+    async fn next(&mut self, done: Done<'_>, _: &Context) -> Result<Option<Step>> {
         let (topic, mut offsets) = self.open(done).await?;
         let read = |(partition, from): (usize, &Offset)| {
             topic.read(partition, *from).map_ok(move |lot| (partition, lot))
@@ -122,7 +125,7 @@ impl Source for Topic {
 
     async fn read(
         &mut self,
-        done: &Done,
+        done: Done<'_>,
         step: &Step,
         columns: Option<SchemaRef>,
         context: &Context,
@@ -142,7 +145,7 @@ fn decode(messages: &[Message], columns: Option<SchemaRef>, skips: bool) -> Resu
         return Ok(Reading::new(Rows::new(guessed.into(), stream::empty()), 0));
     };
     let (mut batches, mut notes, mut skipped) = (Vec::new(), Vec::new(), 0);
-    let mut lots: Vec<_> = messages.chunks(MESSAGES_PER_BATCH).rev().collect();
+    let mut lots: Vec<_> = messages.chunks(json::rows_per_batch(&schema)).rev().collect();
     while let Some(lot) = lots.pop() {
         match (rows_of(lot, &schema), lot) {
             (Ok(batch), _) => batches.push(Ok(batch)),
@@ -173,15 +176,6 @@ fn decode(messages: &[Message], columns: Option<SchemaRef>, skips: bool) -> Resu
 }
 
 fn rows_of(messages: &[Message], schema: &SchemaRef) -> Result<RecordBatch> {
-    let (mut decoder, wrong) =
-        (json::reader(schema).build_decoder()?, || Error::invalid("it is not one JSON object"));
-    for (before, Message { body, .. }) in messages.iter().enumerate() {
-        if decoder.decode(body)? < body.len()
-            || decoder.has_partial_record()
-            || decoder.len() != before + 1
-        {
-            return Err(wrong());
-        }
-    }
-    fit(&decoder.flush()?.ok_or_else(wrong)?, &[], schema)
+    let bodies = messages.iter().map(|message| &message.body[..]);
+    fit(&json::read_messages(bodies, schema)?, &[], schema)
 }

@@ -1,12 +1,8 @@
-//! Figures for Prometheus and other reporters, under Apache Amoro's names where it has them.
+//! What is measured, under Apache Amoro's names where it has them.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
 
-use amoro_api::{Result, async_trait};
-
+use super::{Labels, Metric};
 use crate::jobs::JobKind;
 use crate::lake::{Activity, Record};
 use crate::leader::Leader;
@@ -21,50 +17,15 @@ const ACTIVITIES: [(Activity, &str, &str); 5] = [
     (Activity::Committing, "committing", "committing"),
 ];
 
-/// One figure.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Metric {
-    /// Such as `table_summary_data_files`. One that ends in `_count` only rises.
-    pub name: String,
-    /// What it measures, for people.
-    pub help: &'static str,
-    /// What it is about, such as `catalog`, `database` and `table`.
-    pub labels: Arc<[(&'static str, String)]>,
-    /// Times are in milliseconds and sizes in bytes.
-    pub value: f64,
-}
-
-/// Sends metrics somewhere.
-#[async_trait]
-pub trait Reporter: Send + Sync {
-    /// The time between two reports.
-    fn interval(&self) -> Duration {
-        Duration::from_secs(60)
-    }
-
-    /// An error is logged, and the next report comes as usual.
-    async fn report(&self, metrics: &[Metric]) -> Result<()>;
-}
-
-pub(crate) async fn report(leader: &Leader, reporter: &dyn Reporter) -> Result<()> {
-    loop {
-        tokio::time::sleep(reporter.interval()).await;
-        if let Err(error) = reporter.report(&collect(Some(leader)).await).await {
-            tracing::warn!("a reporter of metrics failed: {error}");
-        }
-    }
-}
-
 #[derive(Default)]
 struct Figures {
     all: Vec<Metric>,
-    labels: Arc<[(&'static str, String)]>,
+    labels: Labels,
 }
 
 impl Figures {
-    fn about<const N: usize>(&mut self, labels: [(&'static str, &str); N]) {
-        self.labels = labels.map(|(name, value)| (name, value.to_owned())).into();
+    fn about<'a>(&mut self, labels: impl IntoIterator<Item = (&'static str, &'a str)>) {
+        self.labels = labels.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
     }
 
     fn add(&mut self, name: impl Into<String>, help: &'static str, value: impl TryInto<i64>) {
@@ -82,8 +43,8 @@ pub(crate) async fn collect(leader: Option<&Leader>) -> Vec<Metric> {
         1 + u8::from(leader.is_some()),
     );
     let Some(leader) = leader else { return figures.all };
-    let (totals, (tables, worst)) =
-        (leader.index.totals(), leader.index.worst(None, 0, leader.config.metrics_tables));
+    let totals = leader.index.totals();
+    let (tables, worst) = leader.index.worst(None, 0, leader.config.metrics_tables);
     figures.add("ams_tables", "Watched tables", totals.tables);
     figures.add(
         "ams_tables_needing_care",
@@ -104,12 +65,15 @@ pub(crate) async fn collect(leader: Option<&Leader>) -> Vec<Metric> {
     }
     of_groups(leader, &mut figures).await;
     for record in &worst {
-        if let Ok((catalog, name)) = leader.lake.split(&record.summary.name) {
-            of_table(
-                record,
-                [&catalog.name, &name.namespace().join("."), name.name()],
-                &mut figures,
-            );
+        let Ok((catalog, name)) = leader.lake.split(&record.summary.name) else { continue };
+        let database = name.namespace().join(".");
+        let table = [("catalog", &*catalog.name), ("database", &database), ("table", name.name())];
+        figures.about(table);
+        of_files(record, &mut figures);
+        if record.summary.score.is_some() {
+            let group = ("group", record.summary.group.as_deref().unwrap_or_default());
+            figures.about(table.into_iter().chain([group]));
+            of_optimizing(record, &mut figures);
         }
     }
     figures.all
@@ -121,10 +85,10 @@ async fn of_groups(leader: &Leader, figures: &mut Figures) {
         *tables.entry((table.group.clone(), table.activity as u8)).or_default() += 1
     });
     for (group, threads) in leader.groups.all() {
-        let ((executing, pending), load) =
-            (threads.tasks(), leader.jobs.in_group(&group.name).await);
-        let instances = usize::from(!group.stopped || load.running > 0);
-        figures.about([("group", &group.name)]);
+        let (executing, pending) = threads.tasks();
+        let load = leader.jobs.in_group(&group.name).await;
+        let instances = group.optimizers(load);
+        figures.about([("group", group.name.as_str())]);
         figures.add("optimizer_group_pending_tasks", "Tasks that wait for a thread", pending);
         figures.add("optimizer_group_executing_tasks", "Tasks that run", executing);
         figures.add("optimizer_group_optimizer_instances", "Optimizers that run", instances);
@@ -137,12 +101,7 @@ async fn of_groups(leader: &Leader, figures: &mut Figures) {
     }
 }
 
-fn of_table(
-    Record { summary, counts, .. }: &Record,
-    [catalog, database, table]: [&str; 3],
-    figures: &mut Figures,
-) {
-    figures.about([("catalog", catalog), ("database", database), ("table", table)]);
+fn of_files(Record { summary, counts, .. }: &Record, figures: &mut Figures) {
     figures.add("table_failures", "Failures in a row to read or maintain it", summary.failures);
     let Some(score) = summary.score else { return };
     figures.add("table_summary_health_score", "From 0 to 100", score);
@@ -183,14 +142,10 @@ fn of_table(
         "Orphans deleted, of any kind",
         counts.orphans_deleted,
     );
+}
 
-    let (now, group) = (time::now(), summary.group.as_deref().unwrap_or_default());
-    figures.about([
-        ("catalog", catalog),
-        ("database", database),
-        ("table", table),
-        ("group", group),
-    ]);
+fn of_optimizing(Record { summary, counts, .. }: &Record, figures: &mut Figures) {
+    let now = time::now();
     for (activity, name, _) in ACTIVITIES {
         let is_in = i64::from(summary.activity == activity);
         figures.add(format!("table_optimizing_status_in_{name}"), "1 in this state", is_in);
@@ -239,29 +194,4 @@ fn of_table(
             lag,
         );
     }
-}
-
-/// Prometheus's text format.
-pub(crate) fn exposition(metrics: &[Metric]) -> String {
-    let mut families = BTreeMap::<_, Vec<_>>::new();
-    metrics
-        .iter()
-        .for_each(|metric| families.entry((&metric.name, metric.help)).or_default().push(metric));
-    let mut text = String::new();
-    for ((name, help), family) in families {
-        // A counter's name would have to end in `_total`, and dashboards expect Amoro's names.
-        let kind = if name.ends_with("_count") { "untyped" } else { "gauge" };
-        let _infallible = write!(text, "# HELP amoro_{name} {help}\n# TYPE amoro_{name} {kind}\n");
-        for Metric { labels, value, .. } in family {
-            let escaped =
-                |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            let labels = Vec::from_iter(
-                labels.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))),
-            );
-            let labels =
-                if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
-            let _infallible = writeln!(text, "amoro_{name}{labels} {value}");
-        }
-    }
-    text
 }
