@@ -1,9 +1,9 @@
 <script setup lang="ts">
 import { api } from '@/api/client'
 import CardBox from '@/components/CardBox.vue'
-import DataTable from '@/components/DataTable.vue'
 import EmptyState from '@/components/EmptyState.vue'
 import FactList from '@/components/FactList.vue'
+import LoadedTable from '@/components/LoadedTable.vue'
 import LoadState from '@/components/LoadState.vue'
 import PageHeader from '@/components/PageHeader.vue'
 import { SLOWLY, useResource } from '@/use/resource'
@@ -27,20 +27,18 @@ const sources = useResource(() => api.get('/sources'), SLOWLY)
     </div>
   </LoadState>
   <CardBox title="Sources" about="What ingestion jobs can read, beside the catalogs">
-    <LoadState v-slot="{ data }" :of="sources">
-      <DataTable
-        v-slot="{ row }"
-        :headings="['Source', 'Type', 'Options']"
-        :rows="data"
-        empty="No sources"
-        hint="Each is a section [service.sources.NAME] of amoro.toml."
-      >
-        <td>
-          <strong>{{ row.name }}</strong>
-        </td>
-        <td>{{ row.type }}</td>
-        <td class="long wide"><FactList :facts="row.options" /></td>
-      </DataTable>
-    </LoadState>
+    <LoadedTable
+      v-slot="{ row }"
+      :of="sources"
+      :headings="['Source', 'Type', 'Options']"
+      empty="No sources"
+      hint="Each is a section [service.sources.NAME] of amoro.toml."
+    >
+      <td>
+        <strong>{{ row.name }}</strong>
+      </td>
+      <td>{{ row.type }}</td>
+      <td class="long wide"><FactList :facts="row.options" /></td>
+    </LoadedTable>
   </CardBox>
 </template>

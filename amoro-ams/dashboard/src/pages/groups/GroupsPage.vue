@@ -1,9 +1,8 @@
 <script setup lang="ts">
 import { api } from '@/api/client'
 import type { Schema } from '@/api/types'
-import DataTable from '@/components/DataTable.vue'
 import DialogButton from '@/components/DialogButton.vue'
-import LoadState from '@/components/LoadState.vue'
+import LoadedTable from '@/components/LoadedTable.vue'
 import MeterBar from '@/components/MeterBar.vue'
 import NoticeBox from '@/components/NoticeBox.vue'
 import PageHeader from '@/components/PageHeader.vue'
@@ -47,44 +46,42 @@ const remove = (name: string) => api.delete('/groups/{name}', { name })
   </PageHeader>
   <NoticeBox :message="action.error" />
   <div class="surface">
-    <LoadState v-slot="{ data }" :of="groups">
-      <DataTable
-        v-slot="{ row }"
-        :headings="HEADINGS"
-        :rows="data"
-        :row-key="({ group }) => group.name"
-        empty="No groups"
-        hint="No table is maintained until its group is added."
-      >
-        <td>
-          <strong>{{ row.group.name }}</strong>
-          <span class="aside muted">{{ row.group.kind }}</span>
-        </td>
-        <td><StateBadge :state="stateOf(row)" /></td>
-        <td>
-          <MeterBar class="accent" :value="row.busy_threads" :max="row.group.threads" />
-          <span class="aside">{{ row.busy_threads }} of {{ row.group.threads }}</span>
-        </td>
-        <td>{{ row.group.scheduling_policy }}</td>
-        <td class="number">{{ count(row.running_jobs) }}</td>
-        <td class="number">{{ count(row.pending_jobs) }}</td>
-        <td class="number">{{ count(row.tables) }}</td>
-        <td>{{ row.catalogs.join(', ') || NONE }}</td>
-        <td class="actions">
-          <template v-if="canChange">
-            <GroupEditor :group="row.group" />
-            <button @click="toggle(row.group)">{{ row.group.stopped ? 'Start' : 'Stop' }}</button>
-            <DialogButton
-              label="Remove"
-              :title="`Remove the group ${row.group.name}?`"
-              :submit="() => remove(row.group.name)"
-              danger
-            >
-              <p>It must be stopped, and no catalog or table may name it.</p>
-            </DialogButton>
-          </template>
-        </td>
-      </DataTable>
-    </LoadState>
+    <LoadedTable
+      v-slot="{ row }"
+      :of="groups"
+      :headings="HEADINGS"
+      :row-key="({ group }) => group.name"
+      empty="No groups"
+      hint="No table is maintained until its group is added."
+    >
+      <td>
+        <strong>{{ row.group.name }}</strong>
+        <span class="aside muted">{{ row.group.kind }}</span>
+      </td>
+      <td><StateBadge :state="stateOf(row)" /></td>
+      <td>
+        <MeterBar class="accent" :value="row.busy_threads" :max="row.group.threads" />
+        <span class="aside">{{ row.busy_threads }} of {{ row.group.threads }}</span>
+      </td>
+      <td>{{ row.group.scheduling_policy }}</td>
+      <td class="number">{{ count(row.running_jobs) }}</td>
+      <td class="number">{{ count(row.pending_jobs) }}</td>
+      <td class="number">{{ count(row.tables) }}</td>
+      <td>{{ row.catalogs.join(', ') || NONE }}</td>
+      <td class="actions">
+        <template v-if="canChange">
+          <GroupEditor :group="row.group" />
+          <button @click="toggle(row.group)">{{ row.group.stopped ? 'Start' : 'Stop' }}</button>
+          <DialogButton
+            label="Remove"
+            :title="`Remove the group ${row.group.name}?`"
+            :submit="() => remove(row.group.name)"
+            danger
+          >
+            <p>It must be stopped, and no catalog or table may name it.</p>
+          </DialogButton>
+        </template>
+      </td>
+    </LoadedTable>
   </div>
 </template>

@@ -1,9 +1,8 @@
 <script setup lang="ts">
 import { api } from '@/api/client'
 import type { Schema } from '@/api/types'
-import DataTable from '@/components/DataTable.vue'
 import DialogButton from '@/components/DialogButton.vue'
-import LoadState from '@/components/LoadState.vue'
+import LoadedTable from '@/components/LoadedTable.vue'
 import PageHeader from '@/components/PageHeader.vue'
 import { canChange } from '@/session'
 import { useResource } from '@/use/resource'
@@ -33,40 +32,38 @@ function download(template: Schema['Template']) {
     </template>
   </PageHeader>
   <div class="surface">
-    <LoadState v-slot="{ data }" :of="templates">
-      <DataTable
-        v-slot="{ row }"
-        :headings="['Name', 'Table', 'Work', 'Actions']"
-        :rows="data"
-        :row-key="({ name }) => name"
-        empty="No templates yet"
-        hint="Save one from a job or from the form for a new job, or import a file."
-      >
-        <td>
-          <strong>{{ row.name }}</strong>
-        </td>
-        <td class="long">{{ row.job.table }}</td>
-        <td class="long">{{ describe(row.job) }}</td>
-        <td class="actions">
-          <RetargetButton
-            v-if="canChange"
-            label="Run"
-            :title="`Run ${row.name}`"
-            :spec="row.job"
-            :submit="(body) => run(row.name, body)"
-          />
-          <button @click="download(row)">Export</button>
-          <DialogButton
-            v-if="canChange"
-            label="Remove"
-            :title="`Remove the template ${row.name}?`"
-            :submit="() => remove(row.name)"
-            danger
-          >
-            <p>Jobs that were made from it stay.</p>
-          </DialogButton>
-        </td>
-      </DataTable>
-    </LoadState>
+    <LoadedTable
+      v-slot="{ row }"
+      :of="templates"
+      :headings="['Name', 'Table', 'Work', 'Actions']"
+      :row-key="({ name }) => name"
+      empty="No templates yet"
+      hint="Save one from a job or from the form for a new job, or import a file."
+    >
+      <td>
+        <strong>{{ row.name }}</strong>
+      </td>
+      <td class="long">{{ row.job.table }}</td>
+      <td class="long">{{ describe(row.job) }}</td>
+      <td class="actions">
+        <RetargetButton
+          v-if="canChange"
+          label="Run"
+          :title="`Run ${row.name}`"
+          :spec="row.job"
+          :submit="(body) => run(row.name, body)"
+        />
+        <button @click="download(row)">Export</button>
+        <DialogButton
+          v-if="canChange"
+          label="Remove"
+          :title="`Remove the template ${row.name}?`"
+          :submit="() => remove(row.name)"
+          danger
+        >
+          <p>Jobs that were made from it stay.</p>
+        </DialogButton>
+      </td>
+    </LoadedTable>
   </div>
 </template>

@@ -3,7 +3,7 @@ import type { Schema } from '@/api/types'
 import CardBox from '@/components/CardBox.vue'
 import EventList from '@/pages/events/EventList.vue'
 import JobList from '@/pages/jobs/JobList.vue'
-import TableTimeline from './TableTimeline.vue'
+import TableHistory from './TableHistory.vue'
 
 defineProps<{ table: Schema['TableDetail'] }>()
 </script>
@@ -11,10 +11,10 @@ defineProps<{ table: Schema['TableDetail'] }>()
 <template>
   <div class="columns">
     <CardBox title="DDL history" about="As the table records it">
-      <TableTimeline :table="table.name" kind="definition" />
+      <TableHistory :table="table.name" kind="definition" />
     </CardBox>
     <CardBox title="Optimizing history" about="By any engine, as the table records it">
-      <TableTimeline :table="table.name" kind="maintenance" />
+      <TableHistory :table="table.name" kind="maintenance" />
     </CardBox>
   </div>
   <CardBox title="Jobs" about="What this service ran on it">

@@ -11,7 +11,7 @@ import { SLOWLY } from '@/use/resource'
 
 const { table, kind } = defineProps<{ table: string; kind: Schema['HistoryKind'] }>()
 const list = usePaged(
-  (paging) => api.get('/tables/{table}/timeline', { table, query: { kind, ...paging } }),
+  (paging) => api.get('/tables/{table}/history', { table, query: { kind, ...paging } }),
   { limit: 10, pause: SLOWLY },
 )
 </script>
