@@ -132,22 +132,21 @@ async fn a_continuous_job_outlasts_a_restart_and_a_wipe_needs_the_name() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_wipe_that_has_deleted_a_part_of_the_table_can_be_asked_for_again() {
-    fn remove_manifests(folder: &Path) {
+    fn remove_data(folder: &Path) {
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             let name = path.file_name().unwrap().to_str().unwrap();
             if path.is_dir() {
-                remove_manifests(&path);
-            } else if name.starts_with("manifest")
-                || name.ends_with(".avro")
-                || name.ends_with(".parquet")
-            {
+                remove_data(&path);
+            } else if name.starts_with("manifest") || name.ends_with(".parquet") {
                 std::fs::remove_file(path).unwrap();
             }
         }
     }
-    for format in FORMATS {
+    // These are tables until their last file goes. The others leave their catalog first.
+    for format in ["paimon", "hudi"] {
         let (lake, table) = (Lake::new(), format!("{format}.db.t"));
-        let api = lake.serve(&[]).await;
+        // Unwatched, since a wipe is refused while the table has a job of another kind.
+        let api = lake.serve(&[("exclude", "db.t*")]).await;
         let wipe = async || api.post("/jobs/1/wipe-and-restart", json!({"table": table})).await;
         lake.land("a.csv", "id,v\n1,1\n");
         api.ended(&api.post("/jobs", load(&table, json!({"key": ["id"]}))).await, "completed")
@@ -159,7 +158,7 @@ async fn a_wipe_that_has_deleted_a_part_of_the_table_can_be_asked_for_again() {
         let refusal = api.refusal(Method::POST, "/jobs/1/restart", json!({})).await;
         assert!(refusal.contains("wipe did not finish"), "{refusal}");
 
-        remove_manifests(&lake.path(format));
+        remove_data(&lake.path(format));
         lake.land("b.csv", "id,v\n2,2\n");
         api.ended(&wipe().await, "completed").await;
         assert_eq!(lake.contents(&table).await, [(2, 2)], "{format}");
