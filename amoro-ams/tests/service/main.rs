@@ -6,6 +6,7 @@ mod groups;
 mod guards;
 mod ingestion;
 mod jobs;
+mod stored;
 mod support;
 mod watching;
 
