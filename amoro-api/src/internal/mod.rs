@@ -1,8 +1,10 @@
 //! What amoro's own crates share. It is no part of the public API, and any release may change it.
 
+pub mod databases;
 mod errors;
 #[cfg(feature = "json")]
 pub mod json_rows;
+pub mod properties;
 mod purge;
 pub mod scheduling;
 mod selection;
