@@ -6,7 +6,6 @@ use amoro_api::{
 };
 
 use crate::actions::tag_json;
-use crate::catalog::Authority;
 use crate::schema::TableSchema;
 use crate::settings::normalize;
 use crate::support::{self, Need};
@@ -47,10 +46,11 @@ pub(crate) async fn alter(
     dry_run: bool,
     context: &Context,
 ) -> Result<Report> {
-    let (state, mut report, mut change) =
-        (table.load(context).await?, Report::default(), Change::default());
+    let state = table.load(context).await?;
+    let mut report = Report::default();
+    let mut change = Change::default();
     support::check(&state.schema, Need::Change)?;
-    if matches!(table.home.authority, Authority::Service(_)) {
+    if table.is_served() {
         return Err(Error::unsupported(
             "a REST catalog keeps its tables' options and tags; change them with its own tools",
         ));
@@ -120,7 +120,8 @@ async fn new_tag(
 }
 
 fn next_schema(state: &State, alterations: &[Alteration]) -> Result<Option<TableSchema>> {
-    let (schema, mut json) = (&state.schema, state.schema.json.clone());
+    let schema = &state.schema;
+    let mut json = state.schema.json.clone();
     let mut options = json["options"].as_object().cloned().unwrap_or_default();
     for alteration in alterations {
         let (key, is_changed) = match alteration {
@@ -149,8 +150,9 @@ fn next_schema(state: &State, alterations: &[Alteration]) -> Result<Option<Table
     if json["options"].as_object() == Some(&options) {
         return Ok(None);
     }
-    (json["options"], json["id"], json["timeMillis"]) =
-        (options.into(), (schema.id + 1).into(), crate::now_ms().into());
+    json["options"] = options.into();
+    json["id"] = (schema.id + 1).into();
+    json["timeMillis"] = crate::now_ms().into();
     let next = TableSchema::parse(json)?;
     support::check(&next, Need::Change)?;
     // A table that we cannot compact may still be given an option.

@@ -139,3 +139,38 @@ pub(crate) fn between(
     let (from, to) = (from.clone(), to.clone());
     Some(Arc::new(move |stored| step(&exactly(stored, &from)?, &to)))
 }
+
+#[cfg(test)]
+mod tests {
+    use amoro_optimizer::filler;
+    use serde_json::json;
+
+    use super::*;
+    use crate::types::TypeReader;
+
+    /// Each line is a type as Paimon spells it.
+    #[test]
+    fn fuzz_changes_of_type() {
+        let samples = [
+            "TIMESTAMP(3)\nSTRING",
+            "VARCHAR(10)\nVARCHAR(20)",
+            "DECIMAL(10, 2)\nDECIMAL(38, 9)",
+            "DOUBLE\nTINYINT",
+            "TIMESTAMP(6) WITH LOCAL TIME ZONE\nTIMESTAMP_LTZ(9)",
+            "DATE\nTIMESTAMP(9)",
+            "BIGINT\nNUMERIC(5, 5)",
+        ];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let (old, new) = text.split_once('\n').unwrap_or_default();
+            let field = |kind| json!({"id": 0, "name": "a", "type": format!("{kind} NOT NULL")});
+            let fields = TypeReader::default().fields(&json!([field(old), field(new)]), 0)?;
+            let cast = between((fields[0].data_type(), old), (fields[1].data_type(), new));
+            let cast = cast.ok_or_else(|| Error::unsupported("no cast"))?;
+            assert_eq!(
+                cast(&filler(&fields[0].clone().into(), 1)?)?.data_type(),
+                fields[1].data_type()
+            );
+            Ok::<_, Error>(())
+        });
+    }
+}

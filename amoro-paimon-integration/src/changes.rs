@@ -76,47 +76,26 @@ pub(crate) async fn changes(
     let (schema, last) = table.find(options.to.as_deref(), context).await?;
     support::check(&schema, Need::Read)?;
     let position = last.as_ref().map_or(0, |last| last.id);
-    let engine = schema.is_keyed().then(|| Engine::new(&schema)).transpose()?;
+    let engine = Engine::of(&schema)?;
     let source = Source::of(&schema, engine.as_ref());
     let Some(from) = options.from.as_deref().map(str::trim) else {
-        let contents = table.contents(last.as_ref(), context).await?;
-        let reader = Reader::new(table, schema.clone(), contents.entries(), context).await?;
-        let shown = Vec::from_iter(contents.buckets.values().map(|bucket| source.logged(bucket)));
-        let all = rows(
-            &reader,
-            contents.buckets.keys().zip(&shown),
-            schema.columns.clone(),
-            None,
-            context,
-        )?;
-        let mut changes = Changes::new(ChangeKind::Insert.for_all(all), position);
-        changes.notes.extend(contents.buckets.values().ne(&shown).then(|| HELD_BACK.into()));
-        return Ok(changes);
+        return all_as_inserts(table, schema, last, source, context).await;
     };
     let first = match from.parse() {
         Ok(id) if (0..=position).contains(&id) => id,
         _ => {
-            table
-                .find(Some(from), context)
-                .await
-                .ok()
-                .and_then(|(_, tag)| tag)
-                .filter(|tag| tag.id <= position)
-                .ok_or_else(|| Changes::gone(from))?
-                .id
+            let tag = table.find(Some(from), context).await.ok().and_then(|(_, tag)| tag);
+            tag.map(|tag| tag.id).filter(|id| *id <= position).ok_or_else(|| Changes::gone(from))?
         }
     };
-    // Such a table shows a write only once it is compacted.
     let compactions_matter =
-        engine.as_ref().is_some_and(|engine| engine.kind == Kind::FirstRow || schema.has_vectors());
+        engine.as_ref().is_some_and(|engine| engine.shows_compacted_only(&schema));
 
-    let (reader, mut commits) =
-        (Arc::new(Reader::of_any_file(table, schema.clone(), context).await?), Vec::new());
+    let reader = Arc::new(Reader::of_any_file(table, schema.clone(), context).await?);
+    let mut commits = Vec::new();
     let snapshot = async |id| unless_missing(table.folder.snapshot("snapshot", id, context).await);
-    let (mut previous, cache) = (
-        if first < position { snapshot(first).await? } else { None },
-        Arc::<ManifestCache>::default(),
-    );
+    let mut previous = if first < position { snapshot(first).await? } else { None };
+    let cache = Arc::<ManifestCache>::default();
     for id in first + 1..=position {
         let next = snapshot(id).await?.ok_or_else(|| Changes::gone(from))?;
         let step = match (next.commit_kind.as_str(), source) {
@@ -142,6 +121,25 @@ pub(crate) async fn changes(
     Ok(changes)
 }
 
+/// For a reader with no position yet.
+async fn all_as_inserts(
+    table: &PaimonTable,
+    schema: Arc<TableSchema>,
+    snapshot: Option<Snapshot>,
+    source: Source,
+    context: &Context,
+) -> Result<Changes> {
+    let contents = table.contents(snapshot.as_ref(), context).await?;
+    let columns = schema.columns.clone();
+    let reader = Reader::new(table, schema, contents.entries(), context).await?;
+    let shown = Vec::from_iter(contents.buckets.values().map(|bucket| source.logged(bucket)));
+    let all = rows(&reader, contents.buckets.keys().zip(&shown), columns, None, context)?;
+    let position = snapshot.map_or(0, |snapshot| snapshot.id);
+    let mut changes = Changes::new(ChangeKind::Insert.for_all(all), position);
+    changes.notes.extend(contents.buckets.values().ne(&shown).then(|| HELD_BACK.into()));
+    Ok(changes)
+}
+
 /// How one snapshot is read.
 enum Step {
     Changelog,
@@ -152,7 +150,9 @@ enum Step {
 
 impl Step {
     async fn read(self, reader: Arc<Reader>, snapshot: Snapshot, context: Context) -> Result<Rows> {
-        let (folder, columns, context) = (&reader.folder, &reader.schema.columns, &context);
+        let folder = &reader.folder;
+        let columns = &reader.schema.columns;
+        let context = &context;
         match self {
             Self::Changelog => {
                 let list = snapshot.changelog_manifest_list.clone().unwrap_or_default();
@@ -162,58 +162,44 @@ impl Step {
                 let inputs = |entry: Entry| {
                     reader.inputs(&entry.place(), &[Arc::new(entry)], &Bucket::default(), columns)
                 };
-                let added = folder
-                    .listed(&snapshot.delta_manifest_list, context)
-                    .await?
-                    .into_iter()
-                    .map(inputs)
-                    .collect::<Result<_>>()?;
-                Ok(ChangeKind::Insert.for_all(amoro_optimizer::scan(
-                    columns.clone(),
-                    added,
-                    None,
-                    context,
-                )))
+                let added = folder.listed(&snapshot.delta_manifest_list, context).await?;
+                let added = added.into_iter().map(inputs).collect::<Result<_>>()?;
+                let rows = amoro_optimizer::scan(columns.clone(), added, None, context);
+                Ok(ChangeKind::Insert.for_all(rows))
             }
             Self::Compared(previous, cache) => {
                 let old = Contents::load(folder, previous.as_deref(), &cache, context).await?;
                 let new = Contents::load(folder, Some(&snapshot), &cache, context).await?;
-                let names = |bucket: &'_ Bucket| {
-                    BTreeSet::from_iter(
-                        bucket
-                            .files
-                            .iter()
-                            .map(|entry| (entry.file.level, entry.file.name.clone())),
-                    )
-                };
-                let changed = |ours: &Contents, theirs: &Contents| {
-                    let differs = |(place, bucket): &(_, &Bucket)| {
-                        theirs.buckets.get(*place).is_none_or(|other| {
-                            names(other) != names(bucket) || other.vectors != bucket.vectors
-                        })
-                    };
-                    rows(
-                        &reader,
-                        ours.buckets.iter().filter(differs),
-                        columns.clone(),
-                        None,
-                        context,
-                    )
-                };
-                Ok(difference(
-                    changed(&old, &new)?,
-                    changed(&new, &old)?,
-                    reader.schema.ids(&reader.schema.primary_key),
-                    context,
-                ))
+                let before = unshared_rows(&reader, &old, &new, context)?;
+                let after = unshared_rows(&reader, &new, &old, context)?;
+                let key = reader.schema.ids(&reader.schema.primary_key);
+                Ok(difference(before, after, key, context))
             }
         }
     }
 }
 
+/// The rows of those buckets of `ours` that `theirs` lacks, or has with other files.
+fn unshared_rows(
+    reader: &Reader,
+    ours: &Contents,
+    theirs: &Contents,
+    context: &Context,
+) -> Result<Rows> {
+    fn names(bucket: &Bucket) -> BTreeSet<(i32, &str)> {
+        bucket.files.iter().map(|entry| (entry.file.level, entry.file.name.as_str())).collect()
+    }
+    let differs = |(place, bucket): &(_, &Bucket)| {
+        let other = theirs.buckets.get(*place);
+        other.is_none_or(|other| names(other) != names(bucket) || other.vectors != bucket.vectors)
+    };
+    rows(reader, ours.buckets.iter().filter(differs), reader.schema.columns.clone(), None, context)
+}
+
 /// A file's records are in the order of their changes, which a scan would not keep.
 fn changelog(reader: &Reader, entries: Vec<Entry>, context: &Context) -> Result<Rows> {
-    let (columns, stored) = (&reader.schema.columns, reader.schema.file_schema(false));
+    let columns = &reader.schema.columns;
+    let stored = reader.schema.file_schema(false);
     let kind = stored.field_with_name("_VALUE_KIND")?.clone();
     let place = with_field_id(Field::new("_place", DataType::Int64, true), PLACE_ID);
     let read = Arc::new(Schema::new(
@@ -231,16 +217,13 @@ fn changelog(reader: &Reader, entries: Vec<Entry>, context: &Context) -> Result<
         }
         files.push((inputs, order.rows()));
     }
-    let (schema, at, context) =
-        (ChangeKind::schema(columns), columns.fields().len(), context.clone());
+    let schema = ChangeKind::schema(columns);
+    let at = columns.fields().len();
+    let context = context.clone();
     let label = move |batch: Result<RecordBatch>| {
         let batch = batch?;
-        let kinds = batch
-            .column(at)
-            .as_primitive::<Int8Type>()
-            .values()
-            .iter()
-            .map(|kind| ChangeKind::ALL.get(*kind as usize).copied());
+        let stored = batch.column(at).as_primitive::<Int8Type>().values();
+        let kinds = stored.iter().map(|kind| ChangeKind::ALL.get(*kind as usize).copied());
         let kinds = kinds
             .collect::<Option<Vec<_>>>()
             .ok_or_else(|| Error::corrupt("a changelog has an unknown kind of record"))?;

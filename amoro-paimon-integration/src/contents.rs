@@ -67,10 +67,19 @@ impl Vector {
 
     /// Long enough for either width.
     pub fn bytes(&self) -> std::ops::Range<u64> {
-        self.range.offset
-            ..(self.range.offset + self.range.length + 8)
-                .min(self.file.bytes)
-                .max(self.range.offset)
+        let VectorRange { offset, length, .. } = self.range;
+        offset..(offset + length + 8).min(self.file.bytes).max(offset)
+    }
+
+    /// The number that it deletes. Old releases did not record that.
+    pub fn rows(&self) -> u64 {
+        self.range.rows.unwrap_or(0).max(0) as u64
+    }
+}
+
+impl IndexEntry {
+    pub fn place(&self) -> Place {
+        (self.partition.clone(), self.bucket)
     }
 }
 
@@ -118,14 +127,14 @@ impl Folder {
         let bucket = if *bucket == -2 { "postpone".into() } else { bucket.to_string() };
         Ok(self
             .data_root(schema)?
-            .join(&format!("{}/bucket-{bucket}", schema.partition_name(partition)?)))
+            .join(&format!("{}/bucket-{bucket}", schema.partition_path(partition)?)))
     }
 
     pub fn index_file(&self, schema: &TableSchema, entry: &IndexEntry) -> Result<Location> {
         match &entry.external_path {
             Some(path) => Location::parse(path),
             None if schema.flag("index-file-in-data-file-dir") => {
-                child(&self.bucket(schema, &(entry.partition.clone(), entry.bucket))?, &entry.name)
+                child(&self.bucket(schema, &entry.place())?, &entry.name)
             }
             None => child(&self.root.join("index"), &entry.name),
         }
@@ -214,14 +223,14 @@ fn replay<'a>(
             )));
         }
     }
-    let (mut live, mut buckets) =
-        (Vec::from_iter(live.into_values()), BTreeMap::<_, Bucket>::new());
+    let mut live = Vec::from_iter(live.into_values());
+    let mut buckets = BTreeMap::<_, Bucket>::new();
     live.sort_unstable_by_key(|(order, _)| *order);
     for (_, entry) in live {
         buckets.entry(entry.place()).or_default().files.push(entry.clone());
     }
     for entry in index.iter().filter(|entry| entry.kind == VECTORS) {
-        let Some(bucket) = buckets.get_mut(&(entry.partition.clone(), entry.bucket)) else {
+        let Some(bucket) = buckets.get_mut(&entry.place()) else {
             continue;
         };
         for vector in Vector::all_in(entry) {
@@ -257,15 +266,18 @@ impl TableSchema {
             let mut range = ColumnRange::default();
             if let Some(at) = self.ids(&self.partition).iter().position(|known| *known == id) {
                 let value = Some(partition[at].clone()).filter(|value| *value != Scalar::Null);
-                (range.never_null, range.always_null) = (value.is_some(), value.is_none());
-                (range.lower, range.upper) = (value.clone(), value);
+                range.never_null = value.is_some();
+                range.always_null = value.is_none();
+                range.lower = value.clone();
+                range.upper = value;
             } else if let Some((stats, columns)) = stats
                 && let Some(at) = self.ids(columns).iter().position(|known| *known == id)
             {
                 let bound = |row: &Blob| {
                     row.value(at, &self.types(columns)).filter(|value| *value != Scalar::Null)
                 };
-                (range.lower, range.upper) = (bound(&stats.min), bound(&stats.max));
+                range.lower = bound(&stats.min);
+                range.upper = bound(&stats.max);
             }
             range
         })

@@ -1,5 +1,8 @@
+//! A new table: its first schema, and the options that it may have.
+
 use amoro_api::internal::did_you_mean;
 use amoro_api::{Context, Error, ErrorKind, Location, NewTable, Properties, Result, Settings};
+use arrow_schema::{DataType, FieldRef};
 use serde_json::json;
 
 use crate::engine::Engine;
@@ -20,6 +23,36 @@ const FLAGS: [&str; 5] = [
 ];
 
 pub(crate) fn first_schema(table: &NewTable) -> Result<TableSchema> {
+    check_columns(table)?;
+    let required = |field: &FieldRef| {
+        let is_nullable = field.is_nullable() && !table.key.contains(field.name());
+        field.as_ref().clone().with_nullable(is_nullable).into()
+    };
+    let mut writer = TypeWriter::default();
+    let mut options = normalize(&table.properties)?;
+    let fields =
+        writer.fields(&table.schema.fields().iter().map(required).collect::<Vec<_>>(), 0)?;
+    if !table.key.is_empty() {
+        options.entry("bucket".into()).or_insert("1".into());
+    }
+    // Not the default of every release.
+    options.entry("file.format".into()).or_insert("parquet".into());
+    let schema = TableSchema::parse(json!({
+        "version": 3,
+        "id": 0,
+        "fields": fields,
+        "highestFieldId": writer.next_id - 1,
+        "partitionKeys": table.partitioning,
+        "primaryKeys": table.key,
+        "options": options,
+        "timeMillis": crate::now_ms(),
+    }))?;
+    support::check(&schema, Need::Read)?;
+    check_options(&schema).map(|()| schema)
+}
+
+/// Fails on names, a key or a partitioning that Paimon does not take.
+fn check_columns(table: &NewTable) -> Result<()> {
     if !table.sort_order.is_empty() {
         return Err(Error::unsupported(
             "a Paimon table stores no sort order; give one to optimize instead",
@@ -63,27 +96,7 @@ pub(crate) fn first_schema(table: &NewTable) -> Result<TableSchema> {
             "the key must hold all partition columns and at least one more",
         ));
     }
-    let required = |field: &arrow_schema::FieldRef| {
-        field
-            .as_ref()
-            .clone()
-            .with_nullable(field.is_nullable() && !table.key.contains(field.name()))
-            .into()
-    };
-    let (mut writer, mut options) = (TypeWriter::default(), normalize(&table.properties)?);
-    let fields =
-        writer.fields(&table.schema.fields().iter().map(required).collect::<Vec<_>>(), 0)?;
-    if is_keyed {
-        options.entry("bucket".into()).or_insert("1".into());
-    }
-    // Not the default of every release.
-    options.entry("file.format".into()).or_insert("parquet".into());
-    let schema = TableSchema::parse(json!({
-        "version": 3, "id": 0, "fields": fields, "highestFieldId": writer.next_id - 1,
-        "partitionKeys": table.partitioning, "primaryKeys": table.key, "options": options, "timeMillis": crate::now_ms(),
-    }))?;
-    support::check(&schema, Need::Read)?;
-    check_options(&schema).map(|()| schema)
+    Ok(())
 }
 
 /// Fails on options under which Java or we could not work.
@@ -92,15 +105,16 @@ pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
         schema,
         &Settings::new(Properties::new(), schema.options.clone(), Properties::new()),
     )?;
-    let (buckets, bucket_key) = (schema.buckets()?, schema.listed("bucket-key")?);
+    let buckets = schema.buckets()?;
+    let bucket_key = schema.listed("bucket-key")?;
     let unfit = |at: &usize| {
         schema.partition.contains(at)
             || schema.stored[*at].data_type().is_nested()
             || (schema.is_keyed() && !schema.key.contains(at))
     };
-    let is_named = |at: &usize| {
-        matches!(schema.stored[*at].data_type(), arrow_schema::DataType::Binary)
-            || schema.stored[*at].data_type().is_floating()
+    let has_no_text = |at: &usize| {
+        let data_type = schema.stored[*at].data_type();
+        *data_type == DataType::Binary || data_type.is_floating()
     };
     let count = |key: &str, usual| schema.number(key).map(|number| number.unwrap_or(usual));
     let are_in_order = |kind: &str| {
@@ -157,7 +171,7 @@ pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
             "row-tracking.enabled is for tables with no key and no buckets",
         ),
         (
-            schema.partition.iter().any(is_named),
+            schema.partition.iter().any(has_no_text),
             "a column of floats or bytes cannot name a partition",
         ),
         (
@@ -169,7 +183,7 @@ pub(crate) fn check_options(schema: &TableSchema) -> Result<()> {
     if let Some((_, rule)) = mistakes.iter().find(|(is_made, _)| *is_made) {
         return Err(Error::invalid(*rule));
     }
-    schema.is_keyed().then(|| Engine::new(schema)).transpose().map(drop)
+    Engine::of(schema).map(drop)
 }
 
 pub(crate) async fn in_folder(
@@ -177,7 +191,8 @@ pub(crate) async fn in_folder(
     table: &NewTable,
     context: &Context,
 ) -> Result<()> {
-    let (schema, folder) = (first_schema(table)?, Folder::main(location));
+    let schema = first_schema(table)?;
+    let folder = Folder::main(location);
     if folder.is_table(context).await? {
         return Err(Error::new(
             ErrorKind::AlreadyExists,

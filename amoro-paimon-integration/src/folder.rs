@@ -53,8 +53,8 @@ impl Folder {
 
     /// The names of all files of a kind, sorted.
     pub async fn names(&self, kind: &str, context: &Context) -> Result<Vec<String>> {
-        let (files, prefix) =
-            (context.storage().list(&self.own.join(kind)).await?.0, format!("{kind}-"));
+        let files = context.storage().list(&self.own.join(kind)).await?.0;
+        let prefix = format!("{kind}-");
         let mut names: Vec<_> =
             files.iter().filter_map(|name| Some(name.strip_prefix(&prefix)?.to_owned())).collect();
         names.sort();
@@ -117,7 +117,8 @@ impl Folder {
 
     /// A hint may lag, so a failure is none of the commit's.
     pub async fn write_hint(&self, name: &str, id: i64, context: &Context) {
-        let (folder, storage) = (self.own.join("snapshot"), context.storage());
+        let folder = self.own.join("snapshot");
+        let storage = context.storage();
         // Hadoop refuses a local file whose checksum file is stale.
         if folder.local_path().is_some() {
             storage.discard(&[folder.join(&format!(".{name}.crc"))]).await;
@@ -151,8 +152,8 @@ impl Folder {
     pub async fn snapshots(&self, context: &Context) -> Result<Vec<Snapshot>> {
         start_over(|| async {
             // A listing beside a commit and an expiry can miss both the old and the new one.
-            let (latest, mut ids) =
-                (self.latest(context).await?, self.ids("snapshot", context).await?);
+            let latest = self.latest(context).await?;
+            let mut ids = self.ids("snapshot", context).await?;
             ids.extend(latest.map(|latest| latest.id).filter(|id| ids.last() < Some(id)));
             stream::iter(ids)
                 .map(|id| self.snapshot("snapshot", id, context))
@@ -182,12 +183,9 @@ impl Folder {
         let mut consumers = Vec::new();
         for name in self.names("consumer", context).await? {
             let next = self.json("consumer", &name, context).await?["nextSnapshot"].as_i64();
-            consumers.push((
-                name.clone(),
-                next.ok_or_else(|| {
-                    Error::corrupt(format!("the consumer `{name}` has no next snapshot"))
-                })?,
-            ));
+            let lacking = || Error::corrupt(format!("the consumer `{name}` has no next snapshot"));
+            let next = next.ok_or_else(lacking)?;
+            consumers.push((name, next));
         }
         Ok(consumers)
     }

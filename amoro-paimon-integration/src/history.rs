@@ -3,15 +3,16 @@
 use amoro_api::internal::unless_missing;
 use amoro_api::units::format_size;
 use amoro_api::{
-    Context, HistoryEntry, HistoryKind, Profile, Ref, RefKind, Result, without_secrets,
+    Context, HistoryEntry, HistoryKind, Properties, Ref, RefKind, Result, without_secrets,
 };
 use amoro_optimizer::fields::differences;
+use arrow_schema::Fields;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::folder::{Folder, MAIN, REQUESTS};
 use crate::manifest::Entry;
 use crate::snapshot::Snapshot;
-use crate::table::{PaimonTable, State};
+use crate::table::PaimonTable;
 
 pub(crate) fn neutral(snapshot: Snapshot) -> amoro_api::Snapshot {
     let mut neutral = amoro_api::Snapshot::new(
@@ -57,12 +58,29 @@ pub(crate) async fn refs(folder: &Folder, context: &Context) -> Result<Vec<Ref>>
 }
 
 pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec<HistoryEntry>> {
-    let (mut events, (mut columns, mut options)) =
-        (Vec::new(), <(arrow_schema::Fields, amoro_api::Properties)>::default());
+    let mut events = definitions(table, context).await?;
+    let mut compactions = table.folder.snapshots(context).await?;
+    compactions.retain(|snapshot| snapshot.commit_kind == "COMPACT");
+    // One that expires meanwhile is no longer history.
+    let describe = |snapshot| async move {
+        unless_missing(compaction(&table.folder, &snapshot, context).await)
+    };
+    let found: Vec<_> =
+        stream::iter(compactions).map(describe).buffered(REQUESTS).try_collect().await?;
+    events.extend(found.into_iter().flatten());
+    events.sort_by_key(|event| event.timestamp_ms);
+    Ok(events)
+}
+
+/// How each schema differs from the one before.
+async fn definitions(table: &PaimonTable, context: &Context) -> Result<Vec<HistoryEntry>> {
+    let mut events = Vec::new();
+    let mut columns = Fields::empty();
+    let mut options = Properties::new();
     for id in table.folder.ids("schema", context).await? {
         let schema = table.schema(id, context).await?;
-        let (mut changes, shown) =
-            (differences(&columns, schema.columns.fields()), without_secrets(&schema.options));
+        let mut changes = differences(&columns, schema.columns.fields());
+        let shown = without_secrets(&schema.options);
         changes.extend(
             options
                 .keys()
@@ -72,25 +90,9 @@ pub(crate) async fn events(table: &PaimonTable, context: &Context) -> Result<Vec
         let set = shown.iter().filter(|(key, _)| options.get(*key) != schema.options.get(*key));
         changes.extend(set.map(|(key, value)| format!("set {key} = {value}")));
         events.push(HistoryEntry::new(HistoryKind::Definition, id, schema.time_ms, changes));
-        (columns, options) = (schema.columns.fields().clone(), schema.options.clone());
+        columns = schema.columns.fields().clone();
+        options = schema.options.clone();
     }
-    let compactions = table
-        .folder
-        .snapshots(context)
-        .await?
-        .into_iter()
-        .filter(|snapshot| snapshot.commit_kind == "COMPACT");
-    // One that expires meanwhile is no longer history.
-    let describe = |snapshot| async move {
-        unless_missing(compaction(&table.folder, &snapshot, context).await)
-    };
-    let found: Vec<_> = stream::iter(compactions.collect::<Vec<_>>())
-        .map(describe)
-        .buffered(REQUESTS)
-        .try_collect()
-        .await?;
-    events.extend(found.into_iter().flatten());
-    events.sort_by_key(|event| event.timestamp_ms);
     Ok(events)
 }
 
@@ -103,10 +105,8 @@ async fn compaction(
     let side = |verb: &str, is_delete: bool| {
         let files: Vec<&Entry> =
             entries.iter().filter(|entry| entry.is_delete == is_delete).collect();
-        let (bytes, level) = (
-            files.iter().map(|entry| entry.file.bytes).sum(),
-            files.iter().map(|entry| entry.file.level).max()?,
-        );
+        let bytes = files.iter().map(|entry| entry.file.bytes).sum();
+        let level = files.iter().map(|entry| entry.file.level).max()?;
         Some(format!("files {verb} level {level}: {} ({})", files.len(), format_size(bytes)))
     };
     let mut changes: Vec<_> =
@@ -134,17 +134,4 @@ async fn compaction(
         }
     }
     Ok(event)
-}
-
-/// A snapshot does not count updates and deletes apart, so there are no totals.
-pub(crate) fn profile(state: &State) -> Profile {
-    let (schema, mut profile) = (&state.schema, Profile::default());
-    let engine = schema.option("merge-engine").unwrap_or("deduplicate");
-    profile.table_type = Some(if schema.is_keyed() { engine } else { "append" }.to_lowercase());
-    let ordering = schema.option("sequence.field").into_iter().flat_map(|names| names.split(','));
-    profile.ordering = ordering.map(|name| name.trim().into()).collect();
-    profile.views = vec!["snapshot".into()];
-    profile.file_format = schema.option("file.format").map(str::to_lowercase);
-    profile.compression = Some(state.settings.get(&crate::settings::CODEC).value.to_lowercase());
-    profile
 }

@@ -40,6 +40,17 @@ impl Run {
 }
 
 impl TableSchema {
+    /// How its own files are read.
+    pub fn as_stored(&self) -> StoredSchema {
+        let is_precise = |field: &FieldRef| {
+            matches!(field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _))
+        };
+        let mut stored = StoredSchema::default();
+        stored.names = self.file_schema(true).fields().iter().map(MappedName::of).collect();
+        stored.has_nanoseconds = all_fields(self).values().any(is_precise);
+        stored
+    }
+
     pub fn key_range(&self, file: &DataFileMeta) -> Result<(Vec<Scalar>, Vec<Scalar>)> {
         let types = self.types(&self.key);
         Ok((file.min_key.values(&types)?, file.max_key.values(&types)?))
@@ -82,13 +93,8 @@ impl Reader {
         schema: Arc<TableSchema>,
         context: &Context,
     ) -> Result<Self> {
-        let ids = table
-            .folder
-            .ids("schema", context)
-            .await?
-            .into_iter()
-            .filter(|id| *id <= schema.id)
-            .collect();
+        let ids = table.folder.ids("schema", context).await?;
+        let ids = ids.into_iter().filter(|id| *id <= schema.id).collect();
         Self::of_schemas(table, schema, ids, context).await
     }
 
@@ -100,8 +106,8 @@ impl Reader {
     ) -> Result<Self> {
         let mut stored = HashMap::new();
         for id in ids {
-            stored
-                .insert(id, Arc::new(stored_schema(&*table.schema(id, context).await?, &schema)?));
+            let written = table.schema(id, context).await?;
+            stored.insert(id, Arc::new(stored_schema(&written, &schema)?));
         }
         Ok(Self { folder: table.folder.clone(), schema, stored })
     }
@@ -159,29 +165,31 @@ impl Reader {
     }
 }
 
-fn all_fields(fields: &[FieldRef], found: &mut HashMap<i32, FieldRef>) {
-    for field in fields {
-        found.extend(field_id(field).map(|id| (id, field.clone())));
-        all_fields(&children(field), found);
+/// At all depths, by id.
+fn all_fields(schema: &TableSchema) -> HashMap<i32, FieldRef> {
+    fn add(fields: &[FieldRef], found: &mut HashMap<i32, FieldRef>) {
+        for field in fields {
+            found.extend(field_id(field).map(|id| (id, field.clone())));
+            add(&children(field), found);
+        }
     }
+    let mut found = HashMap::new();
+    add(schema.columns.fields(), &mut found);
+    found
 }
 
-pub(crate) fn stored_schema(written: &TableSchema, read: &TableSchema) -> Result<StoredSchema> {
-    let (mut stored, [mut before, mut now]) =
-        (StoredSchema::default(), [HashMap::new(), HashMap::new()]);
-    stored.names = written.file_schema(true).fields().iter().map(MappedName::of).collect();
-    all_fields(written.columns.fields(), &mut before);
-    all_fields(read.columns.fields(), &mut now);
-    let is_precise = |field: &FieldRef| {
-        matches!(field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _))
-    };
-    stored.has_nanoseconds = before.values().any(is_precise);
+/// How files that were `written` with one schema are `read` as another.
+fn stored_schema(written: &TableSchema, read: &TableSchema) -> Result<StoredSchema> {
+    let mut stored = written.as_stored();
+    let before = all_fields(written);
+    let now = all_fields(read);
     let keys = read.ids(&read.primary_key);
     for (id, old, new) in before.iter().filter_map(|(id, old)| Some((id, old, now.get(id)?))) {
         let describe = |schema: &TableSchema, field: &Field| {
             (field.data_type().clone(), schema.spelled_type(field).to_owned())
         };
-        let (from, to) = (describe(written, old), describe(read, new));
+        let from = describe(written, old);
+        let to = describe(read, new);
         let is_same =
             from.1 == to.1 && std::mem::discriminant(&from.0) == std::mem::discriminant(&to.0);
         if !is_same {

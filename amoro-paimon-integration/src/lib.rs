@@ -2,6 +2,18 @@
 //!
 //! Register [`Paimon`] in a [`Registry`](amoro_api::Registry); all else goes through the traits
 //! of [`amoro_api`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use amoro_api::Registry;
+//! use amoro_paimon_integration::Paimon;
+//!
+//! let mut registry = Registry::new();
+//! registry.register(Arc::new(Paimon::default()));
+//! assert!(registry.get("paimon")?.capabilities().time_travel);
+//! # Ok::<(), amoro_api::Error>(())
+//! ```
 
 mod actions;
 mod alter;
@@ -13,6 +25,7 @@ mod commit;
 mod compact;
 mod contents;
 mod create;
+mod describe;
 mod engine;
 mod folder;
 mod history;
@@ -20,6 +33,7 @@ mod inputs;
 mod manifest;
 mod outputs;
 mod partition;
+mod purge;
 mod row;
 mod scan;
 mod schema;
@@ -32,14 +46,14 @@ mod write;
 
 use std::sync::Arc;
 
+use amoro_api::internal::databases::{Home, Layout};
 use amoro_api::{
     Capabilities, Catalog, CatalogConfig, Context, Format, Location, NewTable, OpenOptions, Result,
     Table, WriteMode, async_trait,
 };
 
-use catalog::Home;
+use catalog::Tables;
 use folder::Folder;
-use table::PaimonTable;
 
 const NAME: &str = "paimon";
 
@@ -56,13 +70,17 @@ impl Format for Paimon {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
-        (capabilities.scan, capabilities.time_travel, capabilities.create) = (true, true, true);
+        capabilities.scan = true;
+        capabilities.time_travel = true;
+        capabilities.create = true;
         capabilities.splits = true;
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
-        (capabilities.refs, capabilities.alter) = (true, true);
-        (capabilities.changes, capabilities.checkpoints) = (true, true);
+        capabilities.refs = true;
+        capabilities.alter = true;
+        capabilities.changes = true;
+        capabilities.checkpoints = true;
         capabilities.actions = actions::NAMES.map(String::from).into();
-        capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
+        capabilities.catalogs = Tables::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities
     }
 
@@ -76,7 +94,7 @@ impl Format for Paimon {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(PaimonTable::open(Home::at(location.clone()), options, context).await?))
+        Tables::open(Home::at(location.clone()), options, context).await
     }
 
     async fn create_table(

@@ -1,12 +1,13 @@
 //! Names new data files, and describes them for a manifest.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use amoro_api::{Context, Error, Location, Result};
 use amoro_optimizer::fields::field_id;
 use amoro_optimizer::{
-    DataFile, Inputs, Output, Placement, Projection, Scalar, WrittenFile, first_and_last,
+    DataFile, Inputs, Output, Placement, Projection, Scalar, StoredSchema, WrittenFile,
+    first_and_last,
 };
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int8Type;
@@ -17,7 +18,7 @@ use futures::TryStreamExt;
 use crate::contents::Place;
 use crate::engine::is_retraction;
 use crate::folder::{Folder, child};
-use crate::inputs::stored_schema;
+
 use crate::manifest::{DataFileMeta, Entry, Stats};
 use crate::row::{Blob, bucket_of};
 use crate::schema::{KIND_ID, SEQUENCE_ID, TableSchema, record_fields};
@@ -33,12 +34,16 @@ pub(crate) struct Destination {
     /// The one bucket of a compaction, and its partition's number of buckets.
     fixed: Option<(Place, i32)>,
     bucket_key: Vec<usize>,
+    /// For reading a new file back.
+    stored: OnceLock<Arc<StoredSchema>>,
 }
 
 impl Destination {
     /// `kind` is `data` or `changelog`, and `attempt` is in no other file's name.
     pub fn new(
-        (folder, schema, settings): (&Folder, &Arc<TableSchema>, &FileSettings),
+        folder: &Folder,
+        schema: &Arc<TableSchema>,
+        settings: &FileSettings,
         kind: &str,
         attempt: &str,
         fixed: Option<(Place, i32)>,
@@ -48,15 +53,15 @@ impl Destination {
         let bucket_key = Some(schema.listed("bucket-key")?)
             .filter(|key| !key.is_empty())
             .unwrap_or(schema.key.clone());
-        let (folder, schema, settings) = (folder.clone(), schema.clone(), settings.clone());
         Ok(Arc::new(Self {
-            folder,
-            schema,
-            settings,
+            folder: folder.clone(),
+            schema: schema.clone(),
+            settings: settings.clone(),
             prefix: prefix + attempt,
             count: 0.into(),
             fixed,
             bucket_key,
+            stored: OnceLock::new(),
         }))
     }
 
@@ -86,16 +91,16 @@ impl Destination {
         level: i32,
         context: &Context,
     ) -> Result<Entry> {
-        let (schema, ((partition, bucket), total_buckets)) =
-            (&self.schema, self.place(&written.partition)?);
+        let schema = &self.schema;
+        let ((partition, bucket), total_buckets) = self.place(&written.partition)?;
         let bounds = |id| match written.columns.get(&id).and_then(|column| column.bounds.as_ref()) {
             Some((Scalar::Integer(least), Scalar::Integer(most))) => Some((*least, *most)),
             _ => None,
         };
-        let (keys, (min_sequence, max_sequence)) =
-            (schema.key_fields(), bounds(SEQUENCE_ID).unwrap_or_default());
+        let keys = schema.key_fields();
+        let (min_sequence, max_sequence) = bounds(SEQUENCE_ID).unwrap_or_default();
         let mut source = DataFile::new(written.location.clone(), written.bytes, written.records);
-        source.schema = Some(Arc::new(stored_schema(schema, schema)?));
+        source.schema = Some(self.stored.get_or_init(|| Arc::new(schema.as_stored())).clone());
         let [min_key, max_key] =
             match (&keys[..], keys.first().and_then(|key| bounds(field_id(key)?))) {
                 ([], _) => Default::default(),
@@ -119,7 +124,7 @@ impl Destination {
             max_sequence,
             schema_id: schema.id,
             level,
-            created_ms: Some(chrono::Local::now().naive_local().and_utc().timestamp_millis()),
+            created_ms: Some(local_now_ms()),
             retractions: Some(retractions),
             source: Some(self.fixed.is_some().into()),
             ..DataFileMeta::default()
@@ -128,11 +133,14 @@ impl Destination {
     }
 }
 
+/// Java records a file's time on its local clock.
+fn local_now_ms() -> i64 {
+    chrono::Local::now().naive_local().and_utc().timestamp_millis()
+}
+
 impl DataFileMeta {
-    /// Java records the time on its local clock.
     pub fn age_ms(&self) -> Option<i64> {
-        let now = chrono::Local::now().naive_local().and_utc().timestamp_millis();
-        self.created_ms.map(|created| now.saturating_sub(created))
+        self.created_ms.map(|created| local_now_ms().saturating_sub(created))
     }
 }
 
@@ -146,10 +154,8 @@ impl Placement for Destination {
             |at: &usize| batch.column(batch.num_columns() - self.schema.stored.len() + at).clone();
         let mut values: Vec<_> = self.schema.partition.iter().map(column).collect();
         if let buckets @ 2.. = self.schema.buckets()? {
-            let (key, types) = (
-                Vec::from_iter(self.bucket_key.iter().map(column)),
-                self.schema.types(&self.bucket_key),
-            );
+            let key = Vec::from_iter(self.bucket_key.iter().map(column));
+            let types = self.schema.types(&self.bucket_key);
             let bucket = |row| {
                 let key = key
                     .iter()
@@ -199,20 +205,16 @@ async fn count_retractions(file: DataFile, context: &Context) -> Result<i64> {
         deletes: Vec::new(),
     };
     let count = async |count, batch: RecordBatch| {
-        Ok(count
-            + batch
-                .column(0)
-                .as_primitive::<Int8Type>()
-                .values()
-                .iter()
-                .filter(|kind| is_retraction(**kind))
-                .count() as i64)
+        let kinds = batch.column(0).as_primitive::<Int8Type>().values();
+        Ok(count + kinds.iter().filter(|kind| is_retraction(**kind)).count() as i64)
     };
     amoro_optimizer::scan(schema, vec![inputs], None, context).try_fold(0, count).await
 }
 
 fn stats(written: &WrittenFile, fields: &[FieldRef], length: Option<u32>) -> Stats {
-    let (mut least, mut most, mut nulls) = (Vec::new(), Vec::new(), Vec::new());
+    let mut least = Vec::new();
+    let mut most = Vec::new();
+    let mut nulls = Vec::new();
     for field in fields {
         let column = field_id(field).and_then(|id| written.columns.get(&id));
         let bounds = column

@@ -14,22 +14,14 @@ pub(crate) struct Blob(pub Vec<u8>);
 
 impl Serialize for Blob {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        serializer.serialize_str(
-            &digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect::<String>(),
-        )
+        serializer.serialize_str(&hex::encode(&self.0))
     }
 }
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let bytes =
-            (0..text.len()).step_by(2).map(|at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok());
-        bytes
-            .collect::<Option<_>>()
-            .map(Self)
-            .ok_or_else(|| serde::de::Error::custom("bytes are not hexadecimal"))
+        let bytes = hex::decode(String::deserialize(deserializer)?);
+        bytes.map(Self).map_err(|_| serde::de::Error::custom("bytes are not hexadecimal"))
     }
 }
 
@@ -67,7 +59,8 @@ impl Blob {
         if row[(at + 8) / 8] >> (at % 8) & 1 == 1 {
             return Some(Scalar::Null);
         }
-        let (long, low) = (i64::from_le_bytes(slot), i32::from_le_bytes(*slot.first_chunk()?));
+        let long = i64::from_le_bytes(slot);
+        let low = i32::from_le_bytes(*slot.first_chunk()?);
         let outside = |length: usize| row.get((long >> 32) as u32 as usize..)?.get(..length);
         let bytes = || {
             if slot[7] >= 0x80 {
@@ -89,8 +82,8 @@ impl Blob {
             DataType::Decimal128(..=18, _) => Scalar::Decimal(long.into()),
             DataType::Decimal128(..) => Scalar::decimal_from_bytes(bytes()?)?,
             DataType::Timestamp(unit, _) => {
-                let (millis, ticks) =
-                    (i64::from_le_bytes(*outside(8)?.first_chunk()?), ticks_per_milli(unit));
+                let millis = i64::from_le_bytes(*outside(8)?.first_chunk()?);
+                let ticks = ticks_per_milli(unit);
                 Scalar::Integer(
                     millis.checked_mul(ticks)?.checked_add(i64::from(low) / (1_000_000 / ticks))?,
                 )
@@ -168,9 +161,8 @@ pub(crate) fn bucket_of(key: &[Scalar], types: &[DataType], buckets: i32) -> i32
 mod tests {
     use super::*;
 
-    #[test]
-    fn values_survive_and_a_cut_row_is_an_error() {
-        let (types, values): (Vec<_>, Vec<_>) = [
+    fn sample() -> (Vec<DataType>, Vec<Scalar>) {
+        [
             (DataType::Int8, Scalar::Integer(-2)),
             (DataType::Utf8, Scalar::Text("seven77".into())),
             (DataType::Utf8, Scalar::Text("more than eight".into())),
@@ -178,16 +170,41 @@ mod tests {
             (DataType::Decimal128(30, 2), Scalar::Null),
             (DataType::Decimal128(9, 2), Scalar::Decimal(-1)),
             (DataType::Float32, Scalar::float(1.5)),
+            (DataType::Boolean, Scalar::Boolean(true)),
+            (DataType::Binary, Scalar::Bytes(vec![0xff; 9])),
+            (DataType::Timestamp(TimeUnit::Nanosecond, None), Scalar::Integer(1_000_000_007)),
             (DataType::Timestamp(TimeUnit::Microsecond, None), Scalar::Integer(-1)),
         ]
         .into_iter()
         .cycle()
         .take(64)
-        .unzip();
+        .unzip()
+    }
+
+    #[test]
+    fn values_survive_and_a_cut_row_is_an_error() {
+        let (types, values) = sample();
         let row = Blob::row(&values, &types);
         assert_eq!(row.values(&types).unwrap(), values);
         assert!(
             (0..row.0.len()).all(|length| Blob(row.0[..length].into()).values(&types).is_err())
         );
+    }
+
+    #[test]
+    fn fuzz_binary_rows() {
+        let (types, values) = sample();
+        amoro_fuzz::fuzz(&[Blob::row(&values, &types).0], |bytes| {
+            let read = Blob(bytes.into()).values(&types)?;
+            assert_eq!(Blob::row(&read, &types).values(&types).unwrap().len(), types.len());
+            Ok::<_, Error>(())
+        });
+    }
+
+    #[test]
+    fn a_plan_holds_bytes_as_hexadecimal() {
+        assert_eq!(serde_json::json!(Blob(vec![0, 0xaf])), "00af");
+        assert_eq!(serde_json::from_str::<Blob>(r#""00af""#).unwrap(), Blob(vec![0, 0xaf]));
+        assert!(serde_json::from_str::<Blob>(r#""00a""#).is_err());
     }
 }

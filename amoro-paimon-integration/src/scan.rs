@@ -1,3 +1,5 @@
+//! The merged rows of a snapshot.
+
 use std::collections::BTreeMap;
 
 use amoro_api::{Context, Result, Rows, ScanOptions, Split};
@@ -21,15 +23,12 @@ pub(crate) async fn scan(
 
     let filter =
         options.filter.as_deref().map(|text| Filter::parse(text, &schema.columns)).transpose()?;
-    let tracked = schema
-        .file_schema(true)
-        .fields()
-        .iter()
-        .skip(schema.stored.len())
-        .filter(|_| !schema.is_keyed())
-        .cloned()
-        .collect();
-    let all = arrow_schema::Schema::new([schema.columns.fields().to_vec(), tracked].concat());
+    let mut all = schema.columns.fields().to_vec();
+    if !schema.is_keyed() {
+        // Those of row tracking.
+        all.extend(schema.file_schema(true).fields().iter().skip(schema.stored.len()).cloned());
+    }
+    let all = arrow_schema::Schema::new(all);
     let columns = options
         .columns
         .as_deref()
@@ -75,16 +74,18 @@ pub(crate) fn rows<'a>(
     context: &Context,
 ) -> Result<Rows> {
     let schema = &reader.schema;
-    let engine = schema.is_keyed().then(|| Engine::new(schema)).transpose()?;
+    let engine = Engine::of(schema)?;
     // As in Java, since such rows have yet to replace their older versions.
     let hides_level_0 = match schema.has_vectors() {
         true => engine.is_some() && !schema.flag("deletion-vectors.merge-on-read"),
         false => engine.as_ref().is_some_and(|engine| engine.kind == Kind::FirstRow),
     };
 
-    let (mut appended, mut keyed) = (Vec::<Inputs>::new(), Vec::new());
+    let mut appended = Vec::<Inputs>::new();
+    let mut keyed = Vec::new();
     for (place, bucket) in buckets {
-        let (partition, mut files) = (schema.partition_values(&place.0)?, bucket.files.clone());
+        let partition = schema.partition_values(&place.0)?;
+        let mut files = bucket.files.clone();
         files.retain(|entry| {
             let is_shown = entry.file.level > 0 || !hides_level_0;
             is_shown

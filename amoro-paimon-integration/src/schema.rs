@@ -9,6 +9,7 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::snapshot::check_id;
 use crate::types::TypeReader;
 
 const KEY_IDS: i32 = i32::MAX / 2;
@@ -24,7 +25,7 @@ pub(crate) struct TableSchema {
     pub columns: SchemaRef,
     /// The same, as they are written.
     pub stored: Fields,
-    pub spelled: HashMap<i32, String>,
+    spelled: HashMap<i32, String>,
     pub unknown_types: Vec<String>,
     /// Places among the columns.
     pub partition: Vec<usize>,
@@ -62,6 +63,7 @@ impl TableSchema {
         if let Some(version @ 4..) = version {
             return Err(Error::unsupported(format!("schema version {version} is not supported")));
         }
+        check_id(id)?;
         let mut reader = TypeReader::default();
         let columns = Arc::new(Schema::new(reader.fields(&json["fields"], 0)?));
         let stored = TypeReader { for_storage: true, ..Default::default() }
@@ -72,9 +74,8 @@ impl TableSchema {
                 .index_of(name)
                 .map_err(|_| Error::corrupt(format!("the key `{name}` is no column")))
         };
-        let [partition, primary_key] = [partition_keys, primary_keys]
-            .map(|names| names.iter().map(place).collect::<Result<Vec<_>>>());
-        let (partition, primary_key) = (partition?, primary_key?);
+        let partition = partition_keys.iter().map(place).collect::<Result<Vec<_>>>()?;
+        let primary_key = primary_keys.iter().map(place).collect::<Result<Vec<_>>>()?;
         let key =
             primary_key.iter().copied().filter(|column| !partition.contains(column)).collect();
         let TypeReader { spelled, unknown: unknown_types, .. } = reader;
@@ -91,6 +92,11 @@ impl TableSchema {
             key,
             options,
         })
+    }
+
+    /// A leaf's type as Paimon spells it.
+    pub fn spelled_type(&self, field: &Field) -> &str {
+        field_id(field).and_then(|id| self.spelled.get(&id)).map_or("", String::as_str)
     }
 
     pub fn is_keyed(&self) -> bool {
@@ -188,12 +194,13 @@ impl TableSchema {
     }
 }
 
-pub(crate) fn system_field(
-    name: &str,
-    id: i32,
-    data_type: DataType,
-    is_nullable: bool,
-) -> FieldRef {
+/// The entries of a JSON object that are text.
+pub(crate) fn texts(json: &Value) -> Properties {
+    let entries = json.as_object().into_iter().flatten();
+    entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into()))).collect()
+}
+
+fn system_field(name: &str, id: i32, data_type: DataType, is_nullable: bool) -> FieldRef {
     Arc::new(with_field_id(Field::new(name, data_type, is_nullable), id))
 }
 
@@ -203,4 +210,70 @@ pub(crate) fn record_fields() -> [FieldRef; 2] {
         system_field("_SEQUENCE_NUMBER", SEQUENCE_ID, DataType::Int64, false),
         system_field("_VALUE_KIND", KIND_ID, DataType::Int8, false),
     ]
+}
+
+#[cfg(test)]
+impl TableSchema {
+    /// With the key `k`, the partition columns and these options.
+    pub fn sample(partition: &[(&str, &str)], options: Value) -> Result<Self> {
+        let columns = [("k", "BIGINT NOT NULL"), ("a", "INT"), ("b", "DOUBLE"), ("c", "STRING")];
+        let fields =
+            columns.iter().chain(partition).zip(0..).map(
+                |((name, kind), id)| serde_json::json!({"id": id, "name": name, "type": kind}),
+            );
+        let names = Vec::from_iter(partition.iter().map(|(name, _)| *name));
+        Self::parse(serde_json::json!({
+            "version": 3,
+            "id": 0,
+            "fields": Vec::from_iter(fields),
+            "partitionKeys": names,
+            "primaryKeys": ([&names[..], &["k"]].concat()),
+            "options": options,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use amoro_api::ErrorKind;
+    use amoro_fuzz::{fuzz, refusal};
+    use serde_json::json;
+
+    use super::*;
+    use crate::support::{self, Need};
+
+    const SAMPLE: &str = r#"{"version": 3, "id": 2, "timeMillis": 1700000000000, "fields": [
+        {"id": 0, "name": "k", "type": "DECIMAL(20, 2) NOT NULL"},
+        {"id": 1, "name": "day", "type": "VARCHAR(10) NOT NULL"},
+        {"id": 2, "name": "list", "type": {"type": "ARRAY", "element": "TIMESTAMP(9)"}},
+        {"id": 3, "name": "map", "type": {"type": "MAP", "key": "INT NOT NULL", "value": {
+            "type": "ROW NOT NULL", "fields": [{"id": 4, "name": "x", "type": "BYTES"}]}}},
+        {"id": 5, "name": "bag", "type": {"type": "MULTISET", "nullable": false, "element": "DATE"}}],
+        "partitionKeys": ["day"], "primaryKeys": ["day", "k"], "options": {"bucket": 4}}"#;
+
+    fn parse(json: &[u8]) -> Result<TableSchema> {
+        TableSchema::parse(serde_json::from_slice(json).map_err(|_| Error::corrupt("no JSON"))?)
+    }
+
+    #[test]
+    fn fuzz_schemas() {
+        fuzz(&[SAMPLE], |json| {
+            let schema = parse(json)?;
+            assert_eq!(schema.as_stored().names.len(), schema.file_schema(true).fields().len());
+            support::check(&schema, Need::Write).and(crate::create::check_options(&schema))
+        });
+    }
+
+    #[test]
+    fn deep_types_and_vast_ids_are_refused() {
+        let with = |pointer: &str, value: Value| {
+            let mut json: Value = serde_json::from_str(SAMPLE).unwrap();
+            *json.pointer_mut(pointer).unwrap() = value;
+            refusal(json.to_string().as_bytes(), parse)
+        };
+        let deep =
+            (0..33).fold(json!("INT"), |inner, _| json!({"type": "ARRAY", "element": inner}));
+        assert!(with("/fields/2/type", deep).to_string().contains("deeper than 32"));
+        assert_eq!(with("/id", json!(i64::MAX)).kind(), ErrorKind::Corrupt);
+    }
 }

@@ -1,7 +1,10 @@
 //! The options that tune our work. Those that give rows their meaning come from the schema alone,
 //! where no call can override them.
 
+use std::time::Duration;
+
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Minutes, Number, Size, Text};
+use amoro_api::internal::properties;
 use amoro_api::{Error, Properties, Property, Result, Settings};
 use amoro_optimizer::sweep::{self, OrphanRules};
 use amoro_optimizer::{
@@ -11,14 +14,7 @@ use amoro_optimizer::{
 
 use crate::schema::TableSchema;
 
-macro_rules! properties {
-    ($($name:ident = $property:expr;)*) => {
-        $(pub(crate) const $name: Property = $property;)*
-        const PROPERTIES: &[Property] = &[$($name),*];
-    };
-}
-
-properties! {
+properties::declare! {
     FILE_SIZE = Property::new("target-file-size", Size, "134217728");
     CODEC = Property::new("file.compression", Text, "zstd");
     ZSTD_LEVEL = Property::new("file.compression.zstd-level", Integer, "1");
@@ -69,14 +65,18 @@ pub(crate) fn known() -> Vec<Property> {
 
 /// Spells sizes and ages as Java reads them. Other keys may be for other engines.
 pub(crate) fn normalize(properties: &Properties) -> Result<Properties> {
-    let known = known();
     ConflictScope::new(&Settings::new(Properties::new(), properties.clone(), Properties::new()))?;
-    let normalize = |(key, value): (&String, &String)| match Property::find(&known, key) {
-        Ok(property) => Ok((key.clone(), property.normalize(value)?)),
-        Err(error) if key.starts_with("self") && key.contains("optimi") => Err(error),
-        Err(_) => Ok((key.clone(), value.clone())),
-    };
-    properties.iter().map(normalize).collect()
+    properties::normalize(&known(), properties, properties::is_about_optimizing)
+}
+
+/// An interval in milliseconds; `None` is never.
+pub(crate) fn interval_ms(settings: &Settings, property: &Property) -> Result<Option<i64>> {
+    Ok(settings.interval(property)?.map(millis))
+}
+
+/// One that is too long to count is the longest.
+pub(crate) fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 pub(crate) fn target_size(schema: &TableSchema) -> Property {
@@ -98,7 +98,8 @@ pub(crate) struct FileSettings {
 
 impl FileSettings {
     pub fn new(schema: &TableSchema, settings: &Settings) -> Result<Self> {
-        let (policy, mut parquet) = (policy(schema, settings)?, ParquetOptions::default());
+        let policy = policy(schema, settings)?;
+        let mut parquet = ParquetOptions::default();
         let level = settings.get(&ZSTD_LEVEL).value.trim().parse().ok();
         let codec = |name: &str| {
             Codec::named(name, level.filter(|_| name.trim().eq_ignore_ascii_case("zstd")))
@@ -108,24 +109,63 @@ impl FileSettings {
             .map_or_else(|| settings.get(&CODEC).parse(codec), codec)?;
         parquet.file_bytes = policy.target_bytes;
         parquet.size_row_groups(settings, &ROW_GROUP)?;
-        (parquet.copy_from_bytes, parquet.keep_order) =
-            (policy.copy_from_bytes, schema.buckets()? > 0);
+        parquet.copy_from_bytes = policy.copy_from_bytes;
+        parquet.keep_order = schema.buckets()? > 0;
         if schema.is("parquet.enable.dictionary", "false") {
             parquet.dictionary_bytes = 0;
         }
-        let bound_length =
-            settings.get(&STATS_MODE).parse(|mode| match mode.trim().to_lowercase().as_str() {
-                "none" | "counts" => Ok(None),
-                "full" => Ok(Some(u32::MAX)),
-                other => {
-                    let length = other
-                        .strip_prefix("truncate(")
-                        .and_then(|rest| rest.strip_suffix(')')?.parse().ok());
-                    length.map(Some).ok_or_else(|| {
-                        Error::invalid("it is not none, counts, truncate(N) or full")
-                    })
-                }
-            })?;
+        let bound_length = settings.get(&STATS_MODE).parse(bound_length)?;
         Ok(Self { parquet, bound_length })
+    }
+}
+
+fn bound_length(stats_mode: &str) -> Result<Option<u32>> {
+    match stats_mode.trim().to_lowercase().as_str() {
+        "none" | "counts" => Ok(None),
+        "full" => Ok(Some(u32::MAX)),
+        other => {
+            let length = other
+                .strip_prefix("truncate(")
+                .and_then(|rest| rest.strip_suffix(')')?.parse().ok());
+            length
+                .map(Some)
+                .ok_or_else(|| Error::invalid("it is not none, counts, truncate(N) or full"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each line is `key=value`.
+    #[test]
+    fn fuzz_options() {
+        let samples = [
+            "snapshot.time-retained=1 h\ntag.creation-delay=90min\ntarget-file-size=128 mb\nbucket=4",
+            "metadata.stats-mode=truncate(8)\nfile.compression.zstd-level=3\nfile.block-size=1kb",
+            "merge-engine=partial-update\nfields.a.sequence-group=b,c\nfields.b.aggregate-function=sum",
+            "merge-engine=aggregation\nfields.c.aggregate-function=listagg\nsequence.field=a",
+            "changelog-producer=lookup\nnum-levels=3\nsnapshot.num-retained.max=20\nbucket-key=k",
+        ];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let pairs = text.lines().filter_map(|line| line.split_once('='));
+            let options: Properties =
+                pairs.map(|(key, value)| (key.into(), value.into())).collect();
+            crate::create::check_options(&TableSchema::sample(&[], serde_json::json!(options))?)?;
+            let settings =
+                Settings::new(Properties::new(), normalize(&options)?, Properties::new());
+            for property in [RETAINED_TIME, TAG_DELAY] {
+                assert!(interval_ms(&settings, &property)?.is_none_or(|ms| ms >= 0));
+            }
+            Ok::<_, Error>(())
+        });
+    }
+
+    #[test]
+    fn a_vast_interval_is_the_longest_and_not_negative() {
+        let options = [(TAG_LIFE.key().into(), "10000000000000000 s".into())].into();
+        let settings = Settings::new(options, Properties::new(), Properties::new());
+        assert_eq!(interval_ms(&settings, &TAG_LIFE).unwrap(), Some(i64::MAX));
     }
 }

@@ -72,8 +72,8 @@ fn matches(pattern: &str, key: &str) -> bool {
 pub(crate) fn check(schema: &TableSchema, need: Need) -> Result<()> {
     for (pattern, when, _) in REFUSED.iter().filter(|(.., least)| need >= *least) {
         for key in schema.options.keys().filter(|key| matches(pattern, key)) {
-            let (is_set, shown) =
-                (schema.option(key).is_some(), schema.option(key).unwrap_or_default());
+            let is_set = schema.option(key).is_some();
+            let shown = schema.option(key).unwrap_or_default();
             let is_refused = match when {
                 When::IsSet => is_set,
                 When::Is(value) => schema.is(key, value),

@@ -1,27 +1,29 @@
+//! An open table: its latest state, and the way from each call to the module that answers it.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use amoro_api::internal::unless_missing;
+use amoro_api::internal::databases::Home;
+use amoro_api::internal::{did_you_mean, unless_missing};
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, ErrorKind, FileInfo,
-    FileKind, Format, HistoryEntry, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows,
-    ScanOptions, Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
-    without_secrets,
+    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, Format,
+    HistoryEntry, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions,
+    Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
 };
 use amoro_optimizer::{Fingerprint, Watch};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use crate::catalog::{Authority, Home};
-use crate::checkpoints::{self, LastSearch};
+use crate::catalog::Authority;
+use crate::checkpoints::LastSearch;
 use crate::contents::{Contents, ManifestCache};
 use crate::folder::{Folder, MAIN};
 use crate::schema::TableSchema;
 use crate::snapshot::Snapshot;
-use crate::{NAME, Paimon, actions, alter, commit, compact, history, settings};
+use crate::{Paimon, actions, alter, commit, compact, describe, history, settings};
 
 pub(crate) struct PaimonTable {
-    pub home: Home,
+    pub home: Home<Authority>,
     pub folder: Folder,
     pub options: OpenOptions,
     /// Paimon has no id for a table, so this is its place and the time of its first schema.
@@ -42,12 +44,23 @@ pub(crate) struct State {
     pub settings: Settings,
 }
 
+impl State {
+    /// 0 for an empty table.
+    pub fn snapshot_id(&self) -> i64 {
+        self.snapshot.as_ref().map_or(0, |latest| latest.id)
+    }
+}
+
 impl PaimonTable {
-    pub async fn open(home: Home, options: &OpenOptions, context: &Context) -> Result<Self> {
+    pub async fn open(
+        home: Home<Authority>,
+        options: &OpenOptions,
+        context: &Context,
+    ) -> Result<Self> {
         Property::check_all(&settings::known(), &options.settings)?;
         settings::normalize(&options.settings)?;
-        let (context, branch) =
-            (&context.with_access(&home.access), options.branch.as_deref().unwrap_or(MAIN));
+        let context = &context.with_access(&home.access);
+        let branch = options.branch.as_deref().unwrap_or(MAIN);
         if branch != MAIN && matches!(home.authority, Authority::Service(_)) {
             return Err(Error::unsupported(
                 "branches of a table in a REST catalog are not supported",
@@ -58,18 +71,22 @@ impl PaimonTable {
             MAIN => Error::not_found(format!("there is no Paimon table at {}", home.location)),
             _ => Error::not_found(format!("the table has no branch `{branch}`")),
         })?;
-        let (schemas, manifests, is_atomic, last_search, watch) = Default::default();
         Ok(Self {
             home,
             folder,
             options: options.clone(),
             identity,
-            is_atomic,
-            last_search,
-            watch,
-            schemas,
-            manifests,
+            is_atomic: OnceCell::new(),
+            last_search: LastSearch::default(),
+            watch: Watch::default(),
+            schemas: Mutex::default(),
+            manifests: ManifestCache::default(),
         })
+    }
+
+    /// Whether a catalog keeps its versions, options and tags.
+    pub fn is_served(&self) -> bool {
+        matches!(self.home.authority, Authority::Service(_))
     }
 
     /// The context with the storage options and credentials of the table's catalog.
@@ -125,7 +142,8 @@ impl PaimonTable {
     }
 
     async fn fingerprint(&self, context: &Context) -> Result<Fingerprint> {
-        let (folder, mut all) = (&self.folder, Fingerprint::default());
+        let folder = &self.folder;
+        let mut all = Fingerprint::default();
         for kind in ["schema", "tag", "consumer"] {
             let is_of_kind = |name: &str| name.starts_with(kind);
             if all.add_files(&folder.own.join(kind), is_of_kind, context).await? == 0
@@ -177,18 +195,12 @@ impl PaimonTable {
                 return Ok((self.schema(snapshot.schema_id, context).await?, Some(snapshot)));
             }
         }
-        let hint = match self.folder.branches(context).await?.iter().any(|branch| branch == name)
-            || name == MAIN
-        {
+        let branches = self.folder.branches(context).await?;
+        let hint = match name == MAIN || branches.iter().any(|branch| branch == name) {
             true => format!("; for the branch, give --branch {name}"),
-            false => {
-                amoro_api::internal::did_you_mean(name, self.folder.names("tag", context).await?)
-            }
+            false => did_you_mean(name, self.folder.names("tag", context).await?),
         };
-        Err(Error::new(
-            ErrorKind::NotFound,
-            format!("the table has no snapshot or tag `{name}`{hint}"),
-        ))
+        Err(Error::not_found(format!("the table has no snapshot or tag `{name}`{hint}")))
     }
 }
 
@@ -196,11 +208,8 @@ async fn identity(folder: &Folder, context: &Context) -> Result<Option<String>> 
     let Some(first) = folder.ids("schema", context).await?.first().copied() else {
         return Ok(None);
     };
-    Ok(Some(format!(
-        "{}@{}",
-        folder.json("schema", first, context).await?["timeMillis"].as_i64().unwrap_or(0),
-        folder.own
-    )))
+    let created_ms = folder.json("schema", first, context).await?["timeMillis"].as_i64();
+    Ok(Some(format!("{}@{}", created_ms.unwrap_or(0), folder.own)))
 }
 
 // By hand, since options can hold secrets.
@@ -213,85 +222,22 @@ impl std::fmt::Debug for PaimonTable {
 #[async_trait]
 impl Table for PaimonTable {
     async fn describe(&self, context: &Context) -> Result<TableInfo> {
-        let context = &self.within(context);
-        let (state, contents) = self.load_all(context).await?;
-        let schema = &state.schema;
-        let mut info = TableInfo::new(NAME, self.folder.root.to_string(), schema.columns.clone());
-        info.format_version = schema.json["version"].as_u64().map(|version| version.to_string());
-        (info.key, info.partitioning) =
-            (schema.names(&schema.primary_key), schema.names(&schema.partition));
-        info.properties = without_secrets(&schema.options);
-        let shown = [
-            settings::target_size(schema),
-            settings::CODEC,
-            settings::ZSTD_LEVEL,
-            settings::RUN_TRIGGER,
-            settings::STATS_MODE,
-        ];
-        info.settings = shown
-            .iter()
-            .chain(amoro_optimizer::POLICY_PROPERTIES)
-            .map(|property| state.settings.get(property))
-            .collect();
-        info.current_snapshot = state.snapshot.as_ref().map(|snapshot| snapshot.id.to_string());
-        info.profile = history::profile(&state);
-        let checkpoints = checkpoints::find_if_readable(self, &state, context).await?;
-        info.profile.checkpoints = checkpoints.unwrap_or_default().into();
-        info.health = context.compute(move || compact::health(&state, &contents)).await?;
-        Ok(info)
+        describe::describe(self, &self.within(context)).await
     }
 
     async fn snapshots(&self, context: &Context) -> Result<Vec<amoro_api::Snapshot>> {
-        Ok(self
-            .folder
-            .snapshots(&self.within(context))
-            .await?
-            .into_iter()
-            .map(history::neutral)
-            .collect())
+        let snapshots = self.folder.snapshots(&self.within(context)).await?;
+        Ok(snapshots.into_iter().map(history::neutral).collect())
     }
 
     async fn files(&self, snapshot: Option<&str>, context: &Context) -> Result<Vec<FileInfo>> {
-        let context = &self.within(context);
-        let (schema, snapshot) = self.find(snapshot, context).await?;
-        let (contents, mut files) = (self.contents(snapshot.as_ref(), context).await?, Vec::new());
-        for (place, bucket) in &contents.buckets {
-            let (folder, partition) =
-                (self.folder.bucket(&schema, place)?, schema.partition_label(&place.0)?);
-            let mut add = |mut info: FileInfo| {
-                (info.partition, info.group) = (partition.clone(), Some(folder.name().into()));
-                files.push(info);
-            };
-            for file in bucket.files.iter().map(|entry| &entry.file) {
-                let mut info = FileInfo::new(
-                    file.location(&folder)?.to_string(),
-                    FileKind::Data,
-                    file.bytes,
-                    file.rows,
-                );
-                (info.level, info.sequence) = (file.level.try_into().ok(), Some(file.max_sequence));
-                add(info);
-            }
-            for vector in bucket.vectors.values() {
-                let (path, rows) = (
-                    self.folder.index_file(&schema, &vector.file)?,
-                    vector.range.rows.unwrap_or(0),
-                );
-                add(FileInfo::new(
-                    path.to_string(),
-                    FileKind::PositionDeletes,
-                    vector.range.length,
-                    rows as u64,
-                ));
-            }
-        }
-        Ok(files)
+        describe::files(self, snapshot, &self.within(context)).await
     }
 
     async fn version(&self, context: &Context) -> Result<String> {
         let Folder { root, own } = &self.folder;
         let mut folders = Vec::new();
-        if !matches!(self.home.authority, Authority::Service(_)) {
+        if !self.is_served() {
             folders.extend(["schema", "snapshot", "tag", "consumer"].map(|kind| own.join(kind)));
             folders.push(root.join("branch"));
         }
@@ -310,8 +256,8 @@ impl Table for PaimonTable {
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
-        let (time, snapshots) =
-            (moment.timestamp_ms(), self.folder.snapshots(&self.within(context)).await?);
+        let time = moment.timestamp_ms();
+        let snapshots = self.folder.snapshots(&self.within(context)).await?;
         let found = snapshots
             .iter()
             .rfind(|snapshot| snapshot.time_millis <= time)

@@ -99,7 +99,8 @@ impl TypeReader {
 }
 
 fn leaf(spelled: &str) -> Option<DataType> {
-    let (name, numbers) = (spelled.split(['(', ' ']).next()?, arguments(spelled));
+    let name = spelled.split(['(', ' ']).next()?;
+    let numbers = arguments(spelled);
     Some(match name {
         "BOOLEAN" => DataType::Boolean,
         "TINYINT" => DataType::Int8,
@@ -109,7 +110,8 @@ fn leaf(spelled: &str) -> Option<DataType> {
         "FLOAT" => DataType::Float32,
         "DOUBLE" => DataType::Float64,
         "DECIMAL" | "DEC" | "NUMERIC" => {
-            let (digits, scale) = (*numbers.first().unwrap_or(&10), *numbers.get(1).unwrap_or(&0));
+            let digits = *numbers.first().unwrap_or(&10);
+            let scale = *numbers.get(1).unwrap_or(&0);
             ((1..=38).contains(&digits) && (0..=digits).contains(&scale))
                 .then_some(DataType::Decimal128(digits as u8, scale as i8))?
         }
@@ -163,23 +165,21 @@ impl TypeWriter {
         if level > MAX_DEPTH {
             return Err(Error::invalid(format!("it is nested deeper than {MAX_DEPTH} levels")));
         }
-        let (parts, required) =
-            (children(field), if field.is_nullable() { "" } else { " NOT NULL" });
+        let parts = children(field);
+        let required = if field.is_nullable() { "" } else { " NOT NULL" };
         let name = match field.data_type() {
             Struct(members) => {
-                return Ok(
-                    json!({"type": format!("ROW{required}"), "fields": self.fields(members, level + 1)?}),
-                );
+                let fields = self.fields(members, level + 1)?;
+                return Ok(json!({"type": format!("ROW{required}"), "fields": fields}));
             }
             Map(..) => {
-                let (key, value) =
-                    (self.kind(&parts[0], level + 1)?, self.kind(&parts[1], level + 1)?);
+                let key = self.kind(&parts[0], level + 1)?;
+                let value = self.kind(&parts[1], level + 1)?;
                 return Ok(json!({"type": format!("MAP{required}"), "key": key, "value": value}));
             }
             _ if !parts.is_empty() => {
-                return Ok(
-                    json!({"type": format!("ARRAY{required}"), "element": self.kind(&parts[0], level + 1)?}),
-                );
+                let element = self.kind(&parts[0], level + 1)?;
+                return Ok(json!({"type": format!("ARRAY{required}"), "element": element}));
             }
             Dictionary(_, values) => {
                 return self.kind(&field.clone().with_data_type(*values.clone()), level + 1);

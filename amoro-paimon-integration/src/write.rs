@@ -63,9 +63,11 @@ pub(crate) async fn write(
     options: &WriteOptions,
     context: &Context,
 ) -> Result<Report> {
-    let ((state, contents), mode) = (table.load_all(context).await?, options.mode);
-    let (schema, settings) = (&state.schema, FileSettings::new(&state.schema, &state.settings)?);
-    let engine = schema.is_keyed().then(|| Engine::new(schema)).transpose()?;
+    let (state, contents) = table.load_all(context).await?;
+    let mode = options.mode;
+    let schema = &state.schema;
+    let settings = FileSettings::new(&state.schema, &state.settings)?;
+    let engine = Engine::of(schema)?;
     check_writable(schema, engine.as_ref(), mode)?;
     contents.check_known()?;
     let rows = match (&engine, mode) {
@@ -84,30 +86,21 @@ pub(crate) async fn write(
     }
     commit::check_safe(table, &state, None, context).await?;
 
-    let (user, mut report, mut work) =
-        (uuid::Uuid::new_v4().to_string(), Report::default(), Work::default());
-    let destination =
-        |kind| Destination::new((&table.folder, schema, &settings), kind, &user, None);
-    let (data, changelog) = (destination("data")?, destination("changelog")?);
+    let user = uuid::Uuid::new_v4().to_string();
+    let mut report = Report::default();
+    let mut work = Work::default();
+    let destination = |kind| Destination::new(&table.folder, schema, &settings, kind, &user, None);
+    let data = destination("data")?;
+    let changelog = destination("changelog")?;
     let written = match &engine {
         Some(engine) => {
             let combiner = Combiner::new(schema, engine, Vec::new(), Purpose::Write);
-            let outputs = Vec::from_iter(
-                [data.output()]
-                    .into_iter()
-                    .chain(combiner.has_changelog().then(|| changelog.output())),
-            );
-            let first = contents
-                .entries()
-                .map(|entry| entry.file.max_sequence.saturating_add(1))
-                .max()
-                .unwrap_or(0);
-            let records = numbered(
-                rows,
-                combiner.input(),
-                first,
-                if mode == WriteMode::Delete { DELETE } else { INSERT },
-            );
+            let mut outputs = vec![data.output()];
+            outputs.extend(combiner.has_changelog().then(|| changelog.output()));
+            let taken = contents.entries().map(|entry| entry.file.max_sequence).max();
+            let first = taken.map_or(0, |last| last.saturating_add(1));
+            let kind = if mode == WriteMode::Delete { DELETE } else { INSERT };
+            let records = numbered(rows, combiner.input(), first, kind);
             combiner.merge().ingest(records, &outputs, context).await?
         }
         None => ingest(rows, &[data.output()], None, context).await?,
@@ -124,26 +117,21 @@ pub(crate) async fn write(
         }
         context.check_cancelled()?;
         let [files, changelog] = entries;
-        let start = Start {
-            snapshot: state.snapshot.as_ref().map_or(0, |latest| latest.id),
-            job: user.clone(),
-        };
+        let start = Start { snapshot: state.snapshot_id(), job: user.clone() };
         let append = Append { start, files, changelog, checkpoint };
         commit::commit(table, &user, &append, &context.uncancellable()).await
     };
     let commit = commit.await;
     if matches!(commit, Err(_) | Ok(Commit::Conflict(_) | Commit::Unneeded)) {
         let files = written.iter().flat_map(|written| &written.files);
-        context
-            .storage()
-            .discard(&files.map(|file| file.location.clone()).collect::<Vec<_>>())
-            .await;
+        let files = Vec::from_iter(files.map(|file| file.location.clone()));
+        context.storage().discard(&files).await;
     }
     if mode == WriteMode::Delete {
         work.rows_written = 0;
     }
     report.record_commit(commit?, work);
-    if engine.is_some_and(|engine| engine.kind == Kind::FirstRow || schema.has_vectors()) {
+    if engine.is_some_and(|engine| engine.shows_compacted_only(schema)) {
         report
             .notes
             .push("readers of this table see the change only after the next compaction".into());
@@ -165,12 +153,8 @@ async fn repetition(
 
 /// Java would fill an absent column with its default, which is SQL that we do not evaluate.
 fn check_defaults(schema: &TableSchema, given: &Schema) -> Result<()> {
-    for field in schema.json["fields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|field| field["defaultValue"].is_string())
-    {
+    let fields = schema.json["fields"].as_array().into_iter().flatten();
+    for field in fields.filter(|field| field["defaultValue"].is_string()) {
         let name = field["name"].as_str().unwrap_or_default();
         if !given.fields().iter().any(|given| given.name().eq_ignore_ascii_case(name)) {
             return Err(Error::invalid(format!(
@@ -183,10 +167,8 @@ fn check_defaults(schema: &TableSchema, given: &Schema) -> Result<()> {
 
 /// Whole rows from keys. A required column that is no part of the key gets a value that no reader sees.
 fn deletes(rows: Rows, schema: &TableSchema, engine: &Engine, context: &Context) -> Result<Rows> {
-    let (all, needed) = (
-        Arc::new(Schema::new(schema.stored.clone())),
-        [&schema.primary_key[..], &engine.sequence].concat(),
-    );
+    let all = Arc::new(Schema::new(schema.stored.clone()));
+    let needed = [&schema.primary_key[..], &engine.sequence].concat();
     // A later record of the key is folded onto the delete's own values, which must so be null.
     let filled = (0..schema.stored.len())
         .find(|at| !needed.contains(at) && !schema.stored[*at].is_nullable());
@@ -199,7 +181,8 @@ fn deletes(rows: Rows, schema: &TableSchema, engine: &Engine, context: &Context)
     let required = |at: &usize| schema.stored[*at].as_ref().clone().with_nullable(false);
     let mut needed: Vec<_> = needed.iter().map(required).collect();
     needed.dedup();
-    let (keys, target) = (fit_keys(rows, &Arc::new(Schema::new(needed)), context)?, all.clone());
+    let keys = fit_keys(rows, &Arc::new(Schema::new(needed)), context)?;
+    let target = all.clone();
     let widen = move |keys: Result<RecordBatch>| {
         let keys = keys?;
         let column = |field: &FieldRef| {
@@ -218,7 +201,8 @@ fn deletes(rows: Rows, schema: &TableSchema, engine: &Engine, context: &Context)
 fn numbered(rows: Rows, schema: Arc<Schema>, mut next: i64, kind: i8) -> Rows {
     let target = schema.clone();
     let number = move |batch: Result<RecordBatch>| {
-        let (batch, first) = (batch?, next);
+        let batch = batch?;
+        let first = next;
         next += batch.num_rows() as i64;
         let record: [ArrayRef; 2] = [
             Arc::new(Int64Array::from_iter_values(first..next)),
@@ -227,6 +211,21 @@ fn numbered(rows: Rows, schema: Arc<Schema>, mut next: i64, kind: i8) -> Rows {
         Ok(RecordBatch::try_new(target.clone(), [batch.columns(), &record].concat())?)
     };
     Rows::new(schema, rows.map(number))
+}
+
+/// Rows are found by their hash, so all files of a partition must agree on its number of buckets.
+fn check_buckets(schema: &TableSchema, contents: &Contents, new: &Entry) -> Result<()> {
+    let places = (new.partition.clone(), i32::MIN)..=(new.partition.clone(), i32::MAX);
+    let held = contents.buckets.range(places).take(1).flat_map(|(_, bucket)| &bucket.files);
+    let differs = |total: &i32| *total != new.total_buckets && new.total_buckets.max(*total) > 0;
+    match held.map(|other| other.total_buckets).find(differs) {
+        Some(other) => Err(Error::unsupported(format!(
+            "the partition `{}` has {other} buckets and the table's option says {}; rescale it with INSERT OVERWRITE first",
+            schema.partition_path(&new.partition)?,
+            new.total_buckets
+        ))),
+        None => Ok(()),
+    }
 }
 
 struct Append {
@@ -248,46 +247,36 @@ impl Operation for Append {
         if repetition(table, state, self.checkpoint.as_ref(), context).await?.is_some() {
             return Ok(Decision::Unneeded);
         }
-        let (schema, mut delta) = (&state.schema, Delta::new("APPEND"));
+        let schema = &state.schema;
+        let mut delta = Delta::new("APPEND");
         let mut next_in_bucket = HashMap::new();
         let mut next_row_id =
             state.snapshot.as_ref().and_then(|snapshot| snapshot.number("nextRowId")).unwrap_or(0);
         for mut entry in self.files.iter().cloned() {
-            let (place, rows) = (entry.place(), entry.file.rows as i64);
-            let mut partition =
-                contents.buckets.range((place.0.clone(), i32::MIN)..=(place.0.clone(), i32::MAX));
-            let mut totals = partition
-                .next()
-                .into_iter()
-                .flat_map(|(_, bucket)| &bucket.files)
-                .map(|other| other.total_buckets);
-            if let Some(other) = totals.find(|total| {
-                *total != entry.total_buckets && (*total).max(entry.total_buckets) > 0
-            }) {
-                return Err(Error::unsupported(format!(
-                    "the partition `{}` has {other} buckets and the table's option says {}; rescale it with INSERT OVERWRITE first",
-                    schema.partition_name(&place.0)?,
-                    entry.total_buckets
-                )));
-            }
+            let place = entry.place();
+            let rows = entry.file.rows as i64;
+            check_buckets(schema, contents, &entry)?;
             if schema.tracks_rows() {
-                let id = state.snapshot.as_ref().map_or(1, |snapshot| snapshot.id + 1);
-                (entry.file.first_row_id, entry.file.min_sequence, entry.file.max_sequence) =
-                    (Some(next_row_id), id, id);
+                let id = state.snapshot_id() + 1;
+                entry.file.first_row_id = Some(next_row_id);
+                entry.file.min_sequence = id;
+                entry.file.max_sequence = id;
                 next_row_id += rows;
                 delta.next_row_id = Some(next_row_id);
             } else if !schema.is_keyed() {
                 let held =
                     contents.buckets.get(&place).into_iter().flat_map(|bucket| &bucket.files);
                 let next = next_in_bucket.entry(place).or_insert_with(|| {
-                    held.map(|other| other.file.max_sequence + 1).max().unwrap_or(0)
+                    held.map(|other| other.file.max_sequence.saturating_add(1)).max().unwrap_or(0)
                 });
-                (entry.file.min_sequence, entry.file.max_sequence) = (*next, *next + rows - 1);
+                entry.file.min_sequence = *next;
+                entry.file.max_sequence = *next + rows - 1;
                 *next += rows;
             }
             delta.entries.push(entry);
         }
-        (delta.changelog, delta.start) = (self.changelog.clone(), Some(self.start.clone()));
+        delta.changelog = self.changelog.clone();
+        delta.start = Some(self.start.clone());
         delta.checkpoint.clone_from(&self.checkpoint);
         let is_empty = delta.entries.is_empty() && delta.checkpoint.is_none();
         Ok(if is_empty { Decision::Unneeded } else { Decision::Apply(delta) })

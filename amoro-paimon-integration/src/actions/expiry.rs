@@ -1,13 +1,12 @@
 //! Removes the oldest snapshots and the tags that have had their time, and then their files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use amoro_api::{Change, Commit, Context, Error, ExpireSnapshots, Moment, Plan, Result};
+use amoro_api::{Change, Commit, Context, Error, ExpireSnapshots, Moment, Plan, Result, Settings};
 use amoro_optimizer::sweep::{self, Garbage, KEEP_DURATION, start_over};
 use serde::{Deserialize, Serialize};
 
 use super::needed::{Except, Needed};
-use crate::catalog::Authority;
 use crate::checkpoints;
 use crate::settings::{CONSUMER_LIFE, KEEP_COUNT, RETAINED_MAX, RETAINED_TIME, WRITER_RETENTION};
 use crate::snapshot::Snapshot;
@@ -57,6 +56,30 @@ fn first_retained(
             by_age.max(but_last(settings.count(&RETAINED_MAX)?.max(1))).min(but_last(count))
         }
     };
+    end = spare_checkpoints(settings, snapshots, end, notes)?;
+    end = end.max(first.id);
+    let known = |id: &String| id.trim().parse().ok().filter(|id| (first.id..=last.id).contains(id));
+    let named = options.snapshots.iter().map(|id| {
+        known(id).ok_or_else(|| Error::not_found(format!("the table has no snapshot `{id}`")))
+    });
+    for id in named.collect::<Result<BTreeSet<i64>>>()? {
+        if id > end || id == last.id {
+            return Err(Error::invalid(format!(
+                "snapshot {id} cannot expire: Paimon's go from the oldest up, and the latest stays"
+            )));
+        }
+        end = end.max(id + 1);
+    }
+    Ok(end)
+}
+
+/// Lowers `end` to the oldest snapshot in which a writer looks for its checkpoint.
+fn spare_checkpoints(
+    settings: &Settings,
+    snapshots: &[Snapshot],
+    mut end: i64,
+    notes: &mut Vec<String>,
+) -> Result<i64> {
     // A restored job that does not find its last commit makes it again.
     let since = Moment::from(settings.minutes(&WRITER_RETENTION)?).timestamp_ms();
     let streamed =
@@ -75,45 +98,31 @@ fn first_retained(
         }
         break;
     }
-    end = end.max(first.id);
-    let known = |id: &String| id.trim().parse().ok().filter(|id| (first.id..=last.id).contains(id));
-    let named = options.snapshots.iter().map(|id| {
-        known(id).ok_or_else(|| Error::not_found(format!("the table has no snapshot `{id}`")))
-    });
-    for id in named.collect::<Result<std::collections::BTreeSet<i64>>>()? {
-        if id > end || id == last.id {
-            return Err(Error::invalid(format!(
-                "snapshot {id} cannot expire: Paimon's go from the oldest up, and the latest stays"
-            )));
-        }
-        end = end.max(id + 1);
-    }
     Ok(end)
 }
 
-/// The least next snapshot of the consumers, and the names of those that have lapsed.
-async fn consumers(
-    table: &PaimonTable,
-    state: &State,
-    context: &Context,
-) -> Result<(Option<(i64, String)>, Vec<String>)> {
-    let (mut lapsed, mut all) = (Vec::new(), table.folder.consumers(context).await?);
-    if let Some(life) = state.settings.interval(&CONSUMER_LIFE)? {
-        for file in context.storage().list_all(&table.folder.own.join("consumer")).await? {
-            let is_old = file
-                .modified_ms
-                .is_some_and(|modified| modified < Moment::from(life).timestamp_ms());
-            lapsed.extend(
-                file.location
-                    .name()
-                    .strip_prefix("consumer-")
-                    .filter(|_| is_old)
-                    .map(str::to_owned),
-            );
+/// The streaming readers that keep their position in the table.
+struct Consumers {
+    /// The least next snapshot of those that have not lapsed, and whose it is.
+    slowest: Option<(i64, String)>,
+    lapsed: Vec<String>,
+}
+
+impl Consumers {
+    async fn load(table: &PaimonTable, state: &State, context: &Context) -> Result<Self> {
+        let mut all = table.folder.consumers(context).await?;
+        let mut lapsed = Vec::new();
+        if let Some(life) = state.settings.interval(&CONSUMER_LIFE)? {
+            let since = Moment::from(life).timestamp_ms();
+            for file in context.storage().list_all(&table.folder.own.join("consumer")).await? {
+                if file.modified_ms.is_some_and(|modified| modified < since) {
+                    lapsed.extend(file.location.name().strip_prefix("consumer-").map(String::from));
+                }
+            }
         }
+        all.retain(|(name, _)| !lapsed.contains(name));
+        Ok(Self { slowest: all.into_iter().map(|(name, next)| (next, name)).min(), lapsed })
     }
-    all.retain(|(name, _)| !lapsed.contains(name));
-    Ok((all.into_iter().map(|(name, next)| (next, name)).min(), lapsed))
 }
 
 fn check_supported(state: &State, options: &ExpireSnapshots) -> Result<()> {
@@ -125,67 +134,46 @@ fn check_supported(state: &State, options: &ExpireSnapshots) -> Result<()> {
     if options.keep_files { Ok(()) } else { sweep::check_may_delete(&state.settings) }
 }
 
-/// What all else needs, and the files of what goes.
-async fn prove(
-    table: &PaimonTable,
-    state: &State,
-    planned: &Planned,
-    context: &Context,
-) -> Result<(Needed, Needed)> {
-    let kept = Needed::by_all_but(
-        table,
-        &Except { snapshots_below: planned.end, tags: &planned.tags },
-        context,
-    )
-    .await?;
-    let freed = start_over(|| async {
-        let (mut freed, mut previous) = (Needed::default(), None);
-        for snapshot in table
-            .folder
-            .snapshots(context)
-            .await?
-            .iter()
-            .filter(|snapshot| snapshot.id < planned.end)
-        {
-            freed
-                .add(
-                    table,
-                    &state.schema,
-                    snapshot,
-                    previous.replace(snapshot.id) == Some(snapshot.id - 1),
-                    context,
-                )
-                .await?;
-        }
-        for (_, tag) in
-            table.folder.tags(context).await?.iter().filter(|(name, _)| planned.tags.contains(name))
-        {
-            freed
-                .add(
-                    table,
-                    &state.schema,
-                    &Snapshot { changelog_manifest_list: None, ..tag.clone() },
-                    false,
-                    context,
-                )
-                .await?;
-        }
-        Ok(freed)
-    });
-    let unknown = |e: Error| {
-        e.context("nothing expired, since it is not known which files that frees (--keep-files expires without deleting)")
-    };
-    Ok((kept, freed.await.map_err(unknown)?))
+/// Which files an expiry frees.
+struct Proof {
+    /// By all that stays.
+    kept: Needed,
+    /// By what goes.
+    freed: Needed,
 }
 
-async fn garbage(
-    table: &PaimonTable,
-    (kept, freed): &(Needed, Needed),
-    context: &Context,
-) -> Result<Vec<Garbage>> {
-    let mut garbage = freed.files.without(&kept.files);
-    garbage.retain(|file| file.location.relative_to(&table.folder.root).is_some());
-    sweep::measure(garbage, context).await
+impl Proof {
+    async fn new(
+        table: &PaimonTable,
+        state: &State,
+        planned: &Planned,
+        context: &Context,
+    ) -> Result<Self> {
+        let except = Except { snapshots_below: planned.end, tags: &planned.tags };
+        let kept = Needed::by_all_but(table, &except, context).await?;
+        let freed = start_over(|| async {
+            let mut freed = Needed::default();
+            let mut snapshots = table.folder.snapshots(context).await?;
+            snapshots.retain(|snapshot| snapshot.id < planned.end);
+            freed.add_snapshots(table, &state.schema, &snapshots, context).await?;
+            for (name, tag) in table.folder.tags(context).await? {
+                if planned.tags.contains(&name) {
+                    freed.add_tag(table, &state.schema, tag, context).await?;
+                }
+            }
+            Ok(freed)
+        });
+        let unknown = |e: Error| {
+            e.context("nothing expired, since it is not known which files that frees (--keep-files expires without deleting)")
+        };
+        Ok(Self { kept, freed: freed.await.map_err(unknown)? })
+    }
+
+    async fn garbage(&self, table: &PaimonTable, context: &Context) -> Result<Vec<Garbage>> {
+        let mut garbage = self.freed.files.without(&self.kept.files);
+        garbage.retain(|file| file.location.relative_to(&table.folder.root).is_some());
+        sweep::measure(garbage, context).await
+    }
 }
 
 pub(super) async fn plan(
@@ -198,29 +186,26 @@ pub(super) async fn plan(
     let snapshots = table.folder.snapshots(context).await?;
     let mut end = first_retained(state, options, &snapshots, &mut plan.notes)?;
     check_supported(state, options)?;
-    let (slowest, lapsed) = consumers(table, state, context).await?;
+    let Consumers { slowest, lapsed } = Consumers::load(table, state, context).await?;
     if let Some((next, name)) = slowest.filter(|(next, _)| *next < end) {
         plan.notes.push(format!("the snapshots from {next} on stay for the consumer `{name}`"));
         end = next;
     }
-    let has_own_tags =
-        options.snapshots.is_empty() && !matches!(table.home.authority, Authority::Service(_));
+    let has_own_tags = options.snapshots.is_empty() && !table.is_served();
     let tags =
         if has_own_tags { super::tags::expired(table, state, context).await? } else { Vec::new() };
-    let (going, planned) = (
-        Vec::from_iter(snapshots.iter().filter(|old| old.id < end).map(|old| old.id.to_string())),
-        Planned { end, tags },
-    );
-    if !options.keep_files && going.len() + planned.tags.len() > 0 {
-        plan.expected = sweep::count(
-            &garbage(table, &prove(table, state, &planned, context).await?, context).await?,
-        );
+    let going = snapshots.iter().filter(|old| old.id < end);
+    let going = Vec::from_iter(going.map(|old| old.id.to_string()));
+    let planned = Planned { end, tags };
+    if going.is_empty() && planned.tags.is_empty() {
+        return Ok(());
     }
-    (plan.expected.cleanup.snapshots_expired, plan.expected.cleanup.refs_removed) =
-        (going.len() as u64, planned.tags.clone());
-    if going.len() + planned.tags.len() > 0 {
-        plan.expected.cleanup.refs_removed.extend(lapsed);
+    if !options.keep_files {
+        let proof = Proof::new(table, state, &planned, context).await?;
+        plan.expected = sweep::count(&proof.garbage(table, context).await?);
     }
+    plan.expected.cleanup.snapshots_expired = going.len() as u64;
+    plan.expected.cleanup.refs_removed = [planned.tags.clone(), lapsed].concat();
     super::add_task(plan, [going, planned.tags.clone()].concat(), &planned)
 }
 
@@ -232,29 +217,28 @@ pub(super) async fn commit(
     context: &Context,
 ) -> Result<Commit> {
     check_supported(state, options)?;
-    let (folder, (consumer, lapsed), mut going) = (
-        &table.folder,
-        consumers(table, state, context).await?,
-        table.folder.ids("snapshot", context).await?,
-    );
+    let folder = &table.folder;
+    let Consumers { slowest, lapsed } = Consumers::load(table, state, context).await?;
+    let mut going = folder.ids("snapshot", context).await?;
     let limits = [
-        consumer.map(|(next, _)| next),
+        slowest.map(|(next, _)| next),
         going.last().copied(),
         state.snapshot.as_ref().map(|latest| latest.id),
     ];
     planned.end = limits.into_iter().flatten().fold(planned.end, i64::min);
     going.retain(|id| *id < planned.end);
-    let still_expired = if planned.tags.is_empty() {
-        Vec::new()
-    } else {
-        super::tags::expired(table, state, context).await?
-    };
-    planned.tags.retain(|tag| still_expired.contains(tag));
+    if !planned.tags.is_empty() {
+        let still_expired = super::tags::expired(table, state, context).await?;
+        planned.tags.retain(|tag| still_expired.contains(tag));
+    }
     if going.is_empty() && planned.tags.is_empty() {
         return Ok(Commit::Unneeded);
     }
-    let proof =
-        if options.keep_files { None } else { Some(prove(table, state, &planned, context).await?) };
+    let proof = if options.keep_files {
+        None
+    } else {
+        Some(Proof::new(table, state, &planned, context).await?)
+    };
 
     // Snapshots go before their files, so that each one that is listed can be read.
     let snapshots = going.iter().map(|id| folder.file("snapshot", id));
@@ -277,11 +261,9 @@ pub(super) async fn commit(
     if let Some(mut proof) = proof {
         // A tag or a branch may have been made meanwhile.
         let last_look = async {
-            proof
-                .0
-                .add_all(table, &Except { snapshots_below: planned.end, tags: &[] }, context)
-                .await?;
-            garbage(table, &proof, context).await
+            let except = Except { snapshots_below: planned.end, tags: &[] };
+            proof.kept.add_all(table, &except, context).await?;
+            proof.garbage(table, context).await
         };
         match last_look.await {
             Ok(garbage) => change = sweep::delete(garbage, context).await,
@@ -291,7 +273,7 @@ pub(super) async fn commit(
             }
         }
     }
-    (change.cleanup.snapshots_expired, change.cleanup.refs_removed) =
-        (going.len() as u64, [planned.tags, lapsed].concat());
+    change.cleanup.snapshots_expired = going.len() as u64;
+    change.cleanup.refs_removed = [planned.tags, lapsed].concat();
     Ok(Commit::Committed(change))
 }

@@ -32,8 +32,8 @@ pub(super) async fn plan(
     }
     let bytes: u64 = contents.manifests.iter().map(|manifest| manifest.bytes).sum();
     let cleanup = &mut plan.expected.cleanup;
-    (cleanup.manifests_removed, cleanup.manifests_added) =
-        (contents.manifests.len() as u64, bytes.div_ceil(state.settings.size(&MANIFEST_SIZE)?));
+    cleanup.manifests_removed = contents.manifests.len() as u64;
+    cleanup.manifests_added = bytes.div_ceil(state.settings.size(&MANIFEST_SIZE)?);
     super::add_task(
         plan,
         contents.manifests.iter().map(|manifest| manifest.name.clone()).collect(),

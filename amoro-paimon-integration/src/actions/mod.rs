@@ -39,6 +39,10 @@ fn local_time(timestamp_ms: i64) -> NaiveDateTime {
         .map_or(NaiveDateTime::MIN, |time| time.with_timezone(&Local).naive_local())
 }
 
+fn unsupported(action: &Action) -> Error {
+    Error::unsupported(format!("Paimon tables do not support {}", action.name()))
+}
+
 fn add_task(plan: &mut Plan, targets: Vec<String>, payload: &impl serde::Serialize) -> Result<()> {
     let mut summary = TaskSummary::new(plan.action.name());
     summary.targets = targets;
@@ -67,12 +71,7 @@ pub(crate) async fn plan(table: &PaimonTable, action: &Action, context: &Context
         }
         Action::ExpireData(options) => partitions::plan(table, options, &mut plan, context).await?,
         Action::CreateTags(_) => tags::plan(table, &state, &mut plan, context).await?,
-        other => {
-            return Err(Error::unsupported(format!(
-                "Paimon tables do not support {}",
-                other.name()
-            )));
-        }
+        other => return Err(unsupported(other)),
     }
     if makes_snapshot(action)
         && !plan.tasks.is_empty()
@@ -91,7 +90,8 @@ pub(crate) async fn commit(
 ) -> Result<Commit> {
     table.check_identity(&plan.table, context).await?;
     let Some(first) = outputs.first() else { return Ok(Commit::Unneeded) };
-    let (task, state) = (plan.task_of(first)?, table.load(context).await?);
+    let task = plan.task_of(first)?;
+    let state = table.load(context).await?;
     support::check(&state.schema, Need::Change)?;
     if makes_snapshot(&plan.action) {
         commit::check_safe(table, &state, Some(&plan.action), context).await?;
@@ -109,6 +109,6 @@ pub(crate) async fn commit(
             commit::commit(table, &plan.id, &task.payload::<partitions::Expiry>()?, context).await
         }
         Action::CreateTags(_) => tags::commit(table, &state, task.payload()?, context).await,
-        other => Err(Error::unsupported(format!("Paimon tables do not support {}", other.name()))),
+        other => Err(unsupported(other)),
     }
 }

@@ -58,7 +58,8 @@ impl Needed {
     ) -> Result<()> {
         let schema = table.load(context).await?.schema;
         for name in table.folder.branches(context).await?.into_iter().chain([MAIN.into()]) {
-            let (branch, nothing) = (table.folder.branch(&name)?, Except::default());
+            let branch = table.folder.branch(&name)?;
+            let nothing = Except::default();
             let except = if branch.own == table.folder.own { except } else { &nothing };
             if !branch.is_table(context).await? {
                 return Err(Error::corrupt(format!("the branch `{name}` has no schema")));
@@ -68,42 +69,56 @@ impl Needed {
                     "changelogs that outlive their snapshots (changelog.num-retained or changelog.time-retained)",
                 ));
             }
-            let (mut snapshots, mut previous) = (branch.snapshots(context).await?, None);
+            let mut snapshots = branch.snapshots(context).await?;
             if branch.own == table.folder.own {
                 // A catalog may know a snapshot before its file is there.
+                let latest = table.latest(context).await?;
                 snapshots.extend(
-                    table
-                        .latest(context)
-                        .await?
-                        .filter(|latest| snapshots.last().is_none_or(|last| last.id < latest.id)),
+                    latest.filter(|latest| snapshots.last().is_none_or(|last| last.id < latest.id)),
                 );
             }
-            for snapshot in
-                snapshots.iter().filter(|snapshot| snapshot.id >= except.snapshots_below)
-            {
-                let follows = previous.replace(snapshot.id) == Some(snapshot.id - 1);
-                self.add(table, &schema, snapshot, follows, context).await?;
-            }
-            for (_, tag) in
-                branch.tags(context).await?.iter().filter(|(name, _)| !except.tags.contains(name))
-            {
-                // A tag does not keep its snapshot's changelog.
-                self.add(
-                    table,
-                    &schema,
-                    &Snapshot { changelog_manifest_list: None, ..tag.clone() },
-                    false,
-                    context,
-                )
-                .await?;
+            snapshots.retain(|snapshot| snapshot.id >= except.snapshots_below);
+            self.add_snapshots(table, &schema, &snapshots, context).await?;
+            for (name, tag) in branch.tags(context).await? {
+                if !except.tags.contains(&name) {
+                    self.add_tag(table, &schema, tag, context).await?;
+                }
             }
         }
         Ok(())
     }
 
+    /// Those of one branch, oldest first.
+    pub(super) async fn add_snapshots(
+        &mut self,
+        table: &PaimonTable,
+        schema: &TableSchema,
+        snapshots: &[Snapshot],
+        context: &Context,
+    ) -> Result<()> {
+        let mut previous = None;
+        for snapshot in snapshots {
+            let follows = previous.replace(snapshot.id) == Some(snapshot.id - 1);
+            self.add(table, schema, snapshot, follows, context).await?;
+        }
+        Ok(())
+    }
+
+    /// A tag does not keep its snapshot's changelog.
+    pub(super) async fn add_tag(
+        &mut self,
+        table: &PaimonTable,
+        schema: &TableSchema,
+        tag: Snapshot,
+        context: &Context,
+    ) -> Result<()> {
+        let tag = Snapshot { changelog_manifest_list: None, ..tag };
+        self.add(table, schema, &tag, false, context).await
+    }
+
     /// If it `follows` a snapshot that was added, it needs no data files but that one's and those
     /// that its new manifests add.
-    pub(super) async fn add(
+    async fn add(
         &mut self,
         table: &PaimonTable,
         schema: &TableSchema,

@@ -4,14 +4,14 @@ use amoro_api::{Commit, Context, Error, Location, Plan, RemoveOrphans, Result};
 use amoro_optimizer::sweep::{self, Garbage, OrphanRules, Territory};
 
 use super::Needed;
-
 use crate::table::{PaimonTable, State};
 
 const FOLDERS: [&str; 3] = ["manifest", "index", "statistics"];
 
 /// Whether a file lies where Paimon would put one: in one of its own folders, or in a bucket.
 fn is_in_place(table: &PaimonTable, state: &State, file: &Location) -> Result<bool> {
-    let (schema, folder) = (&state.schema, file.parent());
+    let schema = &state.schema;
+    let folder = file.parent();
     let data = table.folder.data_root(schema)?;
     let parts: Vec<_> = folder.relative_to(&data).unwrap_or_default().split('/').collect();
     let starts = schema
@@ -31,28 +31,19 @@ pub(super) async fn plan(
     plan: &mut Plan,
     context: &Context,
 ) -> Result<()> {
-    let (rules, root, data) = (
-        OrphanRules::new(options, &state.settings)?,
-        &table.folder.root,
-        table.folder.data_root(&state.schema)?,
-    );
+    let rules = OrphanRules::new(options, &state.settings)?;
+    let root = &table.folder.root;
+    let data = table.folder.data_root(&state.schema)?;
     sweep::check_may_delete(&state.settings)?;
-    let tops = context
-        .storage()
-        .list(&data)
-        .await?
-        .1
-        .into_iter()
-        .filter(|name| name.contains('=') || name.starts_with("bucket-"));
-    let folders = FOLDERS
-        .iter()
-        .map(|name| root.join(name))
-        .chain(tops.map(|name| data.join(&name)))
-        .collect();
+    let (_, mut tops) = context.storage().list(&data).await?;
+    tops.retain(|name| name.contains('=') || name.starts_with("bucket-"));
+    let own = FOLDERS.iter().map(|name| root.join(name));
+    let folders = own.chain(tops.iter().map(|name| data.join(name))).collect();
     let listing = Territory { home: root.join(FOLDERS[0]), folders }.list(context).await?;
-    let (mut orphans, needed) = (Vec::new(), Needed::by_all(table, context).await?.files);
-    let unnamed;
-    (unnamed, plan.notes) = context.compute(move || listing.orphans(&needed, &rules, &[])).await?;
+    let mut orphans = Vec::new();
+    let needed = Needed::by_all(table, context).await?.files;
+    let (unnamed, notes) = context.compute(move || listing.orphans(&needed, &rules, &[])).await?;
+    plan.notes = notes;
     for file in unnamed {
         orphans.extend(is_in_place(table, state, &file.location)?.then_some(file));
     }

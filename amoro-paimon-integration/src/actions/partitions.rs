@@ -34,17 +34,21 @@ fn time_of(
     formatter: Option<&TimePattern>,
     partition: &Blob,
 ) -> Result<Option<NaiveDateTime>> {
-    let (names, values) = (schema.names(&schema.partition), schema.partition_values(partition)?);
+    let names = schema.names(&schema.partition);
+    let values = schema.partition_values(partition)?;
     let pattern = column
         .map(|name| format!("${name}"))
         .or(schema.option("partition.timestamp-pattern").map(Into::into));
-    let mut text = pattern.unwrap_or_else(|| format!("${}", names[0]));
+    let Some(mut text) = pattern.or(names.first().map(|name| format!("${name}"))) else {
+        return Ok(None);
+    };
     let mut parts: Vec<_> =
         names.iter().zip(values.iter().zip(schema.types(&schema.partition))).collect();
     // So that `$dt` does not take the start of `$dt_hour`.
     parts.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
     for (name, value) in parts {
-        let (mark, is_all) = (format!("${name}"), text == format!("${name}"));
+        let mark = format!("${name}");
+        let is_all = text == format!("${name}");
         let part = match value {
             _ if !text.contains(&mark) => continue,
             (Scalar::Integer(ticks), DataType::Timestamp(unit, None)) if is_all => {
@@ -91,8 +95,8 @@ impl Expiry {
             .unwrap_or("values-time");
         let formatter =
             schema.option("partition.timestamp-formatter").map(TimePattern::parse).transpose();
-        let (formatter, mut times) =
-            (formatter.map_err(|e| e.context("partition.timestamp-formatter"))?, BTreeMap::new());
+        let formatter = formatter.map_err(|e| e.context("partition.timestamp-formatter"))?;
+        let mut times = BTreeMap::new();
         for ((partition, _), bucket) in &contents.buckets {
             let time = match strategy.to_lowercase().as_str() {
                 "values-time" => {
@@ -139,8 +143,8 @@ pub(super) async fn plan(
     context: &Context,
 ) -> Result<()> {
     let (state, contents) = table.load_all(context).await?;
-    let (schema, life) =
-        (&state.schema, state.settings.interval(&PARTITION_LIFE)?.map(Moment::from));
+    let schema = &state.schema;
+    let life = state.settings.interval(&PARTITION_LIFE)?.map(Moment::from);
     contents.check_known()?;
     sweep::check_may_delete(&state.settings)?;
     if schema.flag("metastore.partitioned-table") {
@@ -177,7 +181,7 @@ pub(super) async fn plan(
     let names = expiry
         .partitions
         .iter()
-        .map(|partition| schema.partition_name(partition))
+        .map(|partition| schema.partition_path(partition))
         .collect::<Result<_>>()?;
     super::add_task(plan, names, &expiry)
 }
@@ -191,8 +195,8 @@ impl Operation for Expiry {
         contents: &Contents,
         _: &Context,
     ) -> Result<Decision> {
-        let (due, mut delta) =
-            (BTreeSet::from_iter(self.due(&state.schema, contents)?), Delta::new("OVERWRITE"));
+        let due = BTreeSet::from_iter(self.due(&state.schema, contents)?);
+        let mut delta = Delta::new("OVERWRITE");
         let goes =
             |partition: &Blob| due.contains(partition) && self.partitions.contains(partition);
         delta.entries = contents
@@ -204,5 +208,49 @@ impl Operation for Expiry {
             contents.index.iter().filter(|entry| !goes(&entry.partition)).cloned().collect();
         delta.index = (index.len() < contents.index.len()).then_some((index, Vec::new()));
         Ok(if delta.entries.is_empty() { Decision::Unneeded } else { Decision::Apply(delta) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn fuzz_partitions_as_paths_and_times() {
+        let columns = [
+            ("dt", "STRING"),
+            ("hour", "INT"),
+            ("at", "TIMESTAMP(6)"),
+            ("day", "DATE"),
+            ("price", "DECIMAL(30, 2)"),
+        ];
+        let values = [
+            Scalar::Text("2024-02-29".into()),
+            Scalar::Integer(23),
+            Scalar::Integer(1_700_000_000_000_001),
+            Scalar::Integer(19_000),
+            Scalar::Decimal(-1050),
+        ];
+        let schemas = ["true", "false"].map(|is_legacy| {
+            let options = json!({
+                "partition.legacy-name": is_legacy,
+                "partition.timestamp-pattern": "$dt $hour:00:00",
+            });
+            TableSchema::sample(&columns, options).unwrap()
+        });
+        let sample = Blob::row(&values, &schemas[0].types(&schemas[0].partition));
+        amoro_fuzz::fuzz(&[sample.0], |bytes| {
+            let partition = Blob(bytes.into());
+            for schema in &schemas {
+                for column in [None, Some("dt"), Some("at"), Some("day")] {
+                    let start = time_of(schema, column, None, &partition)?;
+                    assert!(start.and_then(longest_end).is_none_or(|end| Some(end) > start));
+                }
+                assert_eq!(schema.partition_path(&partition)?.split('/').count(), columns.len());
+            }
+            Ok::<_, Error>(())
+        });
     }
 }

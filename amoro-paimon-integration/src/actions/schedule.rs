@@ -1,3 +1,5 @@
+//! The actions that a table's options call for.
+
 use amoro_api::{
     Action, Context, CreateTags, ExpireData, ExpireSnapshots, Optimize, RemoveOrphans, Result,
     RewriteManifests, Schedule,
@@ -15,7 +17,9 @@ pub(crate) async fn schedule(
     state: &State,
     context: &Context,
 ) -> Result<Schedule> {
-    let (schema, settings, mut schedule) = (&state.schema, &state.settings, Schedule::default());
+    let schema = &state.schema;
+    let settings = &state.settings;
+    let mut schedule = Schedule::default();
     let expires = match settings.is_set(&EXPIRY_ENABLED) {
         true => settings.flag(&EXPIRY_ENABLED)?,
         false => [KEEP_DURATION, KEEP_COUNT, RETAINED_TIME, RETAINED_MAX]

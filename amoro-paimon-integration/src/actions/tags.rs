@@ -7,20 +7,21 @@ use chrono::{Datelike, Local, NaiveDate, Timelike};
 use serde_json::json;
 
 use super::local_time;
-use crate::catalog::Authority;
 use crate::now_ms;
 use crate::schema::TableSchema;
-use crate::settings::{TAG_DELAY, TAG_LIFE, TAG_LIMIT};
+use crate::settings::{TAG_DELAY, TAG_LIFE, TAG_LIMIT, interval_ms};
 use crate::snapshot::Snapshot;
 use crate::support::refusal;
 use crate::table::{PaimonTable, State};
 
 const HOUR_MS: i64 = 3_600_000;
+const YEAR_10000_MS: i64 = 253_402_300_800_000;
 
 /// A tag's file, which expires after `life_ms`.
 pub(crate) fn tag_json(mut snapshot: Snapshot, life_ms: Option<i64>) -> Vec<u8> {
     snapshot.more.retain(|key, _| !key.starts_with("tag"));
-    if let (Some(life_ms), now) = (life_ms, local_time(now_ms())) {
+    if let Some(life_ms) = life_ms {
+        let now = local_time(now_ms());
         let created = json!([
             now.year(),
             now.month(),
@@ -40,22 +41,13 @@ pub(crate) fn tag_json(mut snapshot: Snapshot, life_ms: Option<i64>) -> Vec<u8> 
 
 /// When a tag expires, if it says so in the way that we know.
 pub(crate) fn tag_end_ms(tag: &Snapshot) -> Option<i64> {
-    let (created, seconds) =
-        (tag.more.get("tagCreateTime")?.as_array()?, tag.more.get("tagTimeRetained")?.as_f64()?);
+    let created = tag.more.get("tagCreateTime")?.as_array()?;
+    let seconds = tag.more.get("tagTimeRetained")?.as_f64()?;
     let part = |at: usize| created.get(at).and_then(|part| part.as_u64()).unwrap_or(0) as u32;
-    let created = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
-        part(3),
-        part(4),
-        part(5),
-        part(6),
-    )?;
-    Some(
-        created
-            .and_local_timezone(Local)
-            .latest()?
-            .timestamp_millis()
-            .saturating_add((seconds * 1000.0) as i64),
-    )
+    let day = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?;
+    let created = day.and_hms_nano_opt(part(3), part(4), part(5), part(6))?;
+    let created_ms = created.and_local_timezone(Local).latest()?.timestamp_millis();
+    Some(created_ms.saturating_add((seconds * 1000.0) as i64))
 }
 
 struct Periods {
@@ -68,11 +60,9 @@ impl Periods {
     /// `None` if the table has no schedule.
     fn new(schema: &TableSchema) -> Result<Option<Self>> {
         let word = |key, usual| schema.option(key).unwrap_or(usual).to_lowercase();
-        let (mode, period, style) = (
-            word("tag.automatic-creation", "none"),
-            word("tag.creation-period", "daily"),
-            word("tag.period-formatter", "with_dashes"),
-        );
+        let mode = word("tag.automatic-creation", "none");
+        let period = word("tag.creation-period", "daily");
+        let style = word("tag.period-formatter", "with_dashes");
         if mode == "none" || mode == "batch" {
             return Ok(None);
         }
@@ -115,7 +105,10 @@ impl Periods {
             true => snapshot.number("watermark").filter(|watermark| *watermark > 0)?,
             false => local_time(snapshot.time_millis).and_utc().timestamp_millis(),
         };
-        Some(clock.saturating_sub(delay_ms).div_euclid(self.length_ms) - 1)
+        // Flink ends its input with the greatest watermark, which is in no period that has a name.
+        let clock =
+            Some(clock.saturating_sub(delay_ms)).filter(|ms| (0..YEAR_10000_MS).contains(ms))?;
+        Some(clock.div_euclid(self.length_ms) - 1)
     }
 
     fn of_tag(&self, name: &str) -> Option<i64> {
@@ -134,8 +127,8 @@ pub(super) async fn expired(
     state: &State,
     context: &Context,
 ) -> Result<Vec<String>> {
-    let (tags, periods) =
-        (table.folder.tags(context).await?, Periods::new(&state.schema).ok().flatten());
+    let tags = table.folder.tags(context).await?;
+    let periods = Periods::new(&state.schema).ok().flatten();
     let scheduled = tags
         .iter()
         .map(|(name, _)| name)
@@ -158,22 +151,15 @@ pub(super) async fn plan(
     let periods = Periods::new(&state.schema)?.ok_or_else(|| {
         Error::invalid("the table has no schedule; set tag.automatic-creation to process-time")
     })?;
-    if matches!(table.home.authority, Authority::Service(_)) {
+    if table.is_served() {
         return Err(Error::unsupported(
             "a REST catalog keeps its tables' tags; create them with its own tools",
         ));
     }
-    let delay_ms = state.settings.interval(&TAG_DELAY)?.unwrap_or_default().as_millis() as i64;
-    let (mut last, mut tags) = (
-        table
-            .folder
-            .names("tag", context)
-            .await?
-            .iter()
-            .filter_map(|name| periods.of_tag(name))
-            .max(),
-        Vec::new(),
-    );
+    let delay_ms = interval_ms(&state.settings, &TAG_DELAY)?.unwrap_or(0);
+    let names = table.folder.names("tag", context).await?;
+    let mut last = names.iter().filter_map(|name| periods.of_tag(name)).max();
+    let mut tags = Vec::new();
     for snapshot in table.folder.snapshots(context).await? {
         if let Some(period) =
             periods.ended_by(&snapshot, delay_ms).filter(|period| Some(*period) > last)
@@ -192,10 +178,8 @@ pub(super) async fn commit(
     tags: Vec<(String, i64)>,
     context: &Context,
 ) -> Result<Commit> {
-    let (life_ms, mut change) = (
-        state.settings.interval(&TAG_LIFE)?.map(|life| life.as_millis() as i64),
-        Change::default(),
-    );
+    let life_ms = interval_ms(&state.settings, &TAG_LIFE)?;
+    let mut change = Change::default();
     for (name, id) in tags {
         let create = async {
             let Some(snapshot) =
@@ -203,11 +187,8 @@ pub(super) async fn commit(
             else {
                 return Ok(false);
             };
-            context
-                .storage()
-                .create(&table.folder.file("tag", &name)?, tag_json(snapshot, life_ms))
-                .await
-                .map(|()| true)
+            let file = table.folder.file("tag", &name)?;
+            context.storage().create(&file, tag_json(snapshot, life_ms)).await.map(|()| true)
         };
         match create.await {
             Ok(is_made) => change.cleanup.refs_created.extend(is_made.then_some(name)),
@@ -224,4 +205,22 @@ pub(super) async fn commit(
     } else {
         Commit::Committed(change)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_watermark_that_ends_a_stream_is_in_no_period() {
+        let schema = TableSchema::sample(&[], json!({"tag.automatic-creation": "watermark"}));
+        let periods = Periods::new(&schema.unwrap()).unwrap().unwrap();
+        let ended_by = |watermark: i64| {
+            let mut snapshot = Snapshot::default();
+            snapshot.more.insert("watermark".into(), watermark.into());
+            periods.ended_by(&snapshot, 0)
+        };
+        assert_eq!(ended_by(1_709_251_200_000), periods.of_tag("2024-02-29"));
+        assert_eq!(ended_by(i64::MAX), None);
+    }
 }

@@ -1,12 +1,11 @@
 //! A warehouse of folders `DATABASE.db/TABLE`.
 
 use amoro_api::internal::FolderPurge;
-use amoro_api::{
-    CatalogConfig, Context, Error, Location, NewTable, Result, StorageAccess, async_trait,
-};
+use amoro_api::internal::databases::{Backend, Deleter, Found};
+use amoro_api::{CatalogConfig, Context, Error, Location, NewTable, Result, async_trait};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Backend, Deleter, Home, create_in_empty, folder_of};
+use super::{Authority, create_in_empty, folder_of};
 use crate::folder::{Folder, REQUESTS};
 
 pub(super) struct Warehouse(Location);
@@ -19,7 +18,7 @@ impl Warehouse {
 }
 
 #[async_trait]
-impl Backend for Warehouse {
+impl Backend<Authority> for Warehouse {
     async fn databases(&self, context: &Context) -> Result<Vec<String>> {
         if self.0.local_path().is_some_and(|path| !path.is_dir()) {
             return Err(Error::not_found(format!("the warehouse {} does not exist", self.0)));
@@ -31,10 +30,8 @@ impl Backend for Warehouse {
     async fn tables(&self, database: &str, context: &Context) -> Result<Vec<String>> {
         let names = context.storage().list(&folder_of(&self.0, database, "")).await?.1;
         let probe = |name: String| async move {
-            Ok(Folder::main(&folder_of(&self.0, database, &name))
-                .is_table(context)
-                .await?
-                .then_some(name))
+            let folder = Folder::main(&folder_of(&self.0, database, &name));
+            Ok(folder.is_table(context).await?.then_some(name))
         };
         stream::iter(names)
             .map(probe)
@@ -56,14 +53,10 @@ impl Backend for Warehouse {
         &self,
         database: &str,
         table: &str,
-        access: &StorageAccess,
         context: &Context,
-    ) -> Result<Option<Home>> {
+    ) -> Result<Option<Found<Authority>>> {
         let location = folder_of(&self.0, database, table);
-        Ok(Folder::main(&location)
-            .is_table(context)
-            .await?
-            .then(|| Home { access: access.clone(), ..Home::at(location) }))
+        Ok(Folder::main(&location).is_table(context).await?.then(|| Found::at(location)))
     }
 
     async fn deleter(&self, _: &str, _: &str) -> Result<Deleter> {

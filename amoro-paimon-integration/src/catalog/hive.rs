@@ -1,15 +1,14 @@
 //! The Hive Metastore, with the lock that Java takes.
 
 use amoro_api::internal::FolderPurge;
+use amoro_api::internal::databases::{Backend, Found};
 use amoro_api::{
-    CatalogConfig, Context, Error, Location, NewTable, Properties, Result, StorageAccess,
-    async_trait,
+    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Properties, Result, async_trait,
 };
 use amoro_connectors::hive::{Metastore, Table, columns_of};
-
 use futures::future::BoxFuture;
 
-use super::{Backend, Home, Lock, create_in_empty};
+use super::{Authority, Lock, create_in_empty};
 
 const CLASSES: [&str; 3] = [
     "org.apache.paimon.hive.mapred.PaimonInputFormat",
@@ -27,6 +26,10 @@ impl Hive {
         config.check_options(&["uri", "warehouse", "lock.enabled"])?;
         Ok(Self { config: config.clone(), uri: config.required("uri")?.into() })
     }
+
+    fn warehouse(&self) -> Result<Option<Location>> {
+        self.config.option("warehouse").map(Location::parse).transpose()
+    }
 }
 
 fn is_paimon(table: &Table) -> bool {
@@ -39,7 +42,7 @@ fn place(table: &Table) -> String {
 }
 
 #[async_trait]
-impl Backend for Hive {
+impl Backend<Authority> for Hive {
     async fn databases(&self, _: &Context) -> Result<Vec<String>> {
         Metastore::connect(&self.uri).await?.database_names().await
     }
@@ -50,7 +53,7 @@ impl Backend for Hive {
     }
 
     async fn create_database(&self, database: &str, _: &Context) -> Result<()> {
-        let warehouse = self.config.option("warehouse").map(Location::parse).transpose()?;
+        let warehouse = self.warehouse()?;
         Metastore::connect(&self.uri).await?.folder_of(database, warehouse.as_ref()).await.map(drop)
     }
 
@@ -58,23 +61,20 @@ impl Backend for Hive {
         &self,
         database: &str,
         table: &str,
-        access: &StorageAccess,
         _: &Context,
-    ) -> Result<Option<Home>> {
-        let Some(entry) =
-            Metastore::connect(&self.uri).await?.table(database, table).await?.filter(is_paimon)
-        else {
-            return Ok(None);
-        };
+    ) -> Result<Option<Found<Authority>>> {
+        let entry = Metastore::connect(&self.uri).await?.table(database, table).await?;
+        let Some(entry) = entry.filter(is_paimon) else { return Ok(None) };
         let location = Location::parse(&place(&entry))?;
         let lock =
             TableLock { uri: self.uri.clone(), database: database.into(), table: table.into() };
-        Ok(Some(Home { access: access.clone(), ..Home::locked(location, &self.config, lock) }))
+        let authority = Authority::locked(&location, &self.config, lock);
+        Ok(Some(Found { authority, ..Found::at(location) }))
     }
 
     async fn check_alone(&self, database: &str, table: &str, purge: &FolderPurge) -> Result<()> {
-        if let Some(warehouse) = self.config.option("warehouse") {
-            purge.check_spares("the warehouse", &Location::parse(warehouse)?)?;
+        if let Some(warehouse) = self.warehouse()? {
+            purge.check_spares("the warehouse", &warehouse)?;
         }
         let mut metastore = Metastore::connect(&self.uri).await?;
         metastore.check_alone(purge, database, &[table.into()], place).await
@@ -91,18 +91,21 @@ impl Backend for Hive {
         new: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        let (mut metastore, schema) =
-            (Metastore::connect(&self.uri).await?, crate::create::first_schema(new)?);
+        if new.dry_run {
+            return Ok(());
+        }
+        let mut metastore = Metastore::connect(&self.uri).await?;
+        let schema = crate::create::first_schema(new)?;
         if schema.flag("metastore.partitioned-table") {
             return Err(crate::support::refusal("metastore.partitioned-table = true"));
         }
         if metastore.table(database, table).await?.is_some() {
             return Err(Error::new(
-                amoro_api::ErrorKind::AlreadyExists,
+                ErrorKind::AlreadyExists,
                 format!("the metastore has a table {database}.{table} already"),
             ));
         }
-        let warehouse = self.config.option("warehouse").map(Location::parse).transpose()?;
+        let warehouse = self.warehouse()?;
         let location = metastore.folder_of(database, warehouse.as_ref()).await?.join(table);
         create_in_empty(&location, new, context).await?;
         let columns = columns_of(schema.columns.fields());
@@ -113,13 +116,8 @@ impl Backend for Hive {
         ];
         let parameters: Properties =
             parameters.map(|(key, value)| (key.into(), value.into())).into();
-        metastore
-            .create_table(
-                Table::external(database, table, CLASSES)
-                    .with_parameters(&parameters)
-                    .with_storage(&location.to_url(), &columns),
-            )
-            .await
+        let entry = Table::external(database, table, CLASSES).with_parameters(&parameters);
+        metastore.create_table(entry.with_storage(&location.to_url(), &columns)).await
     }
 }
 

@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use amoro_api::internal::databases::{Backend, Found};
 use amoro_api::internal::{FolderPurge, unless_missing};
 use amoro_api::{
-    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Result, StorageAccess,
-    async_trait,
+    CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Result, async_trait,
 };
 use amoro_connectors::sql::{Client, Statement};
 use futures::future::BoxFuture;
 use sqlx::Row;
 
-use super::{Backend, Home, Lock, create_in_empty, folder_of};
+use super::{Authority, Lock, create_in_empty, folder_of};
 
 /// As in Java: a lock that is older than this is taken for a dead writer's.
 const LOCK_SECONDS: i64 = 8 * 60;
@@ -39,10 +39,8 @@ pub(super) struct Jdbc {
 impl Jdbc {
     pub fn new(config: &CatalogConfig) -> Result<Self> {
         config.check_options(&["uri", "warehouse", "catalog-key", "lock.enabled"])?;
-        let (key, warehouse) = (
-            config.option("catalog-key").unwrap_or("jdbc").into(),
-            Location::parse(config.required("warehouse")?)?,
-        );
+        let key = config.option("catalog-key").unwrap_or("jdbc").into();
+        let warehouse = Location::parse(config.required("warehouse")?)?;
         Ok(Self { config: config.clone(), client: Client::new(config)?, key, warehouse })
     }
 
@@ -72,7 +70,7 @@ impl Jdbc {
 }
 
 #[async_trait]
-impl Backend for Jdbc {
+impl Backend<Authority> for Jdbc {
     async fn databases(&self, _: &Context) -> Result<Vec<String>> {
         let sql = "SELECT database_name FROM paimon_tables WHERE catalog_key = $1 \
              UNION SELECT database_name FROM paimon_database_properties WHERE catalog_key = $1";
@@ -102,9 +100,8 @@ impl Backend for Jdbc {
         &self,
         database: &str,
         table: &str,
-        access: &StorageAccess,
         _: &Context,
-    ) -> Result<Option<Home>> {
+    ) -> Result<Option<Found<Authority>>> {
         let sql = "SELECT table_name FROM paimon_tables WHERE catalog_key = $1 AND database_name = $2 AND table_name = $3";
         if unless_missing(self.names(sql, &[database, table]).await)?
             .is_none_or(|names| names.is_empty())
@@ -113,10 +110,9 @@ impl Backend for Jdbc {
         }
         let lock =
             RowLock { client: self.client.clone(), id: format!("{}.{database}.{table}", self.key) };
-        Ok(Some(Home {
-            access: access.clone(),
-            ..Home::locked(folder_of(&self.warehouse, database, table), &self.config, lock)
-        }))
+        let location = folder_of(&self.warehouse, database, table);
+        let authority = Authority::locked(&location, &self.config, lock);
+        Ok(Some(Found { authority, ..Found::at(location) }))
     }
 
     async fn check_alone(&self, _: &str, _: &str, purge: &FolderPurge) -> Result<()> {
@@ -142,6 +138,9 @@ impl Backend for Jdbc {
         new: &NewTable,
         context: &Context,
     ) -> Result<()> {
+        if new.dry_run {
+            return Ok(());
+        }
         self.prepare().await?;
         create_in_empty(&folder_of(&self.warehouse, database, table), new, context).await?;
         let add = "INSERT INTO paimon_tables (catalog_key, database_name, table_name) VALUES ($1, $2, $3)";

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use amoro_api::internal::FolderPurge;
+use amoro_api::internal::databases::{Backend, Deleter, Found};
 use amoro_api::{
     CatalogConfig, Context, CredentialVendor, Error, ErrorKind, Location, NewTable, Properties,
-    Result, StorageAccess, async_trait,
+    Result, async_trait,
 };
-use amoro_connectors::http::{Client, Request, all_pages, escape};
+use amoro_connectors::http::{Client, Request, Response, all_pages, escape};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Authority, Backend, Deleter, Home, Service, storage_options, texts};
+use super::{Authority, Service, storage_options};
 use crate::now_ms;
+use crate::schema::texts;
 use crate::snapshot::Snapshot;
 
 #[derive(Clone)]
@@ -77,22 +79,22 @@ impl Rest {
                 .flatten()
                 .collect();
         rest.root.extend(options.get("prefix").map(|prefix| format!("/{}", escape(prefix))));
-        (rest.headers, rest.vends) = (
-            headers(&options),
-            options.get("data-token.enabled").is_some_and(|flag| flag.eq_ignore_ascii_case("true")),
-        );
+        rest.headers = headers(&options);
+        rest.vends =
+            options.get("data-token.enabled").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
         Ok(rest)
     }
 
-    async fn send(&self, request: Request) -> Result<amoro_connectors::http::Response> {
-        self.client
-            .send(
-                &self
-                    .headers
-                    .iter()
-                    .fold(request, |request, (name, value)| request.with_header(name, value)),
-            )
-            .await
+    async fn send(&self, request: Request) -> Result<Response> {
+        let add =
+            |request: Request, (name, value): &(String, String)| request.with_header(name, value);
+        self.client.send(&self.headers.iter().fold(request, add)).await
+    }
+
+    /// For a request whose answer says no more than its status.
+    async fn change(&self, request: Request) -> Result<()> {
+        let answer = self.send(request).await?;
+        if matches!(answer.status, 200..300) { Ok(()) } else { Err(self.client.error(&answer)) }
     }
 
     async fn json(&self, request: Request) -> Result<Value> {
@@ -106,6 +108,10 @@ impl Rest {
 
     fn tables_path(&self, database: &str) -> String {
         format!("{}/databases/{}/tables", self.root, escape(database))
+    }
+
+    fn table_path(&self, database: &str, table: &str) -> String {
+        format!("{}/{}", self.tables_path(database), escape(table))
     }
 
     async fn names(&self, path: &str, key: &str) -> Result<Vec<String>> {
@@ -132,32 +138,30 @@ impl Rest {
 }
 
 #[async_trait]
-impl Backend for Rest {
+impl Backend<Authority> for Rest {
     async fn databases(&self, _: &Context) -> Result<Vec<String>> {
         self.names(&format!("{}/databases", self.root), "databases").await
     }
 
     async fn tables(&self, database: &str, _: &Context) -> Result<Vec<String>> {
-        let (path, mut ours) = (self.tables_path(database), Vec::new());
-        for name in self.names(&path, "tables").await? {
-            ours.extend(self.table(&format!("{path}/{}", escape(&name))).await?.map(|_| name));
+        let mut ours = Vec::new();
+        for name in self.names(&self.tables_path(database), "tables").await? {
+            ours.extend(self.table(&self.table_path(database, &name)).await?.map(|_| name));
         }
         Ok(ours)
     }
 
     async fn create_database(&self, database: &str, _: &Context) -> Result<()> {
-        let made = self.send(self.new_database(database)).await?;
-        if matches!(made.status, 200..300) { Ok(()) } else { Err(self.client.error(&made)) }
+        self.change(self.new_database(database)).await
     }
 
     async fn find(
         &self,
         database: &str,
         table: &str,
-        access: &StorageAccess,
         _: &Context,
-    ) -> Result<Option<Home>> {
-        let path = format!("{}/{}", self.tables_path(database), escape(table));
+    ) -> Result<Option<Found<Authority>>> {
+        let path = self.table_path(database, table);
         let Some(found) = self.table(&path).await? else { return Ok(None) };
         let location = found["path"].as_str().ok_or_else(|| {
             Error::corrupt(format!("the catalog gave no path for {database}.{table}"))
@@ -168,16 +172,13 @@ impl Backend for Rest {
             id: found["id"].clone(),
             token: Mutex::default(),
         });
-        let mut home = Home {
-            access: access.clone(),
-            authority: Authority::Service(served.clone()),
-            ..Home::at(Location::parse(location)?)
-        };
+        let authority = Authority::Service(served.clone());
+        let mut entry = Found { authority, ..Found::at(Location::parse(location)?) };
         if self.vends && found["isExternal"] != true {
             served.refresh().await?;
-            home.access = access.with_vendor(served);
+            entry.vendor = Some(served);
         }
-        Ok(Some(home))
+        Ok(Some(entry))
     }
 
     async fn deleter(&self, database: &str, table: &str) -> Result<Deleter> {
@@ -186,7 +187,7 @@ impl Backend for Rest {
                 "`{table}` names a branch or a system table; only a whole table is dropped"
             )));
         }
-        let path = format!("{}/{}", self.tables_path(database), escape(table));
+        let path = self.table_path(database, table);
         let found = self.json(Request::new("GET", path)).await?;
         Ok(match found["isExternal"] == true {
             true => Deleter::Nobody,
@@ -199,12 +200,14 @@ impl Backend for Rest {
     }
 
     async fn forget(&self, database: &str, table: &str) -> Result<()> {
-        let path = format!("{}/{}", self.tables_path(database), escape(table));
-        let answer = self.send(Request::new("DELETE", path)).await?;
-        if matches!(answer.status, 200..300) { Ok(()) } else { Err(self.client.error(&answer)) }
+        let path = self.table_path(database, table);
+        self.change(Request::new("DELETE", path)).await
     }
 
     async fn create(&self, database: &str, table: &str, new: &NewTable, _: &Context) -> Result<()> {
+        if new.dry_run {
+            return Ok(());
+        }
         let schema = crate::create::first_schema(new)?.json;
         let made = self.send(self.new_database(database)).await?;
         // Whoever may not create databases can still have one.
@@ -213,10 +216,11 @@ impl Backend for Rest {
         }
         let parts = ["fields", "partitionKeys", "primaryKeys", "options"]
             .map(|key| (key.to_owned(), schema[key].clone()));
-        let body = json!({"identifier": {"database": database, "object": table}, "schema": Value::Object(parts.into_iter().collect())});
-        let made =
-            self.send(Request::new("POST", self.tables_path(database)).with_json(&body)).await?;
-        if matches!(made.status, 200..300) { Ok(()) } else { Err(self.client.error(&made)) }
+        let body = json!({
+            "identifier": {"database": database, "object": table},
+            "schema": Value::Object(parts.into_iter().collect()),
+        });
+        self.change(Request::new("POST", self.tables_path(database)).with_json(&body)).await
     }
 }
 
@@ -250,7 +254,12 @@ impl Service for RestTable {
         statistics: Vec<Value>,
     ) -> Result<()> {
         let base = base.and_then(|base| base.more.get("uuid"));
-        let body = json!({"tableId": self.id, "baseSnapshotUuid": base, "snapshot": next, "statistics": statistics});
+        let body = json!({
+            "tableId": self.id,
+            "baseSnapshotUuid": base,
+            "snapshot": next,
+            "statistics": statistics,
+        });
         let response = self
             .rest
             .send(Request::new("POST", format!("{}/commit", self.path)).with_json(&body))
@@ -260,13 +269,11 @@ impl Service for RestTable {
         match response.status {
             409 => Err(taken()),
             // An answer that cannot be read may be that of a commit.
-            200..300
-                if self.rest.client.json(&response).map_err(|e| e.with_retryable(true))?["success"]
-                    == true =>
-            {
-                Ok(())
+            200..300 => {
+                let answer =
+                    self.rest.client.json(&response).map_err(|e| e.with_retryable(true))?;
+                if answer["success"] == true { Ok(()) } else { Err(taken()) }
             }
-            200..300 => Err(taken()),
             _ => Err(self.rest.client.error(&response)),
         }
     }

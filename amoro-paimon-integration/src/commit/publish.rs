@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Delta;
 use crate::catalog::Authority;
 use crate::folder::MAIN;
+use crate::manifest::{DataFileMeta, Entry};
 use crate::snapshot::Snapshot;
 use crate::table::{PaimonTable, State};
 
@@ -32,7 +33,8 @@ pub(super) async fn publish(
     context: &Context,
 ) -> Published {
     let create = async {
-        let (storage, file) = (context.storage(), table.folder.file("snapshot", next.id)?);
+        let storage = context.storage();
+        let file = table.folder.file("snapshot", next.id)?;
         // Under a lock, this is what keeps a store with no conditional writes safe.
         if storage.size(&file).await.map_err(|e| e.with_retryable(false))?.is_some() {
             return Err(Error::new(ErrorKind::AlreadyExists, format!("{file} exists")));
@@ -92,14 +94,8 @@ async fn holder(table: &PaimonTable, id: i64, context: &Context) -> Result<Optio
     // is there from before it looks, so once that is gone, what stands under the id stays.
     for _ in (0..100).filter(|_| folder.local_path().is_some()) {
         let prefix = format!(".snapshot-{id}.");
-        if !context
-            .storage()
-            .list(&folder)
-            .await?
-            .0
-            .iter()
-            .any(|name| name.starts_with(&prefix) && name.ends_with(".tmp"))
-        {
+        let (names, _) = context.storage().list(&folder).await?;
+        if !names.iter().any(|name| name.starts_with(&prefix) && name.ends_with(".tmp")) {
             break;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -110,8 +106,9 @@ async fn holder(table: &PaimonTable, id: i64, context: &Context) -> Result<Optio
 /// An id is also free once it has expired. Expiry goes from the oldest up, so ours is in the
 /// table's history if its parent is still there, or if nothing has come after it.
 async fn settle(table: &PaimonTable, ours: &Snapshot, context: &Context) -> Result<()> {
-    let (folder, storage) = (&table.folder, context.storage());
-    if matches!(table.home.authority, Authority::Service(_)) {
+    let folder = &table.folder;
+    let storage = context.storage();
+    if table.is_served() {
         return Ok(());
     }
     let has_parent =
@@ -136,31 +133,26 @@ async fn settle(table: &PaimonTable, ours: &Snapshot, context: &Context) -> Resu
 
 /// Whether the next snapshot is built on ours.
 async fn is_continued(table: &PaimonTable, ours: &Snapshot, context: &Context) -> Result<bool> {
-    let (folder, next) =
-        (&table.folder, table.folder.snapshot("snapshot", ours.id + 1, context).await?);
-    let (own, inherited) = (
-        folder.list(&ours.delta_manifest_list, context).await?,
-        folder.list(&next.base_manifest_list, context).await?,
-    );
+    let folder = &table.folder;
+    let next = table.folder.snapshot("snapshot", ours.id + 1, context).await?;
+    let own = folder.list(&ours.delta_manifest_list, context).await?;
+    let inherited = folder.list(&next.base_manifest_list, context).await?;
     Ok(own.iter().any(|own| inherited.iter().any(|other| other.name == own.name)))
 }
 
 /// What a commit adds to each partition, which a REST catalog keeps count of.
 fn statistics(state: &State, delta: &Delta) -> Result<Vec<Value>> {
-    let (schema, mut partitions) = (&state.schema, BTreeMap::<_, Vec<_>>::new());
-    delta
-        .entries
-        .iter()
-        .for_each(|entry| partitions.entry(&entry.partition).or_default().push(entry));
-    let describe = |(partition, entries): (_, Vec<&crate::manifest::Entry>)| {
-        let sum = |of: fn(&crate::manifest::DataFileMeta) -> u64| {
-            entries
-                .iter()
-                .map(|entry| of(&entry.file) as i64 * if entry.is_delete { -1 } else { 1 })
-                .sum::<i64>()
+    let schema = &state.schema;
+    let mut partitions = BTreeMap::<_, Vec<_>>::new();
+    for entry in &delta.entries {
+        partitions.entry(&entry.partition).or_default().push(entry);
+    }
+    let describe = |(partition, entries): (_, Vec<&Entry>)| {
+        let sum = |of: fn(&DataFileMeta) -> u64| {
+            entries.iter().map(|entry| entry.signed(of(&entry.file))).sum::<i64>()
         };
         Ok(json!({
-            "spec": BTreeMap::from_iter(schema.partition_spec(&schema.partition_values(partition)?)?),
+            "spec": BTreeMap::from_iter(schema.partition_spec(partition)?),
             "recordCount": sum(|file| file.rows),
             "fileSizeInBytes": sum(|file| file.bytes),
             "fileCount": sum(|_| 1),

@@ -31,12 +31,12 @@ pub(super) async fn clash(
     };
     let places = |entries: &[Entry]| {
         let place = |(partition, bucket)| {
-            Ok((state.schema.partition_name(&partition)?, Some(format!("bucket-{bucket}"))))
+            Ok((state.schema.partition_path(&partition)?, Some(format!("bucket-{bucket}"))))
         };
         entries.iter().map(|entry| place(entry.place())).collect::<Result<Places>>()
     };
     let ours = places(&delta.entries)?;
-    for id in start.snapshot + 1..=state.snapshot.as_ref().map_or(0, |latest| latest.id) {
+    for id in start.snapshot + 1..=state.snapshot_id() {
         let Some(snapshot) = unless_missing(folder.snapshot("snapshot", id, context).await)? else {
             return Ok(Some("the snapshot that the work began on is gone; run again".into()));
         };

@@ -12,6 +12,7 @@ use crate::contents::Contents;
 use crate::folder::child;
 use crate::manifest::{self, Entry, ManifestMeta, Record, Stats};
 use crate::row::Blob;
+use crate::schema::TableSchema;
 use crate::settings::MANIFEST_SIZE;
 use crate::snapshot::{BATCH, Snapshot};
 use crate::table::{PaimonTable, State};
@@ -42,47 +43,23 @@ impl<'a> Stage<'a> {
         records: &[impl Borrow<T>],
         limit: u64,
     ) -> Result<(String, u64, usize)> {
-        let (name, (bytes, count)) = (
-            format!("{prefix}-{}-{}", self.attempt, self.files.len()),
-            manifest::encode::<T>(records, limit)?,
-        );
+        let name = format!("{prefix}-{}-{}", self.attempt, self.files.len());
+        let (bytes, count) = manifest::encode::<T>(records, limit)?;
         let size = bytes.len() as u64;
         self.store(self.table.folder.manifest(&name)?, bytes).await.map(|()| (name, size, count))
     }
 
     async fn manifests(&mut self, mut entries: &[&Entry]) -> Result<Vec<ManifestMeta>> {
-        let (schema, mut manifests) = (&self.state.schema, Vec::new());
+        let schema = &self.state.schema;
+        let mut manifests = Vec::new();
         while !entries.is_empty() {
             let (name, bytes, count) = self
                 .put::<Entry>("manifest", entries, self.state.settings.size(&MANIFEST_SIZE)?)
                 .await?;
             let written;
             (written, entries) = entries.split_at(count);
-            let values = written
-                .iter()
-                .map(|entry| schema.partition_values(&entry.partition))
-                .collect::<Result<Vec<_>>>()?;
-            let present = |at: usize| {
-                values.iter().map(move |row| &row[at]).filter(|value| **value != Scalar::Null)
-            };
-            let (columns, types) = (0..schema.partition.len(), schema.types(&schema.partition));
-            let row = |values: Vec<Option<&Scalar>>| {
-                Blob::row(
-                    &Vec::from_iter(
-                        values.into_iter().map(|value| value.cloned().unwrap_or(Scalar::Null)),
-                    ),
-                    &types,
-                )
-            };
-            let partitions = Stats {
-                min: row(columns.clone().map(|at| present(at).min()).collect()),
-                max: row(columns.clone().map(|at| present(at).max()).collect()),
-                nulls: Some(columns.map(|at| Some((count - present(at).count()) as i64)).collect()),
-            };
-            let (buckets, levels) = (
-                || written.iter().map(|entry| i64::from(entry.bucket)),
-                || written.iter().map(|entry| i64::from(entry.file.level)),
-            );
+            let buckets = || written.iter().map(|entry| i64::from(entry.bucket));
+            let levels = || written.iter().map(|entry| i64::from(entry.file.level));
             let deleted = written.iter().filter(|entry| entry.is_delete).count() as u64;
             let ranges = [
                 buckets().min(),
@@ -98,7 +75,7 @@ impl<'a> Stage<'a> {
                 bytes,
                 added: count as u64 - deleted,
                 deleted,
-                partitions,
+                partitions: partition_stats(schema, written)?,
                 schema_id: schema.id,
                 ranges,
                 unknown: None,
@@ -125,11 +102,9 @@ impl<'a> Stage<'a> {
         contents: &Contents,
         delta: &Delta,
     ) -> Result<(Snapshot, Change)> {
-        let (schema, parent, mut change) = (
-            &self.state.schema,
-            self.state.snapshot.clone().unwrap_or_default(),
-            Change::default(),
-        );
+        let schema = &self.state.schema;
+        let parent = self.state.snapshot.clone().unwrap_or_default();
+        let mut change = Change::default();
         let prefix = schema
             .option("commit.user-prefix")
             .map(|prefix| format!("{prefix}_"))
@@ -146,7 +121,7 @@ impl<'a> Stage<'a> {
             time_millis: crate::now_ms().max(parent.time_millis),
             ..Snapshot::default()
         };
-        let (table, state, context) = (self.table, self.state, self.context);
+        let Self { table, state, context, .. } = *self;
         let earlier = match delta.checkpoint {
             Some(_) => Some(checkpoints::find(table, state, context).await?),
             None => checkpoints::find_if_readable(table, state, context).await?,
@@ -158,8 +133,8 @@ impl<'a> Stage<'a> {
         let mut base = contents.manifests.clone();
         if delta.merges_manifests {
             base = self.manifests(&Vec::from_iter(contents.entries().map(AsRef::as_ref))).await?;
-            (change.cleanup.manifests_removed, change.cleanup.manifests_added) =
-                (contents.manifests.len() as u64, base.len() as u64);
+            change.cleanup.manifests_removed = contents.manifests.len() as u64;
+            change.cleanup.manifests_added = base.len() as u64;
         }
         next.base_manifest_list = self.list(&base, "baseManifestListSize", &mut next).await?;
         let changed = self.manifests(&Vec::from_iter(&delta.entries)).await?;
@@ -178,27 +153,13 @@ impl<'a> Stage<'a> {
                 Some(self.put::<manifest::IndexEntry>("index-manifest", index, u64::MAX).await?.0);
         }
 
-        let rows = |entry: &Entry| entry.file.rows as i64 * if entry.is_delete { -1 } else { 1 };
-        let (held, added) = (
-            contents.entries().map(|entry| rows(entry)).sum::<i64>(),
-            delta.entries.iter().map(rows).sum::<i64>(),
-        );
-        let counts = [
-            ("totalRecordCount", Some(held + added)),
-            ("deltaRecordCount", Some(added)),
-            ("changelogRecordCount", Some(delta.changelog.iter().map(rows).sum())),
-            ("watermark", parent.number("watermark")),
-            ("nextRowId", delta.next_row_id.or(parent.number("nextRowId")).or(Some(0))),
-        ];
-        next.more.extend(
-            counts.into_iter().filter_map(|(key, count)| Some((key.into(), count?.into()))),
-        );
+        next.more.extend(counts(&parent, contents, delta));
         next.more.insert("uuid".into(), self.attempt.to_string().into());
         // Releases before 1.0 fail without it.
         next.more.insert("logOffsets".into(), Value::Object(Default::default()));
 
-        (change.snapshot, change.parent) =
-            (Some(next.id.to_string()), (parent.id > 0).then(|| parent.id.to_string()));
+        change.snapshot = Some(next.id.to_string());
+        change.parent = (parent.id > 0).then(|| parent.id.to_string());
         change.files_removed = delta.entries.iter().filter(|entry| entry.is_delete).count() as u64;
         change.files_added = delta.entries.len() as u64 - change.files_removed;
         Ok((next, change))
@@ -216,4 +177,36 @@ impl<'a> Stage<'a> {
             .is_ok_and(|json| json["schemaId"] == self.state.schema.id);
         Ok(is_current.then(|| name.clone()))
     }
+}
+
+/// The least and the greatest value of each partition column, and its nulls.
+fn partition_stats(schema: &TableSchema, entries: &[&Entry]) -> Result<Stats> {
+    let rows = entries.iter().map(|entry| schema.partition_values(&entry.partition));
+    let rows = rows.collect::<Result<Vec<_>>>()?;
+    let mut least = Vec::new();
+    let mut most = Vec::new();
+    let mut nulls = Vec::new();
+    for at in 0..schema.partition.len() {
+        let present = || rows.iter().map(|row| &row[at]).filter(|value| **value != Scalar::Null);
+        least.push(present().min().cloned().unwrap_or(Scalar::Null));
+        most.push(present().max().cloned().unwrap_or(Scalar::Null));
+        nulls.push(Some((rows.len() - present().count()) as i64));
+    }
+    let types = schema.types(&schema.partition);
+    Ok(Stats { min: Blob::row(&least, &types), max: Blob::row(&most, &types), nulls: Some(nulls) })
+}
+
+/// The numbers that the snapshot after `parent` records, by their keys.
+fn counts(parent: &Snapshot, contents: &Contents, delta: &Delta) -> Vec<(String, Value)> {
+    let rows = |entry: &Entry| entry.signed(entry.file.rows);
+    let held = contents.entries().map(|entry| rows(entry)).sum::<i64>();
+    let added = delta.entries.iter().map(rows).sum::<i64>();
+    let counts = [
+        ("totalRecordCount", Some(held + added)),
+        ("deltaRecordCount", Some(added)),
+        ("changelogRecordCount", Some(delta.changelog.iter().map(rows).sum())),
+        ("watermark", parent.number("watermark")),
+        ("nextRowId", delta.next_row_id.or(parent.number("nextRowId")).or(Some(0))),
+    ];
+    counts.into_iter().filter_map(|(key, count)| Some((key.into(), count?.into()))).collect()
 }

@@ -22,8 +22,9 @@ impl VectorFile {
         (partition, bucket): Place,
         vectors: BTreeMap<String, RoaringTreemap>,
     ) -> Result<Self> {
-        let (is_wide, mut bytes, mut ranges) =
-            (schema.flag("deletion-vectors.bitmap64"), vec![1], Vec::new());
+        let is_wide = schema.flag("deletion-vectors.bitmap64");
+        let mut bytes = vec![1];
+        let mut ranges = Vec::new();
         for (data_file, positions) in vectors {
             let vector = if is_wide {
                 DeletionVector::new(positions)?
@@ -44,8 +45,9 @@ impl VectorFile {
                 "the deletion vectors of one bucket are over 2 GiB; compact it with --full",
             ));
         }
-        let (name, size, rows) =
-            (format!("index-{}-0", uuid::Uuid::new_v4()), bytes.len() as u64, ranges.len() as u64);
+        let name = format!("index-{}-0", uuid::Uuid::new_v4());
+        let size = bytes.len() as u64;
+        let rows = ranges.len() as u64;
         let entry = IndexEntry {
             partition,
             bucket,
@@ -61,35 +63,42 @@ impl VectorFile {
 
     /// The positions of vectors, by data file. Each index file is read once.
     pub async fn read(
-        (folder, schema): (&Folder, &TableSchema),
+        folder: &Folder,
+        schema: &TableSchema,
         vectors: Vec<Vector>,
         context: &Context,
     ) -> Result<BTreeMap<String, RoaringTreemap>> {
-        let (mut files, mut read) = (HashMap::new(), BTreeMap::new());
+        let mut files = HashMap::new();
+        let mut read = BTreeMap::new();
         for vector in vectors {
             let location = folder.index_file(schema, &vector.file)?;
             if !files.contains_key(&location) {
                 files.insert(location.clone(), context.storage().read(&location).await?);
             }
-            let positions = files[&location]
-                .get(vector.range.offset as usize..)
-                .and_then(DeletionVector::decode);
+            let positions = positions_in(&files[&location], &vector.range);
+            let data_file = vector.range.data_file;
             let damaged = || {
                 Error::corrupt(format!(
-                    "the deletion vector of {} in {location} is damaged",
-                    vector.range.data_file
+                    "the deletion vector of {data_file} in {location} is damaged"
                 ))
             };
-            read.insert(vector.range.data_file.clone(), positions.ok_or_else(damaged)?);
+            let positions = positions.ok_or_else(damaged)?;
+            read.insert(data_file, positions);
         }
         Ok(read)
     }
 }
 
+/// `None` if the vector is damaged.
+fn positions_in(index_file: &[u8], range: &VectorRange) -> Option<RoaringTreemap> {
+    DeletionVector::decode(index_file.get(usize::try_from(range.offset).ok()?..)?)
+}
+
 /// The index files once `entries` are applied and the vectors in `newer` stand in place of older
 /// ones, with the files that this needs. `None` if nothing changes.
 pub(crate) async fn next_index(
-    (folder, schema): (&Folder, &TableSchema),
+    folder: &Folder,
+    schema: &TableSchema,
     contents: &Contents,
     entries: &[Entry],
     newer: &[IndexEntry],
@@ -111,18 +120,19 @@ pub(crate) async fn next_index(
     let is_stale = |entry: &IndexEntry| {
         entry.vectors.iter().flatten().any(|range| ended.contains(range.data_file.as_str()))
     };
-    let place = |entry: &IndexEntry| (entry.partition.clone(), entry.bucket);
+
     let touched = contents.index.iter().filter(|entry| is_stale(entry)).chain(newer);
-    let mut kept: BTreeMap<_, _> = touched.map(|entry| (place(entry), Vec::new())).collect();
+    let mut kept: BTreeMap<_, _> = touched.map(|entry| (entry.place(), Vec::new())).collect();
     if kept.is_empty() {
         return Ok(None);
     }
     // A real bucket has one file for all of its vectors.
-    let (is_bucketed, mut index, mut files) =
-        (schema.is_keyed() || schema.buckets()? > 0, Vec::new(), Vec::new());
+    let is_bucketed = schema.is_keyed() || schema.buckets()? > 0;
+    let mut index = Vec::new();
+    let mut files = Vec::new();
     for entry in &contents.index {
         match kept
-            .get_mut(&place(entry))
+            .get_mut(&entry.place())
             .filter(|_| entry.kind == VECTORS && (is_bucketed || is_stale(entry)))
         {
             Some(kept) => kept.extend(
@@ -132,17 +142,37 @@ pub(crate) async fn next_index(
             None => index.push(entry.clone()),
         }
     }
-    newer
-        .iter()
-        .for_each(|entry| kept.entry(place(entry)).or_default().extend(Vector::all_in(entry)));
+    for entry in newer {
+        kept.entry(entry.place()).or_default().extend(Vector::all_in(entry));
+    }
     for (place, vectors) in kept.into_iter().filter(|(_, vectors)| !vectors.is_empty()) {
-        let file = VectorFile::new(
-            schema,
-            place,
-            VectorFile::read((folder, schema), vectors, context).await?,
-        )?;
+        let positions = VectorFile::read(folder, schema, vectors, context).await?;
+        let file = VectorFile::new(schema, place, positions)?;
         index.push(file.entry.clone());
         files.push(file);
     }
     Ok(Some((index, files)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The checksum keeps damage from the bitmaps, so a vector is whole or is refused.
+    #[test]
+    fn fuzz_index_files() {
+        let positions = RoaringTreemap::from_iter((0..300).chain([70_000, 1 << 30]));
+        let vectors = BTreeMap::from(["a", "b"].map(|name| (name.into(), positions.clone())));
+        for is_wide in [false, true] {
+            let options = serde_json::json!({"deletion-vectors.bitmap64": is_wide});
+            let schema = TableSchema::sample(&[], options).unwrap();
+            let file = VectorFile::new(&schema, Place::default(), vectors.clone()).unwrap();
+            amoro_fuzz::fuzz(&[&file.bytes], |bytes| {
+                for range in file.entry.vectors.iter().flatten() {
+                    assert_eq!(positions_in(bytes, range).ok_or(())?, positions);
+                }
+                Ok::<_, ()>(())
+            });
+        }
+    }
 }

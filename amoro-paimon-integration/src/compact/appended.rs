@@ -6,17 +6,19 @@ use std::time::Duration;
 use amoro_api::OptimizeMode;
 use amoro_optimizer::{Candidate, PartitionFiles, Policy};
 
-use crate::contents::Bucket;
+use crate::contents::{Bucket, Vector};
 use crate::manifest::Entry;
 
 pub(super) fn survey(bucket: &Bucket, files: &[Arc<Entry>]) -> PartitionFiles {
     let mut survey = PartitionFiles::default();
     for Entry { file, .. } in files.iter().map(AsRef::as_ref) {
-        let (mut candidate, vector) = (Candidate::default(), bucket.vectors.get(&file.name));
-        (candidate.bytes, candidate.records, candidate.is_outdated) =
-            (file.bytes, file.rows, !file.is_parquet());
+        let mut candidate = Candidate::default();
+        let vector = bucket.vectors.get(&file.name);
+        candidate.bytes = file.bytes;
+        candidate.records = file.rows;
+        candidate.is_outdated = !file.is_parquet();
         candidate.position_delete_files = vector.is_some().into();
-        candidate.deleted_records = vector.and_then(|vector| vector.range.rows).unwrap_or(0) as u64;
+        candidate.deleted_records = vector.map_or(0, Vector::rows);
         candidate.age = Duration::from_millis(file.age_ms().unwrap_or(0).max(0) as u64);
         survey.files.push(candidate);
     }
@@ -35,7 +37,8 @@ pub(super) fn neighbours(
         OptimizeMode::Minor => false,
         _ => file.deleted_records as f64 > file.records as f64 * policy.duplicate_ratio,
     };
-    let (mut groups, mut bytes) = (vec![Vec::new()], 0);
+    let mut groups = vec![Vec::new()];
+    let mut bytes = 0;
     for (at, file) in files.iter().enumerate() {
         let is_taken = file.bytes < large_bytes || is_worn(file);
         if !is_taken || bytes >= policy.target_bytes.saturating_mul(2) {

@@ -53,7 +53,7 @@ impl Picker {
             size_ratio: 1.0 + settings.count(&SIZE_RATIO)? as f64 / 100.0,
             duplicate_ratio: policy.duplicate_ratio,
             forces_up: engine.is_lookup || settings.flag(&FORCE_UP)?,
-            full_after_ms: interval.map(|interval| interval.as_millis() as i64),
+            full_after_ms: interval.map(millis),
             // Only a full compaction makes this changelog, so by default each commit is owed one.
             full_after_files: commits
                 .or((engine.producer == Producer::FullCompaction && interval.is_none())
@@ -110,8 +110,8 @@ impl Picker {
 
     fn is_full_due(&self, runs: &[Run], top: i32) -> bool {
         let waiting = || runs.iter().filter(|run| run.level < top);
-        let (bytes, all) =
-            (waiting().map(Run::bytes).sum::<u64>(), runs.iter().map(Run::bytes).sum::<u64>());
+        let bytes: u64 = waiting().map(Run::bytes).sum();
+        let all: u64 = runs.iter().map(Run::bytes).sum();
         let age =
             waiting().flat_map(|run| &run.files).filter_map(|entry| entry.file.age_ms()).max();
         let is_due_by_size = self.full_below.is_some_and(|limit| all < limit)
@@ -128,7 +128,8 @@ impl Picker {
             && (next.bytes() as f64 <= bytes as f64 * self.size_ratio
                 || (count > 1 && next.level <= 1))
         {
-            (count, bytes) = (count + 1, bytes + next.bytes());
+            count += 1;
+            bytes += next.bytes();
         }
         count
     }

@@ -1,3 +1,5 @@
+//! Which buckets to compact, and how.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use super::appended::{neighbours, survey};
 use super::pick::Picker;
 use super::sections::Sectioner;
 use super::task::{TaskSpec, Work};
-use crate::contents::{Bucket, Contents};
+use crate::contents::{Bucket, Contents, Vector};
 use crate::engine::Engine;
 use crate::inputs::Reader;
 use crate::settings::{FileSettings, MIN_FILES, SMALL_RATIO, policy};
@@ -28,9 +30,10 @@ struct Planner {
 
 impl Planner {
     fn new(state: &State, options: &Optimize) -> Result<Self> {
-        let (schema, settings) = (&state.schema, &state.settings);
-        let (policy, order) =
-            (policy(schema, settings)?, ColumnOrder::new(options.order.as_ref(), &schema.columns)?);
+        let schema = &state.schema;
+        let settings = &state.settings;
+        let policy = policy(schema, settings)?;
+        let order = ColumnOrder::new(options.order.as_ref(), &schema.columns)?;
         if order.is_some() && (schema.is_keyed() || schema.buckets()? > 0) {
             return Err(Error::unsupported(
                 "a table with a key or with buckets keeps its own order of rows, and cannot be sorted",
@@ -53,7 +56,8 @@ impl Planner {
     }
 
     fn work(&self, bucket: &Bucket) -> Result<Vec<(OptimizeMode, Work)>> {
-        let (schema, options) = (&self.state.schema, &self.options);
+        let schema = &self.state.schema;
+        let options = &self.options;
         let Some((engine, picker)) = &self.keyed else { return self.appended_work(bucket) };
         let runs = schema.runs(&bucket.files)?;
         let mode = options.mode.unwrap_or(OptimizeMode::Major);
@@ -75,8 +79,9 @@ impl Planner {
     }
 
     fn appended_work(&self, bucket: &Bucket) -> Result<Vec<(OptimizeMode, Work)>> {
-        let (options, is_bucketed, mut files) =
-            (&self.options, self.state.schema.buckets()? > 0, bucket.files.clone());
+        let options = &self.options;
+        let is_bucketed = self.state.schema.buckets()? > 0;
+        let mut files = bucket.files.clone();
         if is_bucketed {
             files.sort_by_key(|entry| entry.file.min_sequence);
         }
@@ -121,15 +126,25 @@ impl Planner {
         Ok(groups.into_iter().map(|(mode, group)| (mode, work(group))).collect())
     }
 
+    fn check_formats(&self, work: &Work) -> Result<()> {
+        match work.rewritten().into_iter().find(|entry| !entry.file.is_parquet()) {
+            Some(other) if !self.options.to_parquet => Err(Error::unsupported(format!(
+                "{} is not Parquet; allow its rewrite with --to-parquet",
+                other.file.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     fn plan(&self, contents: &Contents, mut plan: Plan) -> Result<Plan> {
-        let (schema, settings) =
-            (&self.state.schema, FileSettings::new(&self.state.schema, &self.state.settings)?);
+        let schema = &self.state.schema;
+        let settings = FileSettings::new(&self.state.schema, &self.state.settings)?;
         let conditions = self.options.filter.iter().chain(&self.policy.filter);
         let filters = conditions
             .map(|text| Filter::parse(text, &schema.columns))
             .collect::<Result<Vec<_>>>()?;
-        (plan.allow_partial_commit, plan.task_retries) =
-            (self.policy.allow_partial_commit, self.policy.task_retries);
+        plan.allow_partial_commit = self.policy.allow_partial_commit;
+        plan.task_retries = self.policy.task_retries;
         if self.options.when_due && !self.state.settings.flag(&OPTIMIZING_ENABLED)? {
             return Ok(plan);
         }
@@ -139,35 +154,11 @@ impl Planner {
                 continue;
             }
             for (mode, work) in self.work(bucket)? {
-                let (read, name) = (work.rewritten(), schema.partition_label(&place.0)?);
-                if let Some(other) =
-                    read.iter().find(|entry| !entry.file.is_parquet() && !self.options.to_parquet)
-                {
-                    return Err(Error::unsupported(format!(
-                        "{} is not Parquet; allow its rewrite with --to-parquet",
-                        other.file.name
-                    )));
-                }
-                let vectors: BTreeMap<_, _> = match work {
-                    Work::Keyed(_) => bucket.vectors.clone(),
-                    _ => read
-                        .iter()
-                        .filter_map(|entry| bucket.vectors.get_key_value(&entry.file.name))
-                        .map(|(name, vector)| (name.clone(), vector.clone()))
-                        .collect(),
-                };
-                let mut summary = TaskSummary::new(match (&work, read.is_empty()) {
-                    (_, true) => "move-up",
-                    (Work::Keyed(_), _) => "merge",
-                    _ => "rewrite",
-                });
-                summary.partition =
-                    format!("{name}/bucket-{}", place.1).trim_start_matches('/').into();
-                (summary.data_files, summary.data_bytes) =
-                    (work.removed().len() as u64, read.iter().map(|entry| entry.file.bytes).sum());
-                summary.delete_files =
-                    read.iter().filter(|entry| vectors.contains_key(&entry.file.name)).count()
-                        as u64;
+                self.check_formats(&work)?;
+                let vectors = vectors_for(&work, bucket);
+                let mut summary = summarize(&work, &vectors);
+                let name = format!("{}/bucket-{}", schema.partition_label(&place.0)?, place.1);
+                summary.partition = name.trim_start_matches('/').into();
                 plan.mode = plan.mode.max(Some(mode));
                 plan.expected.files_removed += summary.data_files;
                 let spec = TaskSpec {
@@ -189,6 +180,27 @@ impl Planner {
     }
 }
 
+/// See [`TaskSpec::vectors`].
+fn vectors_for(work: &Work, bucket: &Bucket) -> BTreeMap<String, Vector> {
+    let Work::Appended { files, .. } = work else { return bucket.vectors.clone() };
+    let found = files.iter().filter_map(|entry| bucket.vectors.get_key_value(&entry.file.name));
+    found.map(|(name, vector)| (name.clone(), vector.clone())).collect()
+}
+
+fn summarize(work: &Work, vectors: &BTreeMap<String, Vector>) -> TaskSummary {
+    let read = work.rewritten();
+    let mut summary = TaskSummary::new(match work {
+        _ if read.is_empty() => "move-up",
+        Work::Keyed(_) => "merge",
+        Work::Appended { .. } => "rewrite",
+    });
+    summary.data_files = work.removed().len() as u64;
+    summary.data_bytes = read.iter().map(|entry| entry.file.bytes).sum();
+    summary.delete_files =
+        read.iter().filter(|entry| vectors.contains_key(&entry.file.name)).count() as u64;
+    summary
+}
+
 #[tracing::instrument(skip_all)]
 pub(crate) async fn plan(
     table: &PaimonTable,
@@ -198,7 +210,8 @@ pub(crate) async fn plan(
     let (state, contents) = table.load_all(context).await?;
     support::check(&state.schema, Need::Write)?;
     contents.check_known()?;
-    let (planner, plan) = (Planner::new(&state, options)?, table.new_plan(&state, options.clone()));
+    let planner = Planner::new(&state, options)?;
+    let plan = table.new_plan(&state, options.clone());
     if !planner.options.to_parquet {
         super::check_parquet(&state.schema, "allow that with --to-parquet")?;
     }
@@ -207,8 +220,8 @@ pub(crate) async fn plan(
 }
 
 pub(crate) fn health(state: &State, contents: &Arc<Contents>) -> Result<Health> {
-    let (schema, mut partitions) =
-        (&state.schema, BTreeMap::<String, (PartitionFiles, u64)>::new());
+    let schema = &state.schema;
+    let mut partitions = BTreeMap::<String, (PartitionFiles, u64)>::new();
     for (place, bucket) in &contents.buckets {
         let (files, vectors) = partitions.entry(schema.partition_label(&place.0)?).or_default();
         files.files.extend(survey(bucket, &bucket.files).files);
@@ -219,16 +232,16 @@ pub(crate) fn health(state: &State, contents: &Arc<Contents>) -> Result<Health> 
     for vector in contents.buckets.values().flat_map(|bucket| bucket.vectors.values()) {
         health.delete_files += 1;
         health.delete_bytes += vector.range.length;
-        health.delete_records += vector.range.rows.unwrap_or(0) as u64;
+        health.delete_records += vector.rows();
     }
     // Files of different buckets never merge, so the advice is that of a real plan. A table whose
     // engine we lack gets none.
-    let (planner, mut needy) = (Planner::new(state, &Optimize::new()).ok(), BTreeMap::new());
-    for (planner, (place, bucket)) in
-        planner.iter().flat_map(|planner| std::iter::repeat(planner).zip(&contents.buckets))
-    {
-        if let Some(mode) = planner.work(bucket)?.iter().map(|(mode, _)| *mode).max() {
-            needy.insert(schema.partition_label(&place.0)?, mode.min(OptimizeMode::Major));
+    let mut needy = BTreeMap::new();
+    if let Ok(planner) = Planner::new(state, &Optimize::new()) {
+        for (place, bucket) in &contents.buckets {
+            if let Some(mode) = planner.work(bucket)?.iter().map(|(mode, _)| *mode).max() {
+                needy.insert(schema.partition_label(&place.0)?, mode.min(OptimizeMode::Major));
+            }
         }
     }
     health.advice = needy.values().max().copied();

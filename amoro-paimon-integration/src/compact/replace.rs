@@ -27,8 +27,8 @@ pub(crate) async fn commit(
     outputs: &[TaskOutput],
     context: &Context,
 ) -> Result<Commit> {
-    let (mut ids, mut tasks) =
-        (Vec::from_iter(outputs.iter().map(|output| output.task)), Vec::new());
+    let mut ids = Vec::from_iter(outputs.iter().map(|output| output.task));
+    let mut tasks = Vec::new();
     ids.sort_unstable();
     if ids.windows(2).any(|pair| pair[0] == pair[1]) {
         return Err(Error::invalid("two outputs are of one task; give only one attempt"));
@@ -63,7 +63,8 @@ pub(crate) async fn abort(
     context: &Context,
 ) -> Result<()> {
     table.check_identity(&plan.table, context).await?;
-    let (needed, mut unused) = (Needed::by_all(table, context).await?.files, Vec::new());
+    let needed = Needed::by_all(table, context).await?.files;
+    let mut unused = Vec::new();
     for output in outputs {
         unused.extend(output.payload::<Made>()?.stored);
     }
@@ -76,8 +77,8 @@ pub(crate) async fn abort(
 fn conflict(spec: &TaskSpec, bucket: Option<&Bucket>) -> Option<&'static str> {
     const REPLACED: &str = "another writer has compacted or removed some of its files";
     let Some(bucket) = bucket else { return Some(REPLACED) };
-    let (live, removed): (HashSet<_>, _) =
-        (bucket.files.iter().map(|entry| entry.identity()).collect(), spec.work.removed());
+    let live: HashSet<_> = bucket.files.iter().map(|entry| entry.identity()).collect();
+    let removed = spec.work.removed();
     let same_vector = |entry: &&std::sync::Arc<Entry>| {
         spec.vectors.get(&entry.file.name) == bucket.vectors.get(&entry.file.name)
     };
@@ -100,7 +101,7 @@ impl Replace {
         state: &State,
         context: &Context,
     ) -> Result<Option<Change>> {
-        for id in self.base + 1..=state.snapshot.as_ref().map_or(0, |latest| latest.id) {
+        for id in self.base + 1..=state.snapshot_id() {
             let snapshot = unless_missing(table.folder.snapshot("snapshot", id, context).await)?;
             if snapshot.is_some_and(|snapshot| snapshot.commit_user.ends_with(&self.user)) {
                 let mut change = Change::default();
@@ -121,7 +122,8 @@ impl Operation for Replace {
         contents: &Contents,
         context: &Context,
     ) -> Result<Decision> {
-        let (schema, mut delta) = (state.schema.as_ref(), Delta::new("COMPACT"));
+        let schema = state.schema.as_ref();
+        let mut delta = Delta::new("COMPACT");
         for (spec, _) in &self.tasks {
             if let Some(why) = conflict(spec, contents.buckets.get(&spec.place)) {
                 let place = table.folder.bucket(schema, &spec.place)?;
@@ -162,8 +164,7 @@ impl Operation for Replace {
         let vectors: Vec<_> =
             self.tasks.iter().filter_map(|(_, made)| made.vectors.clone()).collect();
         delta.index =
-            next_index((&table.folder, schema), contents, &delta.entries, &vectors, context)
-                .await?;
+            next_index(&table.folder, schema, contents, &delta.entries, &vectors, context).await?;
         delta.start = Some(Start { snapshot: self.base, job: self.plan.clone() });
         Ok(Decision::Apply(delta))
     }

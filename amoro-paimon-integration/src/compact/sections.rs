@@ -60,7 +60,8 @@ impl Sectioner<'_> {
                 .map(|entry| Ok((self.schema.key_range(&entry.file)?, entry.clone())))
                 .collect::<Result<Vec<_>>>()
         };
-        let (mut picked, higher) = (ranged(&runs[..count])?, ranged(&runs[count..])?);
+        let mut picked = ranged(&runs[..count])?;
+        let higher = ranged(&runs[count..])?;
         picked.sort_by(|a, b| a.0.cmp(&b.0));
         let is_logged = self.engine.producer == Producer::FullCompaction;
         let duty = |entry: &Entry| match entry.file.level {
@@ -77,7 +78,8 @@ impl Sectioner<'_> {
         };
 
         // A large file that overlaps nothing ends a stretch, since no output may span its keys.
-        let (mut lots, mut highest) = (vec![Vec::new()], None);
+        let mut lots = vec![Vec::new()];
+        let mut highest = None;
         for (at, ((least, most), entry)) in picked.iter().enumerate() {
             let is_alone = highest < Some(least)
                 && picked.get(at + 1).is_none_or(|((next, _), _)| most < next);

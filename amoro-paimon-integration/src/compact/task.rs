@@ -112,7 +112,9 @@ impl Running<'_> {
     fn destination(&self, kind: &str, attempt: &str, sample: &Entry) -> Result<Arc<Destination>> {
         let fixed = Some((self.spec.place.clone(), sample.total_buckets));
         Destination::new(
-            (&self.reader.folder, &self.reader.schema, &self.spec.settings),
+            &self.reader.folder,
+            &self.reader.schema,
+            &self.spec.settings,
             kind,
             attempt,
             fixed,
@@ -140,15 +142,12 @@ impl Running<'_> {
     }
 
     async fn appended(&mut self, files: &[Arc<Entry>], order: Option<&ColumnOrder>) -> Result<()> {
-        let (Some(first), attempt) = (files.first(), uuid::Uuid::new_v4().to_string()) else {
-            return Ok(());
-        };
-        let destination = self.destination(
-            "data",
-            &order.map_or(attempt.clone(), |order| order.mark(&attempt)),
-            first,
-        )?;
-        let (output, order) = (destination.output(), order.map(ColumnOrder::rows));
+        let Some(first) = files.first() else { return Ok(()) };
+        let attempt = uuid::Uuid::new_v4().to_string();
+        let attempt = order.map_or(attempt.clone(), |order| order.mark(&attempt));
+        let destination = self.destination("data", &attempt, first)?;
+        let output = destination.output();
+        let order = order.map(ColumnOrder::rows);
         let inputs = self.reader.inputs(&self.spec.place, files, &self.bucket, &output.schema)?;
         let written =
             rewrite(inputs, &output, order.as_ref(), self.spec.verify, self.context).await?;
@@ -158,15 +157,16 @@ impl Running<'_> {
         for Entry { file, .. } in
             self.made.files.iter_mut().filter(|_| !self.reader.schema.tracks_rows())
         {
-            (file.min_sequence, file.max_sequence) = (next, next + file.rows as i64 - 1);
+            file.min_sequence = next;
+            file.max_sequence = next + file.rows as i64 - 1;
             next += file.rows as i64;
         }
         Ok(())
     }
 
     async fn keyed(&mut self, work: &KeyedWork) -> Result<()> {
-        let (engine, mut superseded) =
-            (Engine::new(&self.reader.schema)?, BTreeMap::<String, RoaringTreemap>::new());
+        let engine = Engine::new(&self.reader.schema)?;
+        let mut superseded = BTreeMap::<String, RoaringTreemap>::new();
         for stretch in &work.stretches {
             for (name, positions) in self.merge(&engine, stretch, work).await? {
                 *superseded.entry(name).or_default() |= positions;
@@ -175,10 +175,11 @@ impl Running<'_> {
         if superseded.is_empty() {
             return Ok(());
         }
-        let (folder, schema) = (&self.reader.folder, self.reader.schema.as_ref());
+        let folder = &self.reader.folder;
+        let schema = self.reader.schema.as_ref();
         let earlier =
             superseded.keys().filter_map(|name| self.bucket.vectors.get(name).cloned()).collect();
-        for (name, positions) in VectorFile::read((folder, schema), earlier, self.context).await? {
+        for (name, positions) in VectorFile::read(folder, schema, earlier, self.context).await? {
             *superseded.entry(name).or_default() |= positions;
         }
         let VectorFile { entry, bytes } =
@@ -196,10 +197,10 @@ impl Running<'_> {
         stretch: &Stretch,
         work: &KeyedWork,
     ) -> Result<Vec<(String, RoaringTreemap)>> {
-        let (schema, Some(sample)) = (self.reader.schema.clone(), stretch.files.first()) else {
-            return Ok(Vec::new());
-        };
-        let (own, higher) = (schema.runs(&stretch.files)?, schema.runs(&stretch.references)?);
+        let Some(sample) = stretch.files.first() else { return Ok(Vec::new()) };
+        let schema = self.reader.schema.clone();
+        let own = schema.runs(&stretch.files)?;
+        let higher = schema.runs(&stretch.references)?;
         let runs: Vec<_> = own
             .iter()
             .map(|run| (run, false))
@@ -216,7 +217,9 @@ impl Running<'_> {
             roles,
             Purpose::Compact { duty: stretch.duty, drops_retractions: work.drops_retractions },
         );
-        let (mut inputs, mut names, mut passing) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut inputs = Vec::new();
+        let mut names = Vec::new();
+        let mut passing = HashSet::new();
         for (run, is_reference) in &runs {
             let mut run_inputs = self.reader.inputs(
                 &self.spec.place,
@@ -241,13 +244,10 @@ impl Running<'_> {
             inputs.push(run_inputs);
         }
         let attempt = uuid::Uuid::new_v4().to_string();
-        let (data, changelog) = (
-            self.destination("data", &attempt, sample)?,
-            self.destination("changelog", &attempt, sample)?,
-        );
-        let outputs = Vec::from_iter(
-            [data.output()].into_iter().chain(combiner.has_changelog().then(|| changelog.output())),
-        );
+        let data = self.destination("data", &attempt, sample)?;
+        let changelog = self.destination("changelog", &attempt, sample)?;
+        let mut outputs = vec![data.output()];
+        outputs.extend(combiner.has_changelog().then(|| changelog.output()));
         let may_pass = |file: &DataFile| passing.contains(&file.name);
         let mut written = combiner
             .merge()

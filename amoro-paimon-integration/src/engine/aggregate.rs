@@ -36,8 +36,8 @@ pub(super) struct Aggregator {
 
 impl Aggregator {
     pub fn new(name: &str, schema: &TableSchema, column: usize) -> Result<Self> {
-        let (field, data_type) =
-            (schema.stored[column].name(), schema.stored[column].data_type().clone());
+        let field = schema.stored[column].name();
+        let data_type = schema.stored[column].data_type().clone();
         let function = match name {
             "primary-key" => Function::Key,
             "sum" if data_type.is_numeric() => Function::Sum,

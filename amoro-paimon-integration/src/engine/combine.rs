@@ -1,5 +1,6 @@
 //! Applies an engine to each key, for a scan, a write or a compaction.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -224,10 +225,38 @@ impl Combiner {
         Ok(())
     }
 
+    /// The order of a key's records. With a stable sort, of two that are alike the newer run's wins.
+    fn by_age(&self, records: &Records<'_>) -> Result<impl Fn(&u32, &u32) -> Ordering> {
+        let fields = self.places(&self.engine.sequence).into_iter();
+        let fields = fields
+            .map(|at| Ok((records.batch.column(at), records.comparator(at)?)))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(move |a: &u32, b: &u32| {
+            let (a, b) = (*a as usize, *b as usize);
+            let mut by_fields =
+                fields.iter().map(|(values, compare)| match self.engine.is_descending {
+                    true if values.is_valid(a) && values.is_valid(b) => compare(b, a),
+                    _ => compare(a, b),
+                });
+            let rest = |row: usize| (records.sequences[row], !is_retraction(records.kinds[row]));
+            by_fields.find(|order| order.is_ne()).unwrap_or_else(|| rest(a).cmp(&rest(b)))
+        })
+    }
+
+    /// Notes where superseded `rows` lie.
+    fn mark(&self, records: &Records<'_>, rows: &[u32]) {
+        let [files, positions] = [2, 3]
+            .map(|after| records.batch.column(records.width + after).as_primitive::<Int64Type>());
+        let mut superseded = self.superseded.lock();
+        for row in rows.iter().map(|row| *row as usize) {
+            superseded.entry(files.value(row)).or_default().insert(positions.value(row) as u64);
+        }
+    }
+
     fn file_batch(&self, records: &Records<'_>, made: &[Made]) -> Result<RecordBatch> {
         let mut values = records.gather(made)?;
-        let (record, keys) =
-            (values.split_off(records.width), self.schema.key.iter().map(|at| values[*at].clone()));
+        let record = values.split_off(records.width);
+        let keys = self.schema.key.iter().map(|at| values[*at].clone());
         Ok(RecordBatch::try_new(
             self.schema.file_schema(true),
             [keys.collect(), record, values].concat(),
@@ -255,23 +284,10 @@ impl Combiner {
 impl Combine for Combiner {
     fn combine(&self, groups: KeyGroups) -> Result<Vec<RecordBatch>> {
         let KeyGroups { rows: batch, runs, mut order, ends, .. } = groups;
-        let (records, mut results, mut start) =
-            (Records::new(&batch, self.columns.len()), Results::default(), 0);
-        let fields = self.places(&self.engine.sequence).into_iter();
-        let fields = fields
-            .map(|at| Ok((batch.column(at), records.comparator(at)?)))
-            .collect::<Result<Vec<_>>>()?;
-        // The sort is stable, so that of two records that are otherwise alike the newer run's wins.
-        let by_age = |a: &u32, b: &u32| {
-            let (a, b) = (*a as usize, *b as usize);
-            let mut by_fields =
-                fields.iter().map(|(values, compare)| match self.engine.is_descending {
-                    true if values.is_valid(a) && values.is_valid(b) => compare(b, a),
-                    _ => compare(a, b),
-                });
-            let rest = |row: usize| (records.sequences[row], !is_retraction(records.kinds[row]));
-            by_fields.find(|order| order.is_ne()).unwrap_or_else(|| rest(a).cmp(&rest(b)))
-        };
+        let records = Records::new(&batch, self.columns.len());
+        let mut results = Results::default();
+        let mut start = 0;
+        let by_age = self.by_age(&records)?;
         let role = |row: &u32| {
             *self
                 .runs
@@ -287,7 +303,7 @@ impl Combine for Combiner {
         for end in ends {
             let rows = &mut order[std::mem::replace(&mut start, end as usize)..end as usize];
             if rows.len() > 1 {
-                rows.sort_by(by_age);
+                rows.sort_by(&by_age);
             }
             let made = match duty {
                 Duty::Lookup => self.look_up(&records, rows, role, &mut results)?,
@@ -307,15 +323,7 @@ impl Combine for Combiner {
                 .extend(made.filter(|made| !drops_retractions || !is_retraction(made.kind)));
         }
         if self.marks_positions() {
-            let [files, positions] =
-                [2, 3].map(|after| batch.column(records.width + after).as_primitive::<Int64Type>());
-            let mut superseded = self.superseded.lock();
-            for row in results.superseded {
-                superseded
-                    .entry(files.value(row as usize))
-                    .or_default()
-                    .insert(positions.value(row as usize) as u64);
-            }
+            self.mark(&records, &results.superseded);
         }
         if let Purpose::Scan(wanted, filter) = &self.purpose {
             return Ok(vec![self.scan_batch(&records, &results.rows, wanted, filter.as_ref())?]);

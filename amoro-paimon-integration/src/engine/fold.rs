@@ -68,7 +68,8 @@ impl Engine {
     }
 
     fn aggregate(&self, mut result: Row<'_>, rows: &[u32]) -> Result<Made> {
-        let (records, mut is_deleted) = (result.records, false);
+        let records = result.records;
+        let mut is_deleted = false;
         for row in rows.iter().copied() {
             let kind = records.kinds[row as usize];
             is_deleted = self.removes_on_delete && kind == DELETE;
@@ -77,7 +78,8 @@ impl Engine {
                 continue;
             }
             for (column, aggregator) in self.aggregators.iter().flatten().enumerate() {
-                let (held, input) = (result.take(column), records.cell(column, row));
+                let held = result.take(column);
+                let input = records.cell(column, row);
                 result.cells[column] = match is_retraction(kind) {
                     true => aggregator.retract(records, held, input)?,
                     false => aggregator.add(records, held, input, &mut result.has_begun[column])?,
@@ -92,8 +94,10 @@ impl Engine {
     }
 
     fn update(&self, mut result: Row<'_>, rows: &[u32]) -> Result<Made> {
-        let (records, mut is_deleted, mut is_inserted, mut sequence) =
-            (result.records, false, false, 0);
+        let records = result.records;
+        let mut is_deleted = false;
+        let mut is_inserted = false;
+        let mut sequence = 0;
         for (place, row) in rows.iter().copied().enumerate() {
             let kind = records.kinds[row as usize];
             is_deleted = false;
@@ -134,7 +138,8 @@ impl Engine {
         for group in &self.groups {
             let Some(is_current) = result.is_current(group, row)? else { continue };
             for column in group.columns.iter().chain(&group.sequence).copied() {
-                let (held, input) = (result.take(column), records.cell(column, row));
+                let held = result.take(column);
+                let input = records.cell(column, row);
                 let (older, newer) = if is_current { (held, input) } else { (input, held) };
                 result.cells[column] = match &self.aggregators[column] {
                     Some(aggregator) => {

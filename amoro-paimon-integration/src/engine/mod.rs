@@ -64,6 +64,20 @@ pub(crate) struct Engine {
     aggregators: Vec<Option<Aggregator>>,
 }
 
+const KINDS: [(&str, Kind); 4] = [
+    ("deduplicate", Kind::Deduplicate),
+    ("first-row", Kind::FirstRow),
+    ("partial-update", Kind::PartialUpdate),
+    ("aggregation", Kind::Aggregation),
+];
+const PRODUCERS: [(&str, Producer); 4] = [
+    ("none", Producer::None),
+    ("input", Producer::Input),
+    ("lookup", Producer::Lookup),
+    ("full-compaction", Producer::FullCompaction),
+];
+
+/// The first is the default.
 fn choice<T: Copy>(schema: &TableSchema, key: &str, choices: &[(&str, T)]) -> Result<T> {
     let Some(value) = schema.option(key) else { return Ok(choices[0].1) };
     let found = choices.iter().find(|(name, _)| value.eq_ignore_ascii_case(name));
@@ -73,22 +87,8 @@ fn choice<T: Copy>(schema: &TableSchema, key: &str, choices: &[(&str, T)]) -> Re
 impl Engine {
     pub fn new(schema: &TableSchema) -> Result<Self> {
         use Kind::*;
-        let kinds = [
-            ("deduplicate", Deduplicate),
-            ("first-row", FirstRow),
-            ("partial-update", PartialUpdate),
-            ("aggregation", Aggregation),
-        ];
-        let producers = [
-            ("none", Producer::None),
-            ("input", Producer::Input),
-            ("lookup", Producer::Lookup),
-            ("full-compaction", Producer::FullCompaction),
-        ];
-        let (kind, producer) = (
-            choice(schema, "merge-engine", &kinds)?,
-            choice(schema, "changelog-producer", &producers)?,
-        );
+        let kind = choice(schema, "merge-engine", &KINDS)?;
+        let producer = choice(schema, "changelog-producer", &PRODUCERS)?;
         let sequence = schema.listed("sequence.field")?;
         if schema.has_vectors() && (kind == FirstRow || producer == Producer::FullCompaction) {
             return Err(refusal(
@@ -147,6 +147,16 @@ impl Engine {
         Ok(engine)
     }
 
+    /// `None` for a table with no key.
+    pub fn of(schema: &TableSchema) -> Result<Option<Self>> {
+        schema.is_keyed().then(|| Self::new(schema)).transpose()
+    }
+
+    /// Whether a write is meant to show only once it is compacted.
+    pub fn shows_compacted_only(&self, schema: &TableSchema) -> bool {
+        self.kind == Kind::FirstRow || schema.has_vectors()
+    }
+
     /// Whether a result can be more than one of its records.
     pub fn folds(&self) -> bool {
         matches!(self.kind, Kind::PartialUpdate | Kind::Aggregation)
@@ -181,8 +191,8 @@ impl Engine {
 }
 
 fn sequence_groups(schema: &TableSchema) -> Result<Vec<SequenceGroup>> {
-    let (removing, mut groups) =
-        (schema.listed("partial-update.remove-record-on-sequence-group")?, Vec::new());
+    let removing = schema.listed("partial-update.remove-record-on-sequence-group")?;
+    let mut groups = Vec::new();
     let mut taken = schema.primary_key.clone();
     for (key, value) in &schema.options {
         let Some(names) =
@@ -190,7 +200,8 @@ fn sequence_groups(schema: &TableSchema) -> Result<Vec<SequenceGroup>> {
         else {
             continue;
         };
-        let (sequence, mut columns) = (schema.places(key, names)?, schema.places(key, value)?);
+        let sequence = schema.places(key, names)?;
+        let mut columns = schema.places(key, value)?;
         columns.retain(|column| !sequence.contains(column));
         for column in sequence.iter().chain(&columns) {
             if taken.contains(column) {

@@ -50,10 +50,8 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn new(batch: &'a RecordBatch, width: usize) -> Self {
-        let (sequences, kinds) = (
-            batch.column(width).as_primitive::<Int64Type>(),
-            batch.column(width + 1).as_primitive::<Int8Type>(),
-        );
+        let sequences = batch.column(width).as_primitive::<Int64Type>();
+        let kinds = batch.column(width + 1).as_primitive::<Int8Type>();
         let comparators = (0..width).map(|_| OnceCell::new()).collect();
         Self { batch, width, sequences: sequences.values(), kinds: kinds.values(), comparators }
     }
@@ -92,7 +90,8 @@ impl<'a> Records<'a> {
     /// A number or a text itself, in place of its record.
     pub fn value(&self, column: usize, cell: Cell) -> Cell {
         let Cell::Of(row) = cell else { return cell };
-        let (values, row) = (self.batch.column(column), row as usize);
+        let values = self.batch.column(column);
+        let row = row as usize;
         match values.data_type() {
             DataType::Int8 => Cell::Whole(values.as_primitive::<Int8Type>().value(row).into()),
             DataType::Int16 => Cell::Whole(values.as_primitive::<Int16Type>().value(row).into()),
@@ -130,10 +129,8 @@ impl<'a> Records<'a> {
 
     /// The columns of `made`, with their sequence numbers and kinds last.
     pub fn gather(&self, made: &[Made]) -> Result<Vec<ArrayRef>> {
-        let (rows, is_plain) = (
-            UInt32Array::from_iter_values(made.iter().map(|made| made.row)),
-            made.iter().all(|made| made.cells.is_none()),
-        );
+        let rows = UInt32Array::from_iter_values(made.iter().map(|made| made.row));
+        let is_plain = made.iter().all(|made| made.cells.is_none());
         let column = |column| match is_plain {
             true => Ok(arrow_select::take::take(self.batch.column(column), &rows, None)?),
             false => self.gather_cells(column, made),
@@ -145,8 +142,10 @@ impl<'a> Records<'a> {
     }
 
     fn gather_cells(&self, column: usize, made: &[Made]) -> Result<ArrayRef> {
-        let (stored, mut wholes, mut floats, mut texts) =
-            (self.batch.column(column), Vec::new(), Vec::new(), Vec::new());
+        let stored = self.batch.column(column);
+        let mut wholes = Vec::new();
+        let mut floats = Vec::new();
+        let mut texts = Vec::new();
         let place = |made: &'_ Made| {
             match made.cells.as_ref().map_or(&Cell::Of(made.row), |cells| &cells[column]) {
                 Cell::Null => return None,

@@ -194,6 +194,11 @@ impl Entry {
         (&self.partition, self.bucket, level, name, extra_files, embedded_index, external_path)
     }
 
+    /// A count of its file's, as what it adds to the table.
+    pub fn signed(&self, count: u64) -> i64 {
+        if self.is_delete { -count.cast_signed() } else { count.cast_signed() }
+    }
+
     pub fn deleted(&self) -> Self {
         Self { is_delete: true, ..self.clone() }
     }

@@ -4,13 +4,21 @@ use std::sync::Arc;
 
 use amoro_api::{Error, Result};
 use amoro_optimizer::Scalar;
-use amoro_optimizer::avro::{Container, Shape, take_long};
+use amoro_optimizer::avro::{Container, Field, Shape, take_long};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, StructArray};
 use arrow_schema::{DataType, TimeUnit};
 use bytes::Bytes;
 
 use crate::row::Blob;
+
+/// Of a size, a count or an offset. Sums of many of these still fit 64 bits.
+const MAX_COUNT: u64 = 1 << 48;
+/// Paimon's own records are four levels deep.
+const MAX_DEPTH: usize = 16;
+/// A null or an empty record takes no bytes, so a few bytes could stand for any number of values.
+const VALUES_PER_BYTE: usize = 4;
+const SPARE_VALUES: usize = 64;
 
 #[derive(Default)]
 pub(crate) enum Value {
@@ -42,7 +50,7 @@ macro_rules! from_value {
 from_value! {
     i64: Value::Long(number) => Some(number);
     i32: Value::Long(number) => number.try_into().ok();
-    u64: Value::Long(number) => number.try_into().ok();
+    u64: Value::Long(number) => u64::try_from(number).ok().filter(|count| *count <= MAX_COUNT);
     Blob: Value::Bytes(bytes) => Some(Blob(bytes));
     String: Value::Bytes(bytes) => String::from_utf8(bytes).ok();
     Fields: Value::Record(fields) => Some(fields);
@@ -100,31 +108,50 @@ pub(super) fn read_all(file: Bytes, mut visit: impl FnMut(Fields) -> Result<()>)
     }
     let container = Container::open(&file)?;
     let shape = Shape::parse(&container.schema()?)?;
-    container.records(|_, input| visit(from_avro(&shape, input)?))
+    container.records(|_, input| {
+        let mut record = AvroRecord { start: input.len(), values: 0 };
+        visit(record.value(&shape, input, 0)?)
+    })
 }
 
-fn from_avro(shape: &Shape, input: &mut &[u8]) -> Result<Value> {
-    Ok(match shape.resolve(input)? {
-        Shape::Null => Value::Null,
-        Shape::Long => Value::Long(take_long(input)?),
-        Shape::Record(fields) => {
-            let fields = fields
-                .iter()
-                .map(|field| Ok((field.name.clone(), from_avro(&field.shape, input)?)));
-            Value::Record(Fields(fields.collect::<Result<_>>()?))
+/// One that is being read.
+struct AvroRecord {
+    /// The bytes that were left before it.
+    start: usize,
+    values: usize,
+}
+
+impl AvroRecord {
+    fn value(&mut self, shape: &Shape, input: &mut &[u8], depth: usize) -> Result<Value> {
+        self.values += 1;
+        let allowed = SPARE_VALUES + VALUES_PER_BYTE * (self.start - input.len());
+        if depth > MAX_DEPTH || self.values > allowed {
+            return Err(Error::corrupt(format!(
+                "a record is nested deeper than {MAX_DEPTH} levels, or has over {VALUES_PER_BYTE} values to a byte"
+            )));
         }
-        array @ Shape::Array(_) => {
-            let mut items = Vec::new();
-            array.items(input, |item, input| {
-                from_avro(item, input).map(|value| items.push(value))
-            })?;
-            Value::List(items)
-        }
-        bytes @ (Shape::Text(_) | Shape::Bytes(_)) => {
-            Value::Bytes(bytes.bytes(input)?.unwrap_or_default().into())
-        }
-        other => Value::Bytes(other.skip(input)?.into()),
-    })
+        Ok(match shape.resolve(input)? {
+            Shape::Null => Value::Null,
+            Shape::Long => Value::Long(take_long(input)?),
+            Shape::Record(fields) => {
+                let field = |field: &Field| {
+                    Ok((field.name.clone(), self.value(&field.shape, input, depth + 1)?))
+                };
+                Value::Record(Fields(fields.iter().map(field).collect::<Result<_>>()?))
+            }
+            array @ Shape::Array(_) => {
+                let mut items = Vec::new();
+                array.items(input, |item, input| {
+                    self.value(item, input, depth + 1).map(|value| items.push(value))
+                })?;
+                Value::List(items)
+            }
+            bytes @ (Shape::Text(_) | Shape::Bytes(_)) => {
+                Value::Bytes(bytes.bytes(input)?.unwrap_or_default().into())
+            }
+            other => Value::Bytes(other.skip(input)?.into()),
+        })
+    }
 }
 
 fn from_arrow(array: &dyn Array, row: usize) -> Result<Value> {
