@@ -19,17 +19,6 @@ use crate::timeline::schemas;
 use crate::view::View;
 use crate::{now_ms, settings};
 
-/// A savepoint has no name but its time, so ours keep one in their comment.
-const AUTHOR: &str = "amoro";
-
-pub(crate) fn savepoint_name<'a>(time: &'a str, saved: &'a Savepoint) -> &'a str {
-    if saved.savepointed_by == AUTHOR && !saved.comments.is_empty() {
-        &saved.comments
-    } else {
-        time
-    }
-}
-
 /// Hudi has no one commit for these, so a call makes one kind of change.
 enum Edit {
     Properties(Vec<(String, Option<String>)>),
@@ -40,7 +29,7 @@ enum Edit {
 impl Edit {
     async fn new(state: &State, alterations: &[Alteration], context: &Context) -> Result<Self> {
         let savepoints = state.savepoints(context).await?;
-        let names = || savepoints.iter().map(|(time, saved)| (savepoint_name(time, saved), time));
+        let names = || savepoints.iter().map(|(time, saved)| (saved.name(time), time));
         match alterations {
             [
                 Alteration::CreateRef(Ref {
@@ -95,28 +84,16 @@ impl Edit {
     }
 
     async fn apply(&self, locked: &mut Locked<'_>) -> Result<()> {
-        let (state, context) = (locked.state.clone(), &locked.context.clone());
+        let state = locked.state.clone();
+        let context = &locked.context.clone();
         match self {
             Self::Properties(changes) => state.config.edit(changes, context).await,
             Self::Save { name, time } => {
-                let (view, mut partitions) =
-                    (View::load(&state, Some(time), context).await?, BTreeMap::<_, Vec<_>>::new());
-                for ((partition, _), group) in view.live() {
-                    partitions.entry(partition).or_default().extend(
-                        group.current().files().map(|file| file.location.name().to_owned()),
-                    );
-                }
-                let partitions =
-                    BTreeMap::from_iter(partitions.into_iter().map(|(partition, names)| {
-                        (partition, json!({"partitionPath": partition, "savepointDataFile": names}))
-                    }));
-                let record = json!({"savepointedBy": AUTHOR, "savepointedAt": now_ms(), "comments": name, "partitionMetadata": partitions, "version": 1});
-                let (content, end) =
-                    (encode(&schemas::savepoint(), &record)?, locked.new_time().await?);
-                files::put_inflight(&state.config, time, "savepoint", Bytes::new(), context)
-                    .await?;
-                files::put_completed(&state.config, (time, &end), "savepoint", content, context)
-                    .await
+                let content = savepoint(name, &View::load(&state, Some(time), context).await?)?;
+                let end = locked.new_time().await?;
+                let config = &state.config;
+                files::put_inflight(config, time, "savepoint", Bytes::new(), context).await?;
+                files::put_completed(config, (time, &end), "savepoint", content, context).await
             }
             Self::Unsave { time, .. } => match state.timeline.find(time, "savepoint") {
                 Some(savepoint) => rollback::remove(savepoint, false, context).await,
@@ -124,6 +101,27 @@ impl Edit {
             },
         }
     }
+}
+
+/// The content of one that keeps the current files of `view`.
+fn savepoint(name: &str, view: &View) -> Result<Bytes> {
+    let mut partitions = BTreeMap::<_, Vec<_>>::new();
+    for ((partition, _), group) in view.live() {
+        let slice = group.current();
+        let names = slice.files().map(|file| file.location.name().to_owned());
+        partitions.entry(partition).or_default().extend(names);
+    }
+    let partitions = partitions.into_iter().map(|(partition, names)| {
+        (partition, json!({"partitionPath": partition, "savepointDataFile": names}))
+    });
+    let record = json!({
+        "savepointedBy": Savepoint::AUTHOR,
+        "savepointedAt": now_ms(),
+        "comments": name,
+        "partitionMetadata": BTreeMap::from_iter(partitions),
+        "version": 1,
+    });
+    encode(&schemas::savepoint(), &record)
 }
 
 fn property(alteration: &Alteration) -> Result<(String, Option<String>)> {
@@ -152,9 +150,11 @@ pub(crate) async fn alter(
     dry_run: bool,
     context: &Context,
 ) -> Result<Report> {
-    let (state, mut report) = (table.load(context).await?, Report::default());
+    let state = table.load(context).await?;
+    let mut report = Report::default();
     let edit = Edit::new(&state, alterations, context).await?;
-    if matches!(&edit, Edit::Properties(changes) if changes.iter().all(|(key, value)| state.config.properties.get(key) == value.as_ref()))
+    if let Edit::Properties(changes) = &edit
+        && changes.iter().all(|(key, value)| state.config.properties.get(key) == value.as_ref())
     {
         return Ok(report);
     }

@@ -4,8 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use amoro_api::internal::unless_missing;
 use amoro_api::{Context, Error, ErrorKind, Location, Result};
-use amoro_optimizer::{Codec, Digest, Output, ParquetOptions, Placement, Scalar, WrittenFile};
+use amoro_optimizer::{
+    Codec, DataFile, Digest, Footer, Output, ParquetOptions, Placement, Scalar, WrittenFile,
+};
 use arrow_array::{ArrayRef, RecordBatch};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -25,7 +28,7 @@ use crate::view::GroupId;
 pub(crate) enum Target {
     /// The next base file of a group.
     Version(GroupId),
-    /// New groups in this partition.
+    /// New groups in this partition, with rows that other groups have until the instant completes.
     GroupsIn(String),
     /// New groups in the partitions that the rows name.
     Groups,
@@ -51,25 +54,24 @@ pub(crate) fn output(
     usual: Option<Codec>,
     order: Option<u32>,
 ) -> Result<Output> {
-    let (state, mut options) = (reader.state.clone(), ParquetOptions::default());
+    let state = reader.state.clone();
+    let mut options = ParquetOptions::default();
     let policy = settings::policy(&state.settings)?;
     options.codec = state.codec(usual)?;
     options.file_bytes =
         if matches!(target, Target::Version(_)) { u64::MAX >> 8 } else { policy.target_bytes };
     options.size_row_groups(&state.settings, &ROW_GROUP)?;
-    (options.copy_from_bytes, options.field_ids) = (policy.copy_from_bytes, false);
-    let (count, announced) = Default::default();
-    let (context, token, prefix) =
-        (reader.context.clone(), new_token(order.unwrap_or(0)), uuid::Uuid::new_v4());
+    options.copy_from_bytes = policy.copy_from_bytes;
+    options.field_ids = false;
     let placement = Arc::new(BaseFiles {
         state,
-        context,
+        context: reader.context.clone(),
         instant: instant.into(),
         target,
-        token,
-        prefix,
-        count,
-        announced,
+        token: new_token(order.unwrap_or(0)),
+        prefix: uuid::Uuid::new_v4(),
+        count: AtomicU32::new(0),
+        announced: Mutex::default(),
     });
     Ok(Output { schema: reader.schema.file.schema.clone(), options, placement })
 }
@@ -83,20 +85,44 @@ impl State {
     }
 }
 
+/// The footer of the base file that was written last.
+pub(crate) async fn latest_footer(state: &State, context: &Context) -> Result<Option<Footer>> {
+    let mut stats = state.commits.values().rev().flat_map(|commit| commit.stats());
+    let found = stats.find(|(_, stat)| stat.path.ends_with(".parquet") && stat.num_writes > 0);
+    let Some((partition, stat)) = found else { return Ok(None) };
+    let file = DataFile::new(state.config.data_file(partition, stat.name())?, 0, 0);
+    unless_missing(Footer::read(&file, context).await)
+}
+
 /// As if all of its rows were inserts.
 pub(crate) fn stat_of(file: &WrittenFile, root: &Location) -> WriteStat {
-    let (folder, name) = (file.location.parent(), file.location.name());
+    let folder = file.location.parent();
+    let name = file.location.name();
     let file_id = Name::parse(name).map_or("", |name| name.file_id);
     let mut stat =
         WriteStat::new(folder.relative_to(root).unwrap_or_default(), file_id, name, file.bytes);
-    (stat.num_writes, stat.num_inserts) = (file.records as i64, file.records as i64);
+    stat.num_writes = file.records as i64;
+    stat.num_inserts = file.records as i64;
     stat
 }
 
 impl BaseFiles {
+    /// An instant's heartbeat goes when it ends. A new group that another attempt at a task began
+    /// after that would show its rows a second time.
+    async fn check_pending(&self) -> Result<()> {
+        let heartbeat = self.state.config.heartbeat(&self.instant);
+        match self.context.storage().size(&heartbeat).await? {
+            Some(_) => Ok(()),
+            None => Err(Error::conflict(format!(
+                "the instant {} has completed or was rolled back, so this attempt stops; nothing was lost",
+                self.instant
+            ))),
+        }
+    }
+
     async fn mark_partition(&self, partition: &str) -> Result<()> {
-        let (location, storage) =
-            (self.state.config.data_file(partition, PARTITION_MARK)?, self.context.storage());
+        let location = self.state.config.data_file(partition, PARTITION_MARK)?;
+        let storage = self.context.storage();
         if self.announced.lock().contains(partition) {
             return Ok(());
         }
@@ -147,7 +173,11 @@ impl Placement for BaseFiles {
 
     fn announce<'a>(&'a self, file: &'a Location) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let (config, folder) = (&self.state.config, file.parent());
+            if let Target::GroupsIn(_) = self.target {
+                self.check_pending().await?;
+            }
+            let config = &self.state.config;
+            let folder = file.parent();
             let kind = if matches!(self.target, Target::Version(_)) { "MERGE" } else { "CREATE" };
             mark(config, &self.instant, file, kind, &self.context).await?;
             self.mark_partition(folder.relative_to(&config.root).unwrap_or_default()).await

@@ -128,7 +128,8 @@ impl Filter {
     /// Each hash of a key seeds its next, so several keys take turns to keep the core busy.
     fn add(&mut self, keys: &StringArray) {
         const TURNS: usize = 64;
-        let (mut words, mut states) = (Vec::new(), Vec::with_capacity(TURNS));
+        let mut words = Vec::new();
+        let mut states = Vec::with_capacity(TURNS);
         for first in (0..keys.len()).step_by(TURNS) {
             words.clear();
             states.clear();
@@ -169,7 +170,8 @@ struct Murmur {
 
 impl Murmur {
     fn new(key: &[u8], words: &mut Vec<u32>) -> Self {
-        let ((blocks, tail), start) = (key.as_chunks(), words.len());
+        let (blocks, tail) = key.as_chunks();
+        let start = words.len();
         let spread = blocks.iter().map(|block| u32::from_le_bytes(*block).wrapping_mul(MIX));
         words.extend(spread.map(|word| (word ^ word >> 24).wrapping_mul(MIX)));
         let tail = (!tail.is_empty())

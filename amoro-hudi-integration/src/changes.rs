@@ -33,10 +33,8 @@ pub(crate) async fn changes(
     let reader = Reader::new(&state, None, context).await?;
     let columns = reader.schema.columns.clone();
     let Some(from) = options.from.as_deref().map(str::trim) else {
-        return Ok(Changes::new(
-            ChangeKind::Insert.for_all(rows_at(&reader, &listing, &last, |_| true).await?),
-            last,
-        ));
+        let all = rows_at(&reader, &listing, &last, |_| true).await?;
+        return Ok(Changes::new(ChangeKind::Insert.for_all(all), last));
     };
     let mut previous = match from {
         START
@@ -47,8 +45,9 @@ pub(crate) async fn changes(
         }
         _ => state.find(from, context).await.map_err(|_| Changes::gone(from))?,
     };
-    let (readable, last, mut commits) =
-        (state.readable(context).await?, last.max(previous.clone()), Vec::new());
+    let readable = state.readable(context).await?;
+    let last = last.max(previous.clone());
+    let mut commits = Vec::new();
     for (time, commit) in state.commits.iter().filter(|(time, _)| **time <= last) {
         if *time <= previous {
             continue;
@@ -57,20 +56,16 @@ pub(crate) async fn changes(
         if readable.binary_search_by_key(&time, |write| &write.time).is_err() {
             return Err(Changes::gone(from));
         }
-        let (reader, listing, times) = (
-            reader.clone(),
-            listing.clone(),
-            [std::mem::replace(&mut previous, time.clone()), time.clone()],
-        );
+        let reader = reader.clone();
+        let listing = listing.clone();
+        let times = [std::mem::replace(&mut previous, time.clone()), time.clone()];
         let places = commit.places();
         commits.extend((!commit.is_service()).then_some(async move {
             let is_touched = |(partition, file_id): &GroupId| {
                 places.contains(&(partition.clone(), Some(file_id.clone())))
             };
-            let (before, after) = (
-                rows_at(&reader, &listing, &times[0], is_touched).await?,
-                rows_at(&reader, &listing, &times[1], is_touched).await?,
-            );
+            let before = rows_at(&reader, &listing, &times[0], is_touched).await?;
+            let after = rows_at(&reader, &listing, &times[1], is_touched).await?;
             let key = reader
                 .state
                 .config
@@ -89,14 +84,10 @@ async fn rows_at(
     time: &str,
     is_wanted: impl Fn(&GroupId) -> bool,
 ) -> Result<Rows> {
-    let (view, columns) = (
-        View::whole(&reader.state, listing, Some(time), &reader.context).await?,
-        &reader.schema.columns,
-    );
+    let view = View::whole(&reader.state, listing, Some(time), &reader.context).await?;
+    let columns = &reader.schema.columns;
     let slices =
         view.live().filter(|(id, _)| is_wanted(id)).map(|(_, group)| group.current()).collect();
-    Ok(Rows::new(
-        columns.clone(),
-        Reader { until: Some(time.into()), ..reader.clone() }.rows(slices, columns.clone(), None),
-    ))
+    let reader = Reader { until: Some(time.into()), ..reader.clone() };
+    Ok(Rows::new(columns.clone(), reader.rows(slices, columns.clone(), None)))
 }

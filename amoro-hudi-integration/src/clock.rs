@@ -107,3 +107,21 @@ impl Clock {
         )))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A zone, and an instant in it.
+    #[test]
+    fn fuzz_zones_and_instants() {
+        let samples =
+            ["Europe/Paris 20240331023000123", "-05:30 20231231235959", "LOCAL 00000000000000010"];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let (zone, instant) = text.split_once(' ').unwrap_or_default();
+            let given = [(ZONE.key().into(), zone.into())].into();
+            let clock = Clock::new(&Settings::new(given, Default::default(), Default::default()))?;
+            Ok::<_, Error>(clock.instant(clock.timestamp_ms(instant)))
+        });
+    }
+}

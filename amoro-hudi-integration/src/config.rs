@@ -11,6 +11,7 @@ use crate::properties;
 pub(crate) const FILES: [&str; 2] =
     [".hoodie/hoodie.properties", ".hoodie/hoodie.properties.backup"];
 
+pub(crate) const TABLE_NAME: &str = "hoodie.table.name";
 pub(crate) const VERSION: &str = "hoodie.table.version";
 pub(crate) const TYPE: &str = "hoodie.table.type";
 pub(crate) const RECORD_KEY: &str = "hoodie.table.recordkey.fields";
@@ -21,6 +22,11 @@ pub(crate) const URL_ENCODE: &str = "hoodie.datasource.write.partitionpath.urlen
 /// From version 9, and before it.
 pub(crate) const ORDERING: [&str; 2] =
     ["hoodie.table.ordering.fields", "hoodie.table.precombine.field"];
+
+/// The items between commas, without the empty ones.
+pub(crate) fn split_list(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+}
 
 #[derive(Clone)]
 pub(crate) struct Config {
@@ -64,7 +70,7 @@ impl Config {
             Error::corrupt(format!("{key} cannot be `{}`", config.get(key).unwrap_or_default()))
         };
         config
-            .get("hoodie.table.name")
+            .get(TABLE_NAME)
             .ok_or_else(|| Error::corrupt("it is cut short, or has no hoodie.table.name"))?;
         config.version =
             config.get(VERSION).unwrap_or("0").parse().map_err(|_| unknown(VERSION, &config))?;
@@ -102,8 +108,7 @@ impl Config {
     }
 
     pub fn list(&self, key: &str) -> Vec<String> {
-        let items = self.get(key).unwrap_or_default().split(',').map(str::trim);
-        items.filter(|item| !item.is_empty()).map(String::from).collect()
+        split_list(self.get(key).unwrap_or_default())
     }
 
     /// Without the `:TYPE` that a custom key generator adds.

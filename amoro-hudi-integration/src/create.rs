@@ -1,12 +1,14 @@
 //! A new table: its `hoodie.properties`, and no instant.
 
-use amoro_api::{Context, Error, ErrorKind, Location, NewTable, Properties, Result, Settings};
+use amoro_api::{
+    Context, Error, ErrorKind, Location, NewTable, Order, Properties, Result, Settings,
+};
 use amoro_optimizer::{ColumnOrder, fields};
 
 use crate::commit::files::publish;
 use crate::config::{
-    CREATE_SCHEMA, Config, HIVE_STYLE, ORDERING, PARTITIONING, RECORD_KEY, TYPE, URL_ENCODE,
-    VERSION,
+    CREATE_SCHEMA, Config, HIVE_STYLE, ORDERING, PARTITIONING, RECORD_KEY, TABLE_NAME, TYPE,
+    URL_ENCODE, VERSION, split_list,
 };
 use crate::keys::{GENERATOR_CLASS, GENERATOR_TYPE, KeyGenerator};
 use crate::properties;
@@ -16,7 +18,6 @@ use crate::settings::{self, INDEX, SORT_COLUMNS};
 use crate::state::State;
 use crate::support::{self, Need};
 
-const NAME: &str = "hoodie.table.name";
 const DATABASE: &str = "hoodie.database.name";
 
 /// Checks all of a definition, and writes nothing.
@@ -50,17 +51,8 @@ pub(crate) async fn define(
             "a Hudi table is partitioned by plain columns, unlike `{expression}`; add a column with that value"
         )));
     }
-    let name = all.entry(NAME.into()).or_insert(location.name().into()).clone();
-    let record = format!("_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let record = record
-        .strip_prefix('_')
-        .filter(|plain| plain.starts_with(|c: char| !c.is_ascii_digit()))
-        .unwrap_or(&record);
-    let schema = TableSchema::new(to_avro(
-        &format!("{record}_record"),
-        &format!("hoodie.{record}"),
-        fields::storable(&table.schema)?.fields(),
-    )?)?;
+    let name = all.entry(TABLE_NAME.into()).or_insert(location.name().into()).clone();
+    let schema = schema_of(&name, table)?;
     all.extend(database.map(|database| (DATABASE.into(), database.into())));
     all.insert(CREATE_SCHEMA.into(), schema.avro.to_string());
     describe_rows(table, &schema, &mut all)?;
@@ -72,53 +64,75 @@ pub(crate) async fn define(
     let entries = Vec::from_iter(all.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
     let config = Config::parse(location, properties::edit(b"", &entries).into())
         .map_err(|e| Error::invalid(e.to_string()))?;
-    let state = State::load(
-        config.clone(),
-        Settings::new(Properties::new(), all, Properties::new()),
-        &Default::default(),
-        context,
-    )
-    .await?;
+    let settings = Settings::new(Properties::new(), all, Properties::new());
+    let state = State::load(config.clone(), settings, &Default::default(), context).await?;
     support::check(&state, Need::Rewrite)?;
     KeyGenerator::new(&config, &schema, None)?;
     Ranking::new(&state, &schema)?;
     Ok((config, schema))
 }
 
-/// The properties that say how rows are keyed, placed and merged, as their version spells them.
-fn describe_rows(table: &NewTable, schema: &TableSchema, all: &mut Properties) -> Result<()> {
-    let version: u32 = match all.entry(VERSION.into()).or_insert("9".into()).trim() {
-        known @ ("6" | "8" | "9") => known.parse().unwrap_or(9),
-        other => return Err(Error::invalid(format!("{VERSION} is 6, 8 or 9, not `{other}`"))),
-    };
-    let kind = match all
-        .get(TYPE)
-        .map_or("mor".into(), |kind| kind.trim().to_lowercase().replace('-', "_"))
-        .as_str()
-    {
-        "mor" | "merge_on_read" => "MERGE_ON_READ",
-        "cow" | "copy_on_write" => "COPY_ON_WRITE",
+/// Its record is named after the table, as Spark would name it.
+fn schema_of(name: &str, table: &NewTable) -> Result<TableSchema> {
+    let mut record = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if !record.starts_with(|c: char| !c.is_ascii_digit()) {
+        record.insert(0, '_');
+    }
+    let stored = fields::storable(&table.schema)?;
+    TableSchema::new(to_avro(
+        &format!("{record}_record"),
+        &format!("hoodie.{record}"),
+        stored.fields(),
+    )?)
+}
+
+/// It is set to 9 unless it is given.
+fn version_in(all: &mut Properties) -> Result<u32> {
+    match all.entry(VERSION.into()).or_insert("9".into()).trim() {
+        "6" => Ok(6),
+        "8" => Ok(8),
+        "9" => Ok(9),
+        other => Err(Error::invalid(format!("{VERSION} is 6, 8 or 9, not `{other}`"))),
+    }
+}
+
+fn type_in(all: &Properties) -> Result<&'static str> {
+    let given = all.get(TYPE).map_or("mor", |kind| kind.trim());
+    match given.to_lowercase().replace('-', "_").as_str() {
+        "mor" | "merge_on_read" => Ok("MERGE_ON_READ"),
+        "cow" | "copy_on_write" => Ok("COPY_ON_WRITE"),
         other => {
-            return Err(Error::invalid(format!(
-                "{TYPE} is MERGE_ON_READ or COPY_ON_WRITE, not `{other}`"
-            )));
+            Err(Error::invalid(format!("{TYPE} is MERGE_ON_READ or COPY_ON_WRITE, not `{other}`")))
         }
-    };
-    let ordering =
-        ORDERING.map(|key| all.remove(key)).into_iter().flatten().next().unwrap_or_default();
-    let ordering =
-        Vec::from_iter(ordering.split(',').map(str::trim).filter(|name| !name.is_empty()));
+    }
+}
+
+/// The ordering fields, under whichever version's key they were given.
+fn take_ordering(all: &mut Properties, version: u32, schema: &TableSchema) -> Result<Vec<String>> {
+    let [new, old] = ORDERING.map(|key| all.remove(key));
+    let ordering = split_list(&new.or(old).unwrap_or_default());
     if ordering.len() > 1 && version < 9 {
         return Err(Error::invalid("several ordering fields need version 9"));
     }
     for name in ordering.iter().filter(|name| schema.find(name).is_none()) {
         fields::select(&schema.columns, &[name])?;
     }
-    let order = Some(amoro_api::Order::Sort(table.sort_order.clone()))
-        .filter(|_| !table.sort_order.is_empty());
+    Ok(ordering)
+}
+
+fn check_sort_order(table: &NewTable, schema: &TableSchema) -> Result<()> {
+    let order = (!table.sort_order.is_empty()).then(|| Order::Sort(table.sort_order.clone()));
     ColumnOrder::new(order.as_ref(), &schema.columns)?;
-    fields::select(&schema.columns, &table.sort_order)
-        .map_err(|e| e.context("Hudi sorts by plain columns, upwards"))?;
+    let plain = fields::select(&schema.columns, &table.sort_order);
+    plain.map(drop).map_err(|e| e.context("Hudi sorts by plain columns, upwards"))
+}
+
+/// The properties that say how rows are keyed, placed and merged, as their version spells them.
+fn describe_rows(table: &NewTable, schema: &TableSchema, all: &mut Properties) -> Result<()> {
+    let version = version_in(all)?;
+    let kind = type_in(all)?;
+    let ordering = take_ordering(all, version, schema)?;
+    check_sort_order(table, schema)?;
 
     let by_default = if ordering.is_empty() { MergeMode::CommitTime } else { MergeMode::EventTime };
     let named = [MergeMode::CommitTime, MergeMode::EventTime].into_iter().find(|mode| {
@@ -135,7 +149,8 @@ fn describe_rows(table: &NewTable, schema: &TableSchema, all: &mut Properties) -
     // Elsewhere a key is unique in the table, and not only in its partition.
     let moves_rows = !table.key.is_empty()
         && table.partitioning.iter().any(|column| !table.key.contains(column));
-    let (is_old, class) = (version < 8, format!("org.apache.hudi.keygen.{class}KeyGenerator"));
+    let is_old = version < 8;
+    let class = format!("org.apache.hudi.keygen.{class}KeyGenerator");
     all.insert(TYPE.into(), kind.into());
     let defaults = [
         (true, RECORD_KEY, table.key.join(",")),
@@ -181,11 +196,8 @@ pub(crate) async fn in_folder(
     }
     publish(&config.location(), config.file(), context).await?;
     // Java fails to list a local folder that is not there.
-    if let Some(timeline) = config
-        .timeline()
-        .local_path()
-        .filter(|_| config.location().local_path().is_some_and(|file| file.exists()))
-    {
+    let is_on_disk = config.location().local_path().is_some_and(|file| file.exists());
+    if let Some(timeline) = config.timeline().local_path().filter(|_| is_on_disk) {
         std::fs::create_dir_all(&timeline).map_err(|e| {
             Error::new(ErrorKind::Storage, format!("cannot create {}", timeline.display()))
                 .with_source(e)

@@ -9,13 +9,13 @@ use amoro_api::{
 };
 use amoro_optimizer::{DataFile, Footer};
 
-use crate::config::{CREATE_SCHEMA, RECORD_KEY};
+use crate::config::{CREATE_SCHEMA, RECORD_KEY, split_list};
 use crate::log::{self, Header};
 use crate::optimize::partition_files;
 use crate::settings::{self, SORT_COLUMNS};
 use crate::state::State;
 use crate::view::{GroupId, Slice, View};
-use crate::{NAME, gather, history};
+use crate::{NAME, base_file, gather, history};
 
 /// The current slices, and the records in each of their files by its name.
 struct Contents {
@@ -25,33 +25,28 @@ struct Contents {
 
 impl Contents {
     async fn load(state: &State, until: Option<&str>, context: &Context) -> Result<Self> {
-        let (view, recorded) = (View::load(state, until, context).await?, state.records());
+        let view = View::load(state, until, context).await?;
+        let recorded = state.records();
         let slices = Vec::from_iter(view.live().map(|(id, group)| (id.clone(), group.current())));
         let count = |file: &StoredFile| {
-            let (file, known) = (file.clone(), recorded.get(file.location.name()).copied());
+            let known = recorded.get(file.location.name()).copied();
+            let file = file.clone();
             async move {
-                Ok((
-                    file.location.name().to_owned(),
-                    if let Some(known) = known {
-                        known
-                    } else {
-                        count(&file, state, context).await?
-                    },
-                ))
+                let records = match known {
+                    Some(known) => known,
+                    None => count(&file, state, context).await?,
+                };
+                Ok((file.location.name().to_owned(), records))
             }
         };
-        let records = gather(slices.iter().flat_map(|(_, slice)| slice.files()).map(count))
-            .await?
-            .into_iter()
-            .collect();
+        let counted = gather(slices.iter().flat_map(|(_, slice)| slice.files()).map(count)).await?;
+        let records = counted.into_iter().collect();
         Ok(Self { slices, records })
     }
 
     fn health(&self, state: &State) -> Result<Health> {
-        let (records, mut partitions) = (
-            self.records.iter().map(|(name, count)| (name.as_str(), *count)).collect(),
-            BTreeMap::<_, Vec<_>>::new(),
-        );
+        let records = self.records.iter().map(|(name, count)| (name.as_str(), *count)).collect();
+        let mut partitions = BTreeMap::<_, Vec<_>>::new();
         for ((partition, _), slice) in self.slices.iter().filter(|(_, slice)| slice.base.is_some())
         {
             partitions.entry(partition.as_str()).or_default().push(slice);
@@ -84,14 +79,11 @@ impl Contents {
 /// For a file that no active commit names.
 async fn count(file: &StoredFile, state: &State, context: &Context) -> Result<u64> {
     if !file.location.name().starts_with('.') {
-        let is_parquet = file.location.name().ends_with(".parquet");
-        return Ok(if is_parquet {
-            Footer::read(&DataFile::new(file.location.clone(), file.bytes, 0), context)
-                .await?
-                .records
-        } else {
-            0
-        });
+        if !file.location.name().ends_with(".parquet") {
+            return Ok(0);
+        }
+        let file = DataFile::new(file.location.clone(), file.bytes, 0);
+        return Ok(Footer::read(&file, context).await?.records);
     }
     let mut records = 0;
     for block in log::read_blocks(file, context).await?.blocks {
@@ -112,23 +104,20 @@ pub(crate) async fn files(
         Some(name) => Some(state.find(name, context).await?),
         None => None,
     };
-    let (Contents { slices, records }, mut files) =
-        (Contents::load(state, until.as_deref(), context).await?, Vec::new());
+    let Contents { slices, records } = Contents::load(state, until.as_deref(), context).await?;
+    let mut files = Vec::new();
     for ((partition, file_id), slice) in slices {
-        for (file, kind) in slice
-            .base
-            .iter()
-            .map(|file| (file, FileKind::Data))
-            .chain(slice.logs.iter().map(|file| (file, FileKind::Changes)))
-        {
+        let base = slice.base.iter().map(|file| (file, FileKind::Data));
+        for (file, kind) in base.chain(slice.logs.iter().map(|file| (file, FileKind::Changes))) {
             let mut info = FileInfo::new(
                 file.location.to_string(),
                 kind,
                 file.bytes,
                 records.get(file.location.name()).copied().unwrap_or(0),
             );
-            (info.partition, info.group, info.sequence) =
-                (partition.clone(), Some(file_id.clone()), slice.instant.parse().ok());
+            info.partition = partition.clone();
+            info.group = Some(file_id.clone());
+            info.sequence = slice.instant.parse().ok();
             files.push(info);
         }
     }
@@ -136,20 +125,14 @@ pub(crate) async fn files(
 }
 
 pub(crate) async fn describe(state: &Arc<State>, context: &Context) -> Result<TableInfo> {
-    let (config, schema) = (&state.config, state.schema(None, context).await?);
+    let config = &state.config;
+    let schema = state.schema(None, context).await?;
     let mut info = TableInfo::new(NAME, config.root.to_string(), schema.columns.clone());
-    (info.format_version, info.current_snapshot) =
-        (Some(config.version.to_string()), state.timeline.head());
-    (info.key, info.partitioning) = (config.list(RECORD_KEY), config.partition_fields());
-    info.sort_order = state
-        .settings
-        .get(&SORT_COLUMNS)
-        .value
-        .split(',')
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-        .map(String::from)
-        .collect();
+    info.format_version = Some(config.version.to_string());
+    info.current_snapshot = state.timeline.head();
+    info.key = config.list(RECORD_KEY);
+    info.partitioning = config.partition_fields();
+    info.sort_order = split_list(&state.settings.get(&SORT_COLUMNS).value);
     info.properties = without_secrets(&config.properties);
     info.properties.remove(CREATE_SCHEMA);
     let shown = settings::PROPERTIES
@@ -163,7 +146,8 @@ pub(crate) async fn describe(state: &Arc<State>, context: &Context) -> Result<Ta
 }
 
 async fn profile(state: &State, context: &Context) -> Result<Profile> {
-    let (config, mut profile) = (&state.config, Profile::default());
+    let config = &state.config;
+    let mut profile = Profile::default();
     profile.table_type =
         Some(if config.is_merge_on_read { "merge-on-read" } else { "copy-on-write" }.into());
     profile.ordering = config.ordering_fields();
@@ -179,7 +163,7 @@ async fn profile(state: &State, context: &Context) -> Result<Profile> {
         .collect();
     profile.file_format =
         Some(config.get("hoodie.table.base.file.format").unwrap_or("parquet").to_lowercase());
-    let footer = crate::write::sample(state, context).await?;
+    let footer = base_file::latest_footer(state, context).await?;
     profile.compression =
         Some(state.codec(footer.as_ref().and_then(|footer| footer.codec))?.name().into());
     profile.source = source(state, footer.as_ref()).map(String::from);

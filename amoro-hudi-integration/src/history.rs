@@ -103,8 +103,7 @@ pub(crate) async fn snapshots(state: &State, context: &Context) -> Result<Vec<Sn
             if summary.operation.is_empty() { write.action.clone() } else { summary.operation };
         let mut snapshot =
             Snapshot::new(&write.time, state.clock.timestamp_ms(&write.time), operation);
-        snapshot.parent =
-            state.commits.range(..write.time.clone()).next_back().map(|(time, _)| time.clone());
+        snapshot.parent = state.commit_before(&write.time);
         snapshot.summary =
             summary.metrics.into_iter().map(|(name, count)| (name, count.to_string())).collect();
         snapshot.summary.insert("action".into(), completed_action(&write.action).into());
@@ -161,18 +160,16 @@ pub(crate) async fn events(state: &State, context: &Context) -> Result<Vec<Histo
 pub(crate) fn totals(events: &[HistoryEntry]) -> Totals {
     let mut totals = Totals::default();
     for event in events.iter().filter(|event| !event.is_pending) {
-        let count = |name: &str| {
-            event
-                .metrics
-                .get(name)
-                .copied()
-                .filter(|_| event.kind == HistoryKind::Write)
-                .unwrap_or(0)
-        };
         totals.compactions += u64::from(event.changes.iter().any(|word| word == "compact"));
-        totals.records_inserted += count("records_inserted");
-        totals.records_updated += count("records_updated");
-        totals.records_deleted += count("records_deleted");
+        if event.kind == HistoryKind::Write {
+            for (total, name) in [
+                (&mut totals.records_inserted, "records_inserted"),
+                (&mut totals.records_updated, "records_updated"),
+                (&mut totals.records_deleted, "records_deleted"),
+            ] {
+                *total = total.saturating_add(event.metrics.get(name).copied().unwrap_or(0));
+            }
+        }
     }
     totals
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use amoro_api::internal::NULL_PARTITION;
+use amoro_api::internal::{NULL_PARTITION, did_you_mean};
 use amoro_api::{Error, Result};
 use amoro_optimizer::fields::{field_id, values_of};
 use amoro_optimizer::{ColumnRange, Filter, Scalar};
@@ -39,7 +39,7 @@ fn plain_generator(config: &Config) -> Result<&'static str> {
 }
 
 /// Types whose text every one of Hudi's writers spells alike.
-pub(crate) fn is_plain(data_type: &DataType) -> bool {
+fn is_plain(data_type: &DataType) -> bool {
     matches!(
         data_type,
         DataType::Utf8 | DataType::Int32 | DataType::Int64 | DataType::Boolean | DataType::Date32
@@ -53,7 +53,8 @@ pub(crate) fn may_match(
     config: &Config,
     schema: &TableSchema,
 ) -> bool {
-    let (names, parts) = (config.partition_fields(), Vec::from_iter(partition.split('/')));
+    let names = config.partition_fields();
+    let parts = Vec::from_iter(partition.split('/'));
     let is_named = config.get(GENERATOR_CLASS).or(config.get(GENERATOR_TYPE)).is_some();
     let is_readable = is_named
         && plain_generator(config).is_ok()
@@ -64,20 +65,12 @@ pub(crate) fn may_match(
             return Some(Scalar::Text(partition.into()));
         }
         let find = |(name, part): (&String, &&str)| {
-            Some((
-                schema.find(name)?.1,
-                part.strip_prefix(&format!("{name}="))
-                    .filter(|_| config.is(HIVE_STYLE, "true"))
-                    .unwrap_or(part)
-                    .to_owned(),
-            ))
+            let named =
+                part.strip_prefix(&format!("{name}=")).filter(|_| config.is(HIVE_STYLE, "true"));
+            Some((schema.find(name)?.1, named.unwrap_or(part).to_owned()))
         };
-        let (field, text) = names
-            .iter()
-            .zip(&parts)
-            .filter(|_| is_readable)
-            .filter_map(find)
-            .find(|(field, _)| field_id(field) == Some(id))?;
+        let mut known = names.iter().zip(&parts).filter(|_| is_readable).filter_map(find);
+        let (field, text) = known.find(|(field, _)| field_id(field) == Some(id))?;
         // Older writers said `default` for null.
         let is_value = is_plain(field.data_type())
             && ![NULL_PARTITION, "default"].contains(&text.as_str())
@@ -123,10 +116,7 @@ impl KeyGenerator {
             ))),
             None => Err(Error::invalid(format!(
                 "the table has no column `{name}`{}",
-                amoro_api::internal::did_you_mean(
-                    &name,
-                    schema.columns.fields().iter().map(|field| field.name())
-                )
+                did_you_mean(&name, schema.columns.fields().iter().map(|field| field.name()))
             ))),
         };
         let key = config.list(RECORD_KEY).into_iter().map(part).collect::<Result<Vec<_>>>()?;
@@ -159,11 +149,7 @@ impl KeyGenerator {
     }
 
     pub fn with_depth_of(self, state: &State) -> Self {
-        let partitions = state
-            .commits
-            .values()
-            .flat_map(|commit| commit.stats())
-            .map(|(partition, _)| partition);
+        let partitions = state.stats().map(|(partition, _)| partition);
         if let Some(known) =
             partitions.filter(|partition| !partition.contains(NULL_PARTITION)).last()
         {
@@ -178,10 +164,8 @@ impl KeyGenerator {
 
     /// The top-level columns of the key, and perhaps those of the partition.
     pub fn columns(&self, with_partition: bool) -> Vec<FieldRef> {
-        let (mut seen, parts) = (
-            std::collections::HashSet::new(),
-            self.key.iter().chain(self.partition.iter().filter(|_| with_partition)),
-        );
+        let mut seen = std::collections::HashSet::new();
+        let parts = self.key.iter().chain(self.partition.iter().filter(|_| with_partition));
         parts.map(|(_, top, _)| top.clone()).filter(|top| seen.insert(top.name().clone())).collect()
     }
 
@@ -196,7 +180,8 @@ impl KeyGenerator {
     }
 
     pub fn keys(&self, batch: &RecordBatch) -> Result<StringArray> {
-        let (columns, mut keys) = (Self::texts(&self.key, batch)?, StringBuilder::new());
+        let columns = Self::texts(&self.key, batch)?;
+        let mut keys = StringBuilder::new();
         for row in 0..batch.num_rows() {
             if columns.iter().all(|column| column.is_null(row) || column.value(row).is_empty()) {
                 let names =
@@ -221,20 +206,19 @@ impl KeyGenerator {
     }
 
     pub fn partitions(&self, batch: &RecordBatch) -> Result<StringArray> {
-        let (columns, mut paths, mut path) =
-            (Self::texts(&self.partition, batch)?, StringBuilder::new(), String::new());
+        let columns = Self::texts(&self.partition, batch)?;
+        let mut paths = StringBuilder::new();
+        let mut path = String::new();
         for row in 0..batch.num_rows() {
-            if row == 0
-                || columns.iter().any(|column| {
-                    column.is_null(row) != column.is_null(row - 1)
-                        || column.value(row) != column.value(row - 1)
-                })
-            {
-                path = self.path(
-                    columns
-                        .iter()
-                        .map(|column| if column.is_null(row) { "" } else { column.value(row) }),
-                )?;
+            let has_changed = |column: &StringArray| {
+                column.is_null(row) != column.is_null(row - 1)
+                    || column.value(row) != column.value(row - 1)
+            };
+            if row == 0 || columns.iter().any(has_changed) {
+                let values = columns
+                    .iter()
+                    .map(|column| if column.is_null(row) { "" } else { column.value(row) });
+                path = self.path(values)?;
             }
             paths.append_value(&path);
         }
@@ -266,5 +250,52 @@ impl KeyGenerator {
             )));
         }
         Ok(path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use amoro_api::Location;
+    use arrow_array::{ArrayRef, Int64Array};
+
+    use super::*;
+    use crate::ranking::MergeMode;
+    use crate::schema::to_avro;
+
+    /// The file also has the one row's value of `city`, and a folder to match a filter against.
+    #[test]
+    fn fuzz_key_generators() {
+        let samples = [
+            "hoodie.table.name=t\nhoodie.table.version=6\nhoodie.table.recordkey.fields=id,city\n\
+             hoodie.table.partition.fields=city:SIMPLE,id\ncity=Oslo\nfolder=city=Oslo/id=7\n\
+             hoodie.table.keygenerator.class=org.apache.hudi.keygen.ComplexKeyGenerator\n\
+             hoodie.datasource.write.hive_style_partitioning=true",
+            "hoodie.table.name=t\nhoodie.table.version=9\nhoodie.table.recordkey.fields=id\n\
+             hoodie.table.partition.fields=city\ncity=a/b\nhoodie.table.keygenerator.type=SIMPLE\n\
+             hoodie.datasource.write.partitionpath.urlencode=true\n\
+             hoodie.record.merge.mode=EVENT_TIME_ORDERING",
+        ];
+        let row = |city: &str| -> Vec<ArrayRef> {
+            vec![Arc::new(Int64Array::from(vec![7])), Arc::new(StringArray::from(vec![city]))]
+        };
+        let named = RecordBatch::try_from_iter(["id", "city"].into_iter().zip(row(""))).unwrap();
+        let schema = TableSchema::new(to_avro("r", "t", named.schema().fields()).unwrap()).unwrap();
+        let filter = Filter::parse("city = 'Oslo' AND id > 3", &schema.file.schema).unwrap();
+        let root = Location::parse("memory://t/table").unwrap();
+        amoro_fuzz::fuzz(&samples, |file| {
+            let config = Config::parse(&root, file.to_vec().into())?;
+            MergeMode::of(&config)?;
+            may_match(&filter, config.get("folder").unwrap_or_default(), &config, &schema);
+            let generator = KeyGenerator::new(&config, &schema, None)?;
+            let city = config.get("city").unwrap_or_default();
+            let batch = RecordBatch::try_new(schema.columns.clone(), row(city))?;
+            let partition = generator.partitions(&batch)?;
+            assert!(
+                config.data_file(partition.value(0), "f").unwrap().relative_to(&root).is_some()
+            );
+            generator.keys(&batch)
+        });
     }
 }

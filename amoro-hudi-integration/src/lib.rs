@@ -2,6 +2,18 @@
 //!
 //! Register [`Hudi`] in a [`Registry`](amoro_api::Registry); all else goes through the traits of
 //! [`amoro_api`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use amoro_api::Registry;
+//! use amoro_hudi_integration::Hudi;
+//!
+//! let mut registry = Registry::new();
+//! registry.register(Arc::new(Hudi::default()));
+//! assert!(registry.get("hudi")?.capabilities().time_travel);
+//! # Ok::<(), amoro_api::Error>(())
+//! ```
 
 mod actions;
 mod alter;
@@ -23,6 +35,7 @@ mod names;
 mod optimize;
 mod presence;
 mod properties;
+mod purge;
 mod ranking;
 mod reader;
 mod scan;
@@ -37,13 +50,14 @@ mod write;
 
 use std::sync::Arc;
 
+use amoro_api::internal::databases::{Home, Layout};
 use amoro_api::{
     Capabilities, Catalog, CatalogConfig, Context, Format, Location, NewTable, OpenOptions, Result,
     Table, WriteMode, async_trait,
 };
 
+use catalog::Tables;
 use config::Config;
-use table::{Home, HudiTable};
 
 const NAME: &str = "hudi";
 /// The most requests for small files that are under way at once.
@@ -62,13 +76,18 @@ impl Format for Hudi {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
-        (capabilities.scan, capabilities.time_travel, capabilities.views) = (true, true, true);
+        capabilities.scan = true;
+        capabilities.time_travel = true;
+        capabilities.views = true;
         capabilities.splits = true;
-        (capabilities.create, capabilities.refs, capabilities.alter) = (true, true, true);
+        capabilities.create = true;
+        capabilities.refs = true;
+        capabilities.alter = true;
         capabilities.writes = vec![WriteMode::Append, WriteMode::Upsert, WriteMode::Delete];
-        (capabilities.changes, capabilities.checkpoints) = (true, true);
+        capabilities.changes = true;
+        capabilities.checkpoints = true;
         capabilities.actions = actions::NAMES.map(String::from).into();
-        capabilities.catalogs = catalog::KINDS.iter().map(|kind| kind.to_string()).collect();
+        capabilities.catalogs = Tables::KINDS.iter().map(|kind| kind.to_string()).collect();
         capabilities
     }
 
@@ -82,7 +101,7 @@ impl Format for Hudi {
         options: &OpenOptions,
         context: &Context,
     ) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(HudiTable::open(Home::at(location.clone()), options, context).await?))
+        Tables::open(Home::at(location.clone()), options, context).await
     }
 
     async fn create_table(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use amoro_api::{Context, Location, Result, StoredFile};
 
 use crate::gather;
-use crate::names::PARTITION_MARK;
+use crate::names::{Name, PARTITION_MARK};
 
 /// Files by folder, relative to the table.
 #[derive(Debug, Default)]
@@ -17,12 +17,8 @@ impl Listing {
         let (mut files, folders) = context.storage().list_files(root).await?;
         let folders: Vec<_> =
             folders.iter().filter(|name| *name != ".hoodie").map(|name| root.join(name)).collect();
-        files.extend(
-            gather(folders.iter().map(|folder| context.storage().list_all(folder)))
-                .await?
-                .into_iter()
-                .flatten(),
-        );
+        let below = gather(folders.iter().map(|folder| context.storage().list_all(folder))).await?;
+        files.extend(below.into_iter().flatten());
         let mut listing = Self::default();
         for file in files {
             let folder = file.location.parent().relative_to(root).unwrap_or_default().to_owned();
@@ -45,6 +41,15 @@ impl Listing {
             Ok((partition, files))
         };
         Ok(Self(gather(partitions.iter().cloned().map(list)).await?.into_iter().collect()))
+    }
+
+    /// The base files and logs in all partitions, each after its partition.
+    pub fn data_files(&self) -> impl Iterator<Item = (&String, Name<'_>, &StoredFile)> + Send {
+        self.partitions().flat_map(|(partition, files)| {
+            files
+                .iter()
+                .filter_map(move |file| Some((partition, Name::parse(file.location.name())?, file)))
+        })
     }
 
     /// The folders that readers take for partitions.

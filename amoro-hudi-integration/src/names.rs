@@ -85,4 +85,19 @@ mod tests {
             assert_eq!(Name::parse(name), None, "{name}");
         }
     }
+
+    #[test]
+    fn fuzz_file_names() {
+        let samples = ["a-0_0-3-6_2024.parquet", ".a-0_2024.log.12_0-8-11.cdc", ".a_b_2024.log.1"];
+        amoro_fuzz::fuzz_text(&samples, |text| {
+            let name = Name::parse(text).ok_or(())?;
+            let again = match name.log_version {
+                Some(version) => log_name(name.file_id, name.instant, version),
+                None => base_name(name.file_id, name.token, name.instant),
+            };
+            let again = Name::parse(&again).unwrap();
+            assert_eq!((again.file_id, again.instant), (name.file_id, name.instant));
+            Ok::<_, ()>(())
+        });
+    }
 }

@@ -30,8 +30,8 @@ fn sign_of(process: Uuid) -> PathBuf {
 
 impl Presence {
     pub fn new() -> Self {
-        let (mark, (marks, sign)) =
-            (format!("{PREFIX}{}-{:016x}", *PROCESS, fastrand::u64(..)), &mut *JOBS.lock());
+        let mark = format!("{PREFIX}{}-{:016x}", *PROCESS, fastrand::u64(..));
+        let (marks, sign) = &mut *JOBS.lock();
         if marks.is_empty() {
             *sign = File::create_new(sign_of(*PROCESS)).ok().filter(|file| file.try_lock().is_ok());
             if sign.is_none() {

@@ -2,35 +2,50 @@
 
 use amoro_api::Properties;
 
+/// All that Java takes for white space within a line.
+const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
+
 /// Each entry with the text that it came from. Comments and blank lines have no entry.
 fn entries(text: &str) -> impl Iterator<Item = (Option<(String, String)>, String)> {
     let mut lines = text.lines();
     std::iter::from_fn(move || {
         let mut raw = lines.next()?.to_owned();
-        let mut line = raw.trim_start().to_owned();
+        let mut line = raw.trim_start_matches(BLANKS).to_owned();
         if line.is_empty() || line.starts_with(['#', '!']) {
             return Some((None, raw));
         }
-        while (line.len() - line.trim_end_matches('\\').len()) % 2 == 1 {
+        let mut is_continued = continues(&line);
+        while is_continued {
             let next = lines.next().unwrap_or_default();
             line.pop();
-            line.push_str(next.trim_start());
-            raw = format!("{raw}\n{next}");
+            line.push_str(next.trim_start_matches(BLANKS));
+            raw.extend(["\n", next]);
+            is_continued = continues(next);
         }
         let mut is_escaped = false;
         let ends_key = |c: char| {
-            let ends = !is_escaped && (c == '=' || c == ':' || c.is_whitespace());
+            let ends = !is_escaped && (c == '=' || c == ':' || BLANKS.contains(&c));
             is_escaped = !is_escaped && c == '\\';
             ends
         };
         let (key, rest) = line.split_at(line.find(ends_key).unwrap_or(line.len()));
-        let value = rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim_start();
+        let value = rest
+            .trim_start_matches(BLANKS)
+            .strip_prefix(['=', ':'])
+            .unwrap_or(rest)
+            .trim_start_matches(BLANKS);
         Some((Some((unescape(key), unescape(value))), raw))
     })
 }
 
+/// Whether it ends in a backslash that is not escaped itself.
+fn continues(line: &str) -> bool {
+    (line.len() - line.trim_end_matches('\\').len()) % 2 == 1
+}
+
 fn unescape(text: &str) -> String {
-    let (mut units, mut rest) = (Vec::new(), text.chars());
+    let mut units = Vec::new();
+    let mut rest = text.chars();
     while let Some(next) = rest.next() {
         match (next, (next == '\\').then(|| rest.next()).flatten()) {
             (_, Some('u')) => {
@@ -57,9 +72,11 @@ fn escape(text: &str, is_key: bool) -> String {
     text.encode_utf16().enumerate().map(escape).collect()
 }
 
-/// Java writes Latin-1.
+/// Java writes Latin-1, and ends a line in any of three ways.
 fn decode(file: &[u8]) -> String {
-    file.iter().copied().map(char::from).collect()
+    String::from_iter(file.iter().copied().map(char::from))
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 pub(crate) fn parse(file: &[u8]) -> Properties {
@@ -68,7 +85,8 @@ pub(crate) fn parse(file: &[u8]) -> Properties {
 
 /// `file` with these keys set or removed, and all else as it was.
 pub(crate) fn edit(file: &[u8], changes: &[(String, Option<String>)]) -> Vec<u8> {
-    let (text, mut lines) = (decode(file), Vec::new());
+    let text = decode(file);
+    let mut lines = Vec::new();
     let is_changed = |entry: &(String, String)| changes.iter().any(|(key, _)| *key == entry.0);
     lines.extend(
         entries(&text)
@@ -95,5 +113,28 @@ mod tests {
         let edited = edit(file, &[("bare".into(), None), (odd.into(), Some(odd.into()))]);
         assert!(edited.starts_with(b"# note\na\\:b = c\\\n   d\nt : \\u00e9\\t\xe9\n"));
         assert_eq!((parse(&edited)[odd].as_str(), parse(&edited).len()), (odd, 3));
+    }
+
+    #[test]
+    fn lines_and_blanks_are_javas() {
+        let expected = [("a", "bc"), ("d", "\u{a0}e"), ("f\u{85}g", "")];
+        assert_eq!(
+            parse(b"a=b\\\r c\rd=\xa0e\nf\x85g"),
+            expected.map(|(key, value)| (key.into(), value.into())).into()
+        );
+        // The line that was added once continued the last one.
+        assert_eq!(parse(&edit(b"a=b\\\r", &[("c".into(), Some("d".into()))]))["c"], "d");
+    }
+
+    #[test]
+    fn fuzz_an_edit_changes_one_key() {
+        let sample =
+            b"# note\r\n! more\\\na\\:b = c\\\r\n   d\\\\\nt : \\u00e9\\t\xe9\n\\\nbare\nkey=old\\";
+        amoro_fuzz::fuzz(&[sample], |file| {
+            let mut expected = parse(file);
+            expected.insert("key".into(), "new".into());
+            assert_eq!(parse(&edit(file, &[("key".into(), Some("new".into()))])), expected);
+            Ok::<_, ()>(())
+        });
     }
 }

@@ -61,8 +61,9 @@ impl MergeMode {
                 .map(Some)
                 .ok_or_else(|| custom(key)),
         };
-        let (payload, mode, strategy) =
-            (said_by(PAYLOAD, 1)?, said_by(MODE, 0)?, said_by(STRATEGY, 2)?);
+        let payload = said_by(PAYLOAD, 1)?;
+        let mode = said_by(MODE, 0)?;
+        let strategy = said_by(STRATEGY, 2)?;
         said_by("hoodie.table.legacy.payload.class", 1)?;
         said_by("hoodie.compaction.record.merger.strategy", 2)?;
         let is_custom = |key: &&String| {
@@ -101,7 +102,8 @@ pub(crate) struct Ranking {
 
 impl Ranking {
     pub fn new(state: &State, schema: &TableSchema) -> Result<Arc<Self>> {
-        let (config, log_order) = (&state.config, settings::choice(&state.settings, &LOG_ORDER)?);
+        let config = &state.config;
+        let log_order = settings::choice(&state.settings, &LOG_ORDER)?;
         let ranks_base = MergeMode::of(config)? == MergeMode::EventTime;
         // Before 1.0, this payload ranked log records among themselves, though not against the base.
         let ranks_logs = ranks_base || (!config.has_completion_times() && log_order != "written");

@@ -46,7 +46,8 @@ impl Reader {
     pub async fn base_file(&self, file: &StoredFile) -> Result<(DataFile, Footer)> {
         let mut file = DataFile::new(file.location.clone(), file.bytes, 0);
         let footer = Footer::read(&file, &self.context).await?;
-        (file.records, file.schema) = (footer.records, Some(self.schema.stored.clone()));
+        file.records = footer.records;
+        file.schema = Some(self.schema.stored.clone());
         Ok((file, footer))
     }
 
@@ -86,7 +87,8 @@ impl Reader {
         blocks: Vec<Block>,
         columns: &[FieldRef],
     ) -> Result<overlay::Slice> {
-        let (ranking, context) = (self.ranking()?, self.context.clone());
+        let ranking = self.ranking()?;
+        let context = self.context.clone();
         let projection = self.schema.file.with_schema(ranking.with_own_columns(columns));
         let change_bytes = blocks.iter().map(|block| block.content.end - block.content.start).sum();
         let reader = self.clone();
@@ -110,7 +112,8 @@ impl Reader {
         projection: Projection,
         ranking: Arc<Ranking>,
     ) -> Result<BoxStream<'static, Result<Decoding>>> {
-        let (context, location) = (&self.context, block.location.clone());
+        let context = &self.context;
+        let location = block.location.clone();
         let lots: BoxStream<'static, Result<Decoding>> = match block.kind {
             BlockKind::Delete => {
                 let content = block.read(block.content.start, u64::MAX, context).await?;
@@ -122,10 +125,8 @@ impl Reader {
             BlockKind::Parquet => {
                 let mut file = block.as_file(context).await?;
                 file.schema = Some(self.schema.stored.clone());
-                let (schema, inputs) = (
-                    projection.schema.clone(),
-                    Inputs { projection, files: vec![file], deletes: Vec::new() },
-                );
+                let schema = projection.schema.clone();
+                let inputs = Inputs { projection, files: vec![file], deletes: Vec::new() };
                 let upserts = move |rows| {
                     let ranking = ranking.clone();
                     Box::new(move || ranking.upserts(rows)) as Decoding
@@ -135,7 +136,8 @@ impl Reader {
             _ => {
                 let decoder = Arc::new(RowDecoder::new(&block.schema()?, &projection));
                 let upserts = move |(count, records): (usize, Vec<u8>)| {
-                    let (decoder, ranking) = (decoder.clone(), ranking.clone());
+                    let decoder = decoder.clone();
+                    let ranking = ranking.clone();
                     Box::new(move || ranking.upserts(decoder.decode(count, &records)?)) as Decoding
                 };
                 log::avro_records(block, context).map_ok(upserts).boxed()
@@ -155,18 +157,18 @@ impl Reader {
         columns: SchemaRef,
         filter: Option<Filter>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        let (opener, reader) = (self.clone(), self.clone());
+        let opener = self.clone();
+        let reader = self.clone();
         let open = move |slice: Slice| {
             let reader = opener.clone();
             async move { reader.open(&slice).await }
         };
         let merge = move |opened: Vec<Result<Opened>>| {
-            let (projection, context) =
-                (reader.schema.file.with_schema(columns.clone()), &reader.context);
-            let (mut plain, mut streams) = (
-                Inputs { projection: projection.clone(), files: Vec::new(), deletes: Vec::new() },
-                Vec::new(),
-            );
+            let projection = reader.schema.file.with_schema(columns.clone());
+            let context = &reader.context;
+            let mut plain =
+                Inputs { projection: projection.clone(), files: Vec::new(), deletes: Vec::new() };
+            let mut streams = Vec::new();
             for opened in opened {
                 let Opened { base, replay, .. } = opened?;
                 replay.damage.iter().for_each(|damage| tracing::warn!("{damage}"));
@@ -176,10 +178,8 @@ impl Reader {
                 }
                 let read =
                     [&columns.fields()[..], filter.as_ref().map_or(&[], Filter::columns)].concat();
-                let (overlay, slice) = (
-                    Overlay::new(projection.clone(), reader.ranking()?),
-                    reader.changes_to(base, replay.blocks, &read)?,
-                );
+                let overlay = Overlay::new(projection.clone(), reader.ranking()?);
+                let slice = reader.changes_to(base, replay.blocks, &read)?;
                 streams.push(overlay.scan(slice, filter.clone().map(Arc::new), context).boxed());
             }
             streams.push(

@@ -24,7 +24,8 @@ pub(crate) async fn scan(
         None => None,
     };
     let reader = Reader::new(state, until, context).await?;
-    let (schema, all) = (&reader.schema, &reader.schema.file.schema);
+    let schema = &reader.schema;
+    let all = &reader.schema.file.schema;
     let columns = options
         .columns
         .as_deref()

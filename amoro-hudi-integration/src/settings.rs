@@ -1,21 +1,14 @@
 //! The settings that tune our work. What gives rows their meaning comes from the table alone.
 
 use amoro_api::PropertyKind::{Integer, Size, Text};
-use amoro_api::internal::did_you_mean;
+use amoro_api::internal::{did_you_mean, properties};
 use amoro_api::{Error, Properties, Property, Result, Settings};
 use amoro_optimizer::sweep::{self, OrphanRules};
 use amoro_optimizer::{
     CONFLICT_SCOPE, Codec, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE,
 };
 
-macro_rules! properties {
-    ($($name:ident = $property:expr;)*) => {
-        $(pub(crate) const $name: Property = $property;)*
-        pub(crate) const PROPERTIES: &[Property] = &[$($name),*];
-    };
-}
-
-properties! {
+properties::declare! {
     NATIVE_FILE_SIZE = Property::new("hoodie.parquet.max.file.size", Size, "134217728");
     FILE_SIZE = TARGET_SIZE.or(NATIVE_FILE_SIZE.key());
     ROW_GROUP = Property::new("hoodie.parquet.block.size", Size, "33554432");
@@ -77,7 +70,8 @@ pub(crate) fn choice(settings: &Settings, property: &Property) -> Result<&'stati
     settings.get(property).parse(|text| {
         let typed = text.trim().to_lowercase().replace('_', "-");
         words.iter().copied().find(|word| *word == typed).ok_or_else(|| {
-            let (all, hint) = (words.join(", "), did_you_mean(&typed, words));
+            let all = words.join(", ");
+            let hint = did_you_mean(&typed, words);
             Error::invalid(format!("`{text}` is not one of {}{hint}", all.trim_start_matches(", ")))
         })
     })
@@ -85,19 +79,9 @@ pub(crate) fn choice(settings: &Settings, property: &Property) -> Result<&'stati
 
 /// Checks values, and spells sizes and ages as Java reads them. Other keys may be for other engines.
 pub(crate) fn normalize(properties: &Properties) -> Result<Properties> {
-    let (known, settings) =
-        (known(), Settings::new(Properties::new(), properties.clone(), Properties::new()));
-    check(&settings)?;
-    let normalize = |(key, value): (&String, &String)| match Property::find(&known, key) {
-        Ok(property) => Ok((key.clone(), property.normalize(value)?)),
-        Err(error)
-            if key.starts_with("hudi.") || (key.starts_with("self") && key.contains("optimi")) =>
-        {
-            Err(error)
-        }
-        Err(_) => Ok((key.clone(), value.clone())),
-    };
-    properties.iter().map(normalize).collect()
+    check(&Settings::new(Properties::new(), properties.clone(), Properties::new()))?;
+    let is_ours = |key: &str| key.starts_with("hudi.") || properties::is_about_optimizing(key);
+    properties::normalize(&known(), properties, is_ours)
 }
 
 /// Fails on a word that is none of a setting's choices, even if this call would not need it.

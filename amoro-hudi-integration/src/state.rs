@@ -12,7 +12,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::gather;
 use crate::timeline::records::{
-    self, CleanerPlan, CommitMetadata, Request, RollbackPlan, Savepoint,
+    self, CleanerPlan, CommitMetadata, PLAN_KEY, Request, RollbackPlan, Savepoint, WriteStat,
 };
 use crate::timeline::{Instant, Timeline, archive, completed_action};
 
@@ -50,6 +50,41 @@ async fn plans<'a, T: serde::de::DeserializeOwned + Default + Send + 'static>(
     Ok(gather(instants.into_iter().map(read)).await?.into_iter().collect())
 }
 
+/// What all completed writes did, by time.
+async fn commits(
+    timeline: &Timeline,
+    cache: &CommitCache,
+    context: &Context,
+) -> Result<BTreeMap<String, Arc<CommitMetadata>>> {
+    let mut known = cache.lock().clone();
+    let files = timeline
+        .completed_writes()
+        .filter_map(|write| Some((write.time.clone(), write.completed.clone()?)));
+    let read = |(time, file): (String, StoredFile)| {
+        let cached = known.remove(file.location.name()).filter(|(cached, _)| *cached == file);
+        async move {
+            if file.bytes == 0 && file.location.name().ends_with(".replacecommit") {
+                return Err(Error::corrupt(format!(
+                    "{} is empty, so the files that it replaced are not known; restore it",
+                    file.location
+                )));
+            }
+            let commit = match cached {
+                Some((_, commit)) => commit,
+                None => Arc::new(records::read::<CommitMetadata>(&file, context).await?),
+            };
+            Ok((time, file, commit))
+        }
+    };
+    let read = gather(files.map(read)).await?;
+    let commits = read.iter().map(|(time, _, commit)| (time.clone(), commit.clone())).collect();
+    *cache.lock() = read
+        .into_iter()
+        .map(|(_, file, commit)| (file.location.name().into(), (file, commit)))
+        .collect();
+    Ok(commits)
+}
+
 impl State {
     pub async fn load(
         config: Config,
@@ -57,34 +92,9 @@ impl State {
         cache: &CommitCache,
         context: &Context,
     ) -> Result<Self> {
-        let (clock, timeline) = (Clock::new(&settings)?, Timeline::load(&config, context).await?);
-        let mut known = cache.lock().clone();
-        let files = timeline
-            .completed_writes()
-            .filter_map(|write| Some((write.time.clone(), write.completed.clone()?)));
-        let read = |(time, file): (String, StoredFile)| {
-            let cached = known.remove(file.location.name()).filter(|(cached, _)| *cached == file);
-            async move {
-                if file.bytes == 0 && file.location.name().ends_with(".replacecommit") {
-                    return Err(Error::corrupt(format!(
-                        "{} is empty, so the files that it replaced are not known; restore it",
-                        file.location
-                    )));
-                }
-                let commit = match cached {
-                    Some((_, commit)) => commit,
-                    None => Arc::new(records::read::<CommitMetadata>(&file, context).await?),
-                };
-                Ok((time, file, commit))
-            }
-        };
-        let read = gather(files.map(read)).await?;
-        let commits = read.iter().map(|(time, _, commit)| (time.clone(), commit.clone())).collect();
-        *cache.lock() = read
-            .into_iter()
-            .map(|(_, file, commit)| (file.location.name().into(), (file, commit)))
-            .collect();
-
+        let clock = Clock::new(&settings)?;
+        let timeline = Timeline::load(&config, context).await?;
+        let commits = commits(&timeline, cache, context).await?;
         let pending = |actions: &[&str]| {
             Vec::from_iter(
                 timeline.pending().filter(|instant| actions.contains(&instant.action.as_str())),
@@ -158,30 +168,68 @@ impl State {
             .collect()
     }
 
+    /// The active commits up to and with `until`, or all.
+    pub fn commits_until<'a>(
+        &'a self,
+        until: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a String, &'a Arc<CommitMetadata>)> + Send {
+        self.commits
+            .iter()
+            .filter(move |(time, _)| until.is_none_or(|until| time.as_str() <= until))
+    }
+
+    /// The time of the last active commit that began before `time`.
+    pub fn commit_before(&self, time: &str) -> Option<String> {
+        self.commits.range(..time.to_owned()).next_back().map(|(time, _)| time.clone())
+    }
+
+    /// Each file that an active commit wrote, after its partition, oldest first.
+    pub fn stats(&self) -> impl Iterator<Item = (&str, &WriteStat)> + Send {
+        self.commits.values().flat_map(|commit| commit.stats())
+    }
+
     /// The records that active commits wrote to each file, by its name.
     pub fn records(&self) -> HashMap<&str, u64> {
         let mut records = HashMap::new();
-        for (_, stat) in self.commits.values().flat_map(|commit| commit.stats()) {
-            let deletes = if stat.name().starts_with('.') { stat.num_deletes } else { 0 };
-            *records.entry(stat.name()).or_default() +=
-                (stat.num_writes.max(0) + deletes.max(0)) as u64;
+        for (_, stat) in self.stats() {
+            *records.entry(stat.name()).or_default() += stat.records();
         }
         records
     }
 
     /// The size that the last active commit to write a file left it with.
     pub fn recorded_size(&self, name: &str) -> Option<u64> {
-        let stats = || {
-            self.commits
-                .values()
-                .flat_map(|commit| commit.stats())
-                .map(|(_, stat)| (stat.name().to_owned(), stat.file_size_in_bytes.max(0) as u64))
-        };
-        self.sizes.get_or_init(|| stats().collect()).get(name).copied()
+        let sizes = self.sizes.get_or_init(|| {
+            let stats = self.stats().map(|(_, stat)| stat);
+            stats.map(|stat| (stat.name().into(), stat.file_size_in_bytes.max(0) as u64)).collect()
+        });
+        sizes.get(name).copied()
     }
 
     pub fn is_pending_compaction(&self, time: &str) -> bool {
         self.timeline.find(time, "compaction").is_some_and(Instant::is_pending)
+    }
+
+    /// Whether a pending service was planned for one run of ours, and can go with that run.
+    pub fn is_disposable(&self, time: &str) -> bool {
+        let is_for_a_run =
+            self.services.get(time).is_some_and(|plan| plan.extra_metadata.contains_key(PLAN_KEY));
+        // Before version 8, later writes name their logs after a compaction, which then must happen.
+        let may_have_logs = !self.config.has_completion_times()
+            && self.is_pending_compaction(time)
+            && self.timeline.instants.last().is_some_and(|last| last.time != time);
+        is_for_a_run && !may_have_logs
+    }
+
+    /// Whether the plan of a pending service outlasts the rollback of a run of it.
+    pub fn stays_scheduled(&self, time: &str) -> bool {
+        self.services.contains_key(time) && !self.is_disposable(time)
+    }
+
+    /// The time and the plan of the pending rollback of the instant `target`.
+    pub fn rollback_of(&self, target: &str) -> Option<(&str, &RollbackPlan)> {
+        let mut all = self.rollbacks.iter().map(|(time, plan)| (time.as_str(), plan));
+        all.find(|(_, plan)| plan.instant_to_rollback.commit_time == target)
     }
 
     pub async fn cleans(&self, context: &Context) -> Result<BTreeMap<String, CleanerPlan>> {
@@ -224,12 +272,11 @@ impl State {
 
     /// The time of a readable snapshot, by that time or by a savepoint's name.
     pub async fn find(&self, name: &str, context: &Context) -> Result<String> {
-        let (name, mut time) = (name.trim(), name.trim().to_owned());
+        let name = name.trim();
+        let mut time = name.to_owned();
         if !self.commits.contains_key(name) {
             let savepoints = self.savepoints(context).await?;
-            let named = savepoints
-                .iter()
-                .find(|(time, saved)| crate::alter::savepoint_name(time, saved) == name);
+            let named = savepoints.iter().find(|(time, saved)| saved.name(time) == name);
             time = named.map_or(time, |(time, _)| time.clone());
         }
         if self.readable(context).await?.iter().any(|write| write.time == time) {

@@ -29,16 +29,15 @@ pub(crate) fn check(state: &State, need: Need) -> Result<()> {
     let unless = |key: &str, allowed: &str| {
         config.get(key).filter(|_| !config.is(key, allowed)).map(|_| setting(key))
     };
-    let (reads, changes) = (
-        matches!(need, Need::ReadRows | Need::Rewrite),
-        matches!(need, Need::Change | Need::Rewrite),
-    );
-    let stats = || state.commits.values().flat_map(|commit| commit.stats());
+    let reads = matches!(need, Need::ReadRows | Need::Rewrite);
+    let changes = matches!(need, Need::Change | Need::Rewrite);
+
     let mut features = vec![
         (config.version > 9 || config.version == 7)
             .then(|| format!("table version {}", config.version)),
         unless("hoodie.table.format", "native"),
-        stats()
+        state
+            .stats()
             .any(|(_, stat)| stat.path.ends_with("_hudiext"))
             .then(|| "files of another table format (XTable)".into()),
     ];

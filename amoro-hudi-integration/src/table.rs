@@ -1,34 +1,24 @@
+//! An open table: its latest state, and the way from each call to the module that answers it.
+
 use std::sync::Arc;
 
+use amoro_api::internal::databases::Home;
 use amoro_api::internal::unless_missing;
 use amoro_api::{
     Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, Format,
     HistoryEntry, Location, Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report,
-    Result, Rows, ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task,
-    TaskOutput, WriteOptions, async_trait,
+    Result, Rows, ScanOptions, Schedule, Settings, Snapshot, Table, TableInfo, Task, TaskOutput,
+    WriteOptions, async_trait,
 };
 use amoro_optimizer::sweep::start_over;
 use amoro_optimizer::{Fingerprint, Watch};
 use tokio::sync::OnceCell;
 
-use crate::config::Config;
+use crate::config::{Config, TABLE_NAME};
 use crate::optimize::Reservations;
 use crate::state::{CommitCache, State};
 use crate::support::{self, Need};
 use crate::{Hudi, actions, alter, describe, history, optimize, settings};
-
-/// Where a table is, and what its catalog adds to it.
-pub(crate) struct Home {
-    pub location: Location,
-    pub access: StorageAccess,
-    pub defaults: Properties,
-}
-
-impl Home {
-    pub fn at(location: Location) -> Self {
-        Self { location, access: StorageAccess::default(), defaults: Properties::new() }
-    }
-}
 
 pub(crate) struct HudiTable {
     pub home: Home,
@@ -54,20 +44,18 @@ impl HudiTable {
         if options.branch.as_deref().is_some_and(|branch| branch != "main") {
             return Err(Error::unsupported("Hudi tables have no branches"));
         }
-        let (is_atomic, reservations, commits, watch, watched) = Default::default();
         let mut table = Self {
             home,
             options: options.clone(),
             identity: String::new(),
-            is_atomic,
-            reservations,
-            commits,
-            watch,
-            watched,
+            is_atomic: OnceCell::new(),
+            reservations: Reservations::default(),
+            commits: CommitCache::default(),
+            watch: Watch::default(),
+            watched: Vec::new(),
         };
         let config = table.config(&table.within(context)).await?.0;
-        table.identity =
-            format!("{}@{}", config.get("hoodie.table.name").unwrap_or_default(), config.root);
+        table.identity = format!("{}@{}", config.get(TABLE_NAME).unwrap_or_default(), config.root);
         table.watched = config.timelines().into();
         Ok(table)
     }
@@ -102,7 +90,8 @@ impl HudiTable {
     }
 
     async fn fingerprint(&self, context: &Context) -> Result<Fingerprint> {
-        let (config, mut all) = (self.config(context).await?.0, Fingerprint::default());
+        let config = self.config(context).await?.0;
+        let mut all = Fingerprint::default();
         // What is pending, and its rollback, changes nothing that a reader sees.
         let is_completed = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_digit())
@@ -164,9 +153,9 @@ impl Table for HudiTable {
     async fn refs(&self, context: &Context) -> Result<Vec<Ref>> {
         let context = &self.within(context);
         let savepoints = self.load(context).await?.savepoints(context).await?;
-        let tags = savepoints.iter().map(|(time, saved)| {
-            Ref::new(RefKind::Tag, alter::savepoint_name(time, saved)).with_snapshot(time)
-        });
+        let tags = savepoints
+            .iter()
+            .map(|(time, saved)| Ref::new(RefKind::Tag, saved.name(time)).with_snapshot(time));
         let mut tags = Vec::from_iter(tags);
         tags.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tags)
@@ -178,7 +167,8 @@ impl Table for HudiTable {
     }
 
     async fn snapshot_as_of(&self, moment: Moment, context: &Context) -> Result<String> {
-        let (time, snapshots) = (moment.timestamp_ms(), self.snapshots(context).await?);
+        let time = moment.timestamp_ms();
+        let snapshots = self.snapshots(context).await?;
         let found = snapshots.into_iter().rfind(|snapshot| snapshot.timestamp_ms <= time);
         found.map(|snapshot| snapshot.id).ok_or_else(|| {
             Error::not_found(format!(

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use amoro_api::{
-    Change, Commit, Context, Error, ExpireSnapshots, Plan, Properties, Result, StoredFile,
+    Change, Cleanup, Commit, Context, Error, ExpireSnapshots, Plan, Properties, Result, StoredFile,
 };
 use amoro_optimizer::sweep::{self, Garbage};
 use bytes::Bytes;
@@ -61,11 +61,14 @@ impl Toll {
                 .map_or("commit", |write| completed_action(&write.action));
             json!({"timestamp": time, "action": action, "state": "COMPLETED"})
         });
-        let paths = |files: &Vec<StoredFile>| {
-            Vec::from_iter(files.iter().map(
-                |file| json!({"filePath": file.location.to_url(), "isBootstrapBaseFile": false}),
-            ))
+        let path = |file: &StoredFile| {
+            let url = file.location.to_url();
+            json!({"filePath": url, "isBootstrapBaseFile": false})
         };
+        let paths = self
+            .files
+            .iter()
+            .map(|(partition, files)| (partition, Vec::from_iter(files.iter().map(path))));
         let mut extra = Properties::from([(WRITER_KEY.into(), env!("CARGO_PKG_VERSION").into())]);
         extra.extend(
             (!self.savepoints.is_empty())
@@ -77,7 +80,7 @@ impl Toll {
             "policy": retention.policy(),
             "filesToBeDeletedPerPartition": {},
             "version": 2,
-            "filePathsToBeDeletedPerPartition": BTreeMap::from_iter(self.files.iter().map(|(partition, files)| (partition, paths(files)))),
+            "filePathsToBeDeletedPerPartition": BTreeMap::from_iter(paths),
             "partitionsToBeDeleted": [],
             "extraMetadata": extra,
         });
@@ -91,8 +94,8 @@ pub(super) async fn plan(
     context: &Context,
 ) -> Result<Plan> {
     let state = table.load(context).await?;
-    let (retention, mut plan) =
-        (Retention::new(&state, options)?, table.new_plan(&state, options.clone()));
+    let retention = Retention::new(&state, options)?;
+    let mut plan = table.new_plan(&state, options.clone());
     support::check(&state, Need::Change)?;
     sweep::check_may_delete(&state.settings)?;
     let mut toll = None;
@@ -121,28 +124,29 @@ pub(super) async fn commit(
     retention: Option<Retention>,
     context: &Context,
 ) -> Result<Commit> {
-    let (before, mut change) = (table.load(context).await?, Change::default());
+    let before = table.load(context).await?;
+    let mut change = Change::default();
     check_allowed(table, &before, Need::Change)?;
     sweep::check_may_delete(&before.settings)?;
     let pending =
         Vec::from_iter(before.timeline.of_action("clean").filter(|clean| clean.is_pending()));
     for clean in &pending {
-        let plan = take_over(table, &clean.time, context).await?;
-        change.cleanup += finish(table, &clean.time, plan, context).await?;
+        if let Some(cleaning) = take_over(table, &clean.time, context).await? {
+            change.cleanup += finish(table, &clean.time, cleaning, context).await?;
+        }
     }
-    let (mut begun, unneeded) = (
-        None,
-        if pending.is_empty() { Commit::Unneeded } else { Commit::Committed(change.clone()) },
-    );
+    let mut begun = None;
+    let unneeded =
+        if pending.is_empty() { Commit::Unneeded } else { Commit::Committed(change.clone()) };
     let Some(retention) = retention else { return Ok(unneeded) };
     // A listing that is older than the state only shows fewer new slices, and so keeps more.
     let listing = Listing::all(&before.config.root, context).await?;
     let mut locked = Locked::to_change(table, Need::Change, context).await?;
     let result = request(&mut locked, retention, &listing, &mut begun).await;
-    let (time, snapshots, plan) = match (locked.release(result).await, begun) {
+    let Begun { time, snapshots, cleaning } = match (locked.release(result).await, begun) {
         (Ok(()), Some(begun)) => begun,
         (Ok(()), None) => return Ok(unneeded),
-        (Err(error), Some((time, ..))) if error.is_retryable() => {
+        (Err(error), Some(Begun { time, .. })) if error.is_retryable() => {
             return Ok(Commit::Unknown(format!(
                 "the clean {time} may or may not be on the timeline, and no file was deleted: {error}"
             )));
@@ -150,7 +154,7 @@ pub(super) async fn commit(
         (Err(error), _) => return Err(error),
     };
     change.cleanup.snapshots_expired = snapshots;
-    match finish(table, &time, Some(plan), context).await {
+    match finish(table, &time, cleaning, context).await {
         Ok(cleanup) => change.cleanup += cleanup,
         Err(error) => {
             change.failure =
@@ -160,29 +164,39 @@ pub(super) async fn commit(
     Ok(Commit::Committed(change))
 }
 
-/// A clean's plan as it is stored, and its files.
-type Cleaning = (Bytes, Vec<Garbage>);
+/// The work of a clean that is on the timeline.
+struct Cleaning {
+    /// Its plan, as it is stored.
+    request: Bytes,
+    garbage: Vec<Garbage>,
+}
 
-/// `begun` gets the clean's time, the number of snapshots that it expires, and its work.
+/// A new clean, which the timeline may have.
+struct Begun {
+    time: String,
+    /// The number that it expires.
+    snapshots: u64,
+    cleaning: Cleaning,
+}
+
 async fn request(
     locked: &mut Locked<'_>,
     retention: Retention,
     listing: &Listing,
-    begun: &mut Option<(String, u64, Cleaning)>,
+    begun: &mut Option<Begun>,
 ) -> Result<()> {
-    let (state, context) = (locked.state.clone(), locked.context.clone());
+    let state = locked.state.clone();
+    let context = locked.context.clone();
     let Some(retention) = retention.within(&state) else { return Ok(()) };
     if retention.earliest().is_some_and(|time| !state.timeline.is_committed(time)) {
         return Err(Error::conflict("the snapshot that was to be retained is gone; run again"));
     }
-    let Some(toll) =
-        Toll::new(&retention, &state, &View::new(&state, listing, None, &context).await?, &context)
-            .await?
-    else {
-        return Ok(());
-    };
-    let (time, request) = (locked.new_time().await?, toll.request(&retention, &state)?);
-    *begun = Some((time.clone(), toll.snapshots.len() as u64, (request.clone(), toll.garbage())));
+    let view = View::new(&state, listing, None, &context).await?;
+    let Some(toll) = Toll::new(&retention, &state, &view, &context).await? else { return Ok(()) };
+    let time = locked.new_time().await?;
+    let request = toll.request(&retention, &state)?;
+    let cleaning = Cleaning { request: request.clone(), garbage: toll.garbage() };
+    *begun = Some(Begun { time: time.clone(), snapshots: toll.snapshots.len() as u64, cleaning });
     locked.request(&time, "clean", &Job::new("clean"), request).await
 }
 
@@ -200,8 +214,9 @@ async fn take_over(table: &HudiTable, time: &str, context: &Context) -> Result<O
     let request = context.storage().read(&file.location).await?;
     let plan: CleanerPlan =
         decode(&request).and_then(typed).map_err(|e| e.context(&file.location))?;
-    let (view, savepoints, mut garbage) =
-        (View::load(&state, None, context).await?, state.savepoints(context).await?, Vec::new());
+    let view = View::load(&state, None, context).await?;
+    let savepoints = state.savepoints(context).await?;
+    let mut garbage = Vec::new();
     let current = Vec::from_iter(view.live().map(|(_, group)| group.current()));
     let needed: HashSet<_> = current
         .iter()
@@ -217,20 +232,19 @@ async fn take_over(table: &HudiTable, time: &str, context: &Context) -> Result<O
         }
         garbage.push(state.config.data_file(partition, name)?.into());
     }
-    Ok(Some((request, sweep::measure(garbage, context).await?)))
+    Ok(Some(Cleaning { request, garbage: sweep::measure(garbage, context).await? }))
 }
 
 /// Deletes without the lock, which writers need meanwhile. A file that is gone counts as cleaned.
 async fn finish(
     table: &HudiTable,
     time: &str,
-    work: Option<Cleaning>,
+    Cleaning { request, garbage }: Cleaning,
     context: &Context,
-) -> Result<amoro_api::Cleanup> {
-    let (Some((request, garbage)), started_ms) = (work, now_ms()) else {
-        return Ok(Default::default());
-    };
-    let (state, plan): (_, CleanerPlan) = (table.load(context).await?, typed(decode(&request)?)?);
+) -> Result<Cleanup> {
+    let started_ms = now_ms();
+    let state = table.load(context).await?;
+    let plan: CleanerPlan = typed(decode(&request)?)?;
     if state.timeline.find(time, "clean").is_some_and(|clean| clean.inflight.is_none()) {
         // Older releases read the plan from the file of the latest state.
         let content = if state.config.has_completion_times() { Bytes::new() } else { request };
@@ -238,18 +252,39 @@ async fn finish(
     }
     let cleanup = sweep::count(&garbage).cleanup;
     files::delete(garbage, context).await?;
-    let (mut changes, mut names) = (FileChanges::default(), BTreeMap::<_, Vec<_>>::new());
+    let mut changes = FileChanges::default();
+    plan.files().for_each(|(partition, name)| changes.remove(partition, name));
+    let content = metadata(&plan, time, now_ms() - started_ms)?;
+    let mut locked = Locked::to_change(table, Need::Change, context).await?;
+    let is_pending =
+        locked.state.timeline.find(time, "clean").is_some_and(|clean| clean.is_pending());
+    let result =
+        if is_pending { locked.complete(time, "clean", content, &changes).await } else { Ok(()) };
+    locked.release(result).await?;
+    files::forget(&state.config, time, context).await;
+    Ok(cleanup)
+}
+
+/// The content of the completed clean `time`.
+fn metadata(plan: &CleanerPlan, time: &str, elapsed_ms: i64) -> Result<Bytes> {
+    let mut names = BTreeMap::<_, Vec<_>>::new();
     for (partition, name) in plan.files() {
-        changes.remove(partition, name);
         names.entry(partition).or_default().push(name);
     }
     let of = |(partition, names): (&&str, &Vec<&str>)| {
-        let entry = json!({"partitionPath": partition, "policy": plan.policy, "deletePathPatterns": names, "successDeleteFiles": names, "failedDeleteFiles": [], "isPartitionDeleted": false});
+        let entry = json!({
+            "partitionPath": partition,
+            "policy": plan.policy,
+            "deletePathPatterns": names,
+            "successDeleteFiles": names,
+            "failedDeleteFiles": [],
+            "isPartitionDeleted": false,
+        });
         (partition.to_string(), entry)
     };
     let record = json!({
         "startCleanTime": time,
-        "timeTakenInMillis": now_ms() - started_ms,
+        "timeTakenInMillis": elapsed_ms,
         "totalFilesDeleted": plan.files().count(),
         "earliestCommitToRetain": plan.earliest_instant_to_retain.timestamp,
         "lastCompletedCommitTimestamp": plan.last_completed_commit_timestamp,
@@ -258,15 +293,5 @@ async fn finish(
         "bootstrapPartitionMetadata": {},
         "extraMetadata": plan.extra_metadata,
     });
-    let (content, mut locked) = (
-        encode(&schemas::clean(), &record)?,
-        Locked::to_change(table, Need::Change, context).await?,
-    );
-    let is_pending =
-        locked.state.timeline.find(time, "clean").is_some_and(|clean| clean.is_pending());
-    let result =
-        if is_pending { locked.complete(time, "clean", content, &changes).await } else { Ok(()) };
-    locked.release(result).await?;
-    files::forget(&state.config, time, context).await;
-    Ok(cleanup)
+    encode(&schemas::clean(), &record)
 }

@@ -70,7 +70,8 @@ pub(crate) async fn schedule(
     state: &State,
     context: &Context,
 ) -> Result<Schedule> {
-    let (settings, mut schedule) = (&state.settings, Schedule::default());
+    let settings = &state.settings;
+    let mut schedule = Schedule::default();
     let compacts = settings.flag(&OPTIMIZING_ENABLED)?;
     let expires = if settings.is_set(&EXPIRY_ENABLED) {
         settings.flag(&EXPIRY_ENABLED)?

@@ -1,4 +1,5 @@
-//! Rolls back failed writes, and deletes the files of instants that are on no timeline.
+//! Rolls back failed writes, and deletes the files of instants that are on no timeline, and
+//! those that a late attempt at a clustering left.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,8 +8,7 @@ use amoro_api::{Change, Commit, Context, Plan, RemoveOrphans, Result, StoredFile
 use amoro_optimizer::sweep::{self, Garbage, OrphanRules};
 use serde::{Deserialize, Serialize};
 
-use crate::commit::Locked;
-use crate::commit::rollback::Traces;
+use crate::commit::{Locked, Traces};
 use crate::listing::Listing;
 use crate::metadata_table;
 use crate::names::{Name, is_instant};
@@ -16,6 +16,7 @@ use crate::state::State;
 use crate::support::{self, Need};
 use crate::table::HudiTable;
 use crate::timeline::Instant;
+use crate::view::strays;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Sweep {
@@ -36,10 +37,8 @@ struct Survey {
 impl Survey {
     async fn new(table: &HudiTable, context: &Context) -> Result<Self> {
         let config = table.config(context).await?.0;
-        let (listing, markers) = (
-            Listing::all(&config.root, context).await?,
-            context.storage().list_all(&config.markers("")).await?,
-        );
+        let listing = Listing::all(&config.root, context).await?;
+        let markers = context.storage().list_all(&config.markers("")).await?;
         let state = table.load(context).await?;
         support::check(&state, Need::Change)?;
         sweep::check_may_delete(&state.settings).map(|()| Self { listing, markers, state })
@@ -57,9 +56,7 @@ impl Survey {
             self.markers.iter().filter(|marker| self.marked(marker) == Some(&instant.time));
         let is_stale = rules.is_old(instant.modified_ms())
             && markers.into_iter().all(|marker| rules.is_old(marker.modified_ms));
-        let is_scheduled = state.services.contains_key(&instant.time)
-            && instant.inflight.is_none()
-            && !state.is_disposable(&instant.time);
+        let is_scheduled = instant.inflight.is_none() && state.stays_scheduled(&instant.time);
         !instant.is_beating() && (instant.heartbeat.is_some() || is_stale) && !is_scheduled
     }
 
@@ -96,7 +93,9 @@ impl Survey {
     }
 
     async fn orphans(&self, context: &Context) -> Result<Vec<&StoredFile>> {
-        let (state, timeline, mut orphans) = (&self.state, &self.state.timeline, Vec::new());
+        let state = &self.state;
+        let timeline = &self.state.timeline;
+        let mut orphans = Vec::new();
         for file in self.listing.partitions().flat_map(|(_, files)| files) {
             let name = file.location.name();
             let is_orphan = match Name::parse(name) {
@@ -118,6 +117,13 @@ impl Survey {
             };
             orphans.extend(is_orphan.then_some(file));
         }
+        // Hudi's writers take a stray for a group like any other, and so may a savepoint.
+        let is_writing = timeline.pending().any(|instant| instant.is_write());
+        for (name, file) in strays::find(state, &self.listing) {
+            let may_be_saved =
+                timeline.of_action("savepoint").any(|saved| *saved.time >= *name.instant);
+            orphans.extend((!is_writing && !may_be_saved).then_some(file));
+        }
         let pending: HashSet<_> = timeline.pending().map(|instant| instant.time.as_str()).collect();
         orphans.extend(
             self.markers
@@ -136,9 +142,10 @@ pub(super) async fn plan(
 ) -> Result<Plan> {
     let rules = OrphanRules::new(options, &table.config(context).await?.1)?;
     let survey = Survey::new(table, context).await?;
-    let (state, (orphans, over_the_cap)) =
-        (&survey.state, rules.select(survey.orphans(context).await?));
-    let (mut plan, failed) = (table.new_plan(state, options.clone()), survey.failed(state, &rules));
+    let state = &survey.state;
+    let (orphans, over_the_cap) = rules.select(survey.orphans(context).await?);
+    let mut plan = table.new_plan(state, options.clone());
+    let failed = survey.failed(state, &rules);
     plan.expected = sweep::count(&orphans);
     plan.notes.extend(over_the_cap);
     for write in
@@ -162,15 +169,8 @@ pub(super) async fn plan(
     let targets =
         Vec::from_iter(rollbacks.chain(orphans.iter().map(|file| file.location.to_string())));
     if !targets.is_empty() {
-        super::add_task(
-            &mut plan,
-            targets,
-            &Sweep {
-                rules,
-                failed: failed.into_iter().map(|instant| instant.time).collect(),
-                orphans,
-            },
-        )?;
+        let failed = failed.into_iter().map(|instant| instant.time).collect();
+        super::add_task(&mut plan, targets, &Sweep { rules, failed, orphans })?;
     }
     Ok(plan)
 }
@@ -180,21 +180,16 @@ pub(super) async fn commit(
     mut planned: Sweep,
     context: &Context,
 ) -> Result<Commit> {
-    let (survey, mut change, mut rolled_back) =
-        (Survey::new(table, context).await?, Change::default(), 0);
+    let survey = Survey::new(table, context).await?;
+    let mut change = Change::default();
+    let mut rolled_back = 0;
     for time in &planned.failed {
         let mut locked = Locked::to_change(table, Need::Change, context).await?;
         // It may have completed, or come back to life, since it was listed.
         let state = locked.state.clone();
-        let result = match survey
-            .failed(&state, &planned.rules)
-            .iter()
-            .find(|instant| instant.time == *time)
-        {
-            Some(instant) => locked
-                .roll_back(instant, state.services.contains_key(time) && !state.is_disposable(time))
-                .await
-                .map(Some),
+        let failed = survey.failed(&state, &planned.rules);
+        let result = match failed.iter().find(|instant| instant.time == *time) {
+            Some(instant) => locked.roll_back(instant, state.stays_scheduled(time)).await.map(Some),
             None => Ok(None),
         };
         if let Some(cleanup) = locked.release(result).await? {

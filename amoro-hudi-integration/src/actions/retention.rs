@@ -29,6 +29,17 @@ pub(super) fn is_set(settings: &Settings) -> bool {
         .any(|key| settings.is_set(key))
 }
 
+/// The one that is named, or else the one whose number is set.
+fn native_policy(settings: &Settings) -> Result<&'static str> {
+    Ok(match settings::choice(settings, &CLEAN_POLICY)? {
+        "" if settings.is_set(&KEPT_COMMITS) => "keep-latest-commits",
+        "" if settings.is_set(&KEPT_VERSIONS) => "keep-latest-file-versions",
+        "" if settings.is_set(&KEPT_HOURS) => "keep-latest-by-hours",
+        "" => "keep-latest-commits",
+        named => named,
+    })
+}
+
 impl Retention {
     /// `None` if it keeps all.
     pub fn new(state: &State, options: &ExpireSnapshots) -> Result<Option<Self>> {
@@ -37,8 +48,9 @@ impl Retention {
                 "Hudi's cleaning cannot expire one snapshot alone, nor leave its files; give an age or a number to retain",
             ));
         }
-        let (settings, mut count, mut age) =
-            (&state.settings, options.retain_last, options.older_than);
+        let settings = &state.settings;
+        let mut count = options.retain_last;
+        let mut age = options.older_than;
         if count.is_none() && age.is_none() {
             count =
                 settings.is_set(&KEEP_COUNT).then(|| settings.count(&KEEP_COUNT)).transpose()?;
@@ -49,21 +61,12 @@ impl Retention {
                 .map(Moment::from);
         }
         if count.is_none() && age.is_none() {
-            let implied = [
-                ("keep-latest-file-versions", KEPT_VERSIONS),
-                ("keep-latest-by-hours", KEPT_HOURS),
-            ]
-            .into_iter()
-            .find(|(_, key)| settings.is_set(key) && !settings.is_set(&KEPT_COMMITS));
-            match Some(settings::choice(settings, &CLEAN_POLICY)?)
-                .filter(|policy| !policy.is_empty())
-                .or(implied.map(|(policy, _)| policy))
-            {
-                Some("keep-latest-file-versions") => {
+            match native_policy(settings)? {
+                "keep-latest-file-versions" => {
                     return at_least_one(settings.count(&KEPT_VERSIONS)?)
                         .map(|versions| Self::Versions(versions).within(state));
                 }
-                Some("keep-latest-by-hours") => {
+                "keep-latest-by-hours" => {
                     age = Some(
                         Duration::from_secs(settings.count(&KEPT_HOURS)?.saturating_mul(3600))
                             .into(),
@@ -92,20 +95,17 @@ impl Retention {
             .timeline
             .pending()
             .filter(|instant| instant.is_write() && instant.action != "compaction");
-        let cap = |time: String, oldest: Option<&crate::timeline::Instant>| match oldest
-            .filter(|oldest| oldest.time < time)
-        {
-            Some(oldest) => {
-                state.commits.range(..oldest.time.clone()).next_back().map(|(time, _)| time.clone())
-            }
+        let mut cap = |time: String| match pending.next().filter(|oldest| oldest.time < time) {
+            Some(oldest) => state.commit_before(&oldest.time),
             None => Some(time),
         };
         match self {
-            Self::Commits(time) => cap(time, pending.next()).map(Self::Commits),
-            Self::Hours(time) => cap(time, pending.next()).map(Self::Hours),
-            Self::Versions(_) => (!pending
-                .any(|instant| ["replacecommit", "clustering"].contains(&instant.action.as_str())))
-            .then_some(self),
+            Self::Commits(time) => cap(time).map(Self::Commits),
+            Self::Hours(time) => cap(time).map(Self::Hours),
+            Self::Versions(_) => {
+                let replaces = |action: &str| ["replacecommit", "clustering"].contains(&action);
+                (!pending.any(|instant| replaces(&instant.action))).then_some(self)
+            }
         }
     }
 
@@ -149,7 +149,8 @@ impl Retention {
         view: &View,
         savepoints: &BTreeMap<String, Savepoint>,
     ) -> BTreeMap<String, Vec<StoredFile>> {
-        let (spared, mut doomed) = (spared(state, view, savepoints), BTreeMap::<_, Vec<_>>::new());
+        let spared = spared(state, view, savepoints);
+        let mut doomed = BTreeMap::<_, Vec<_>>::new();
         for ((partition, _), group) in &view.groups {
             for slice in &group.slices[..self.first_kept(group)] {
                 if !slice.files().any(|file| spared.contains(file.location.name())) {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use amoro_api::internal::FolderPurge;
+use amoro_api::internal::databases::{Backend, Found};
 use amoro_api::{
     CatalogConfig, Context, Error, ErrorKind, Location, NewTable, Properties, Result, async_trait,
 };
 use amoro_connectors::hive::{Metastore, Table, columns_of};
 
-use super::Backend;
 use crate::create;
 
 const OUTPUT: &str = "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat";
@@ -45,7 +45,8 @@ fn is_hudi(table: &Table) -> bool {
 /// is last.
 async fn names_of(metastore: &mut Metastore, database: &str, table: &str) -> Result<Vec<String>> {
     let place = |entry: Table| Location::parse(&entry.location()).ok();
-    let (table, mut names) = (table.to_lowercase(), Vec::new());
+    let table = table.to_lowercase();
+    let mut names = Vec::new();
     let Some(own) = metastore.table(database, &table).await?.and_then(place) else {
         return Ok(names);
     };
@@ -84,13 +85,12 @@ impl Backend for Hive {
         metastore.folder_of(database, self.warehouse.as_ref()).await.map(drop)
     }
 
-    async fn find(&self, database: &str, table: &str, _: &Context) -> Result<Option<Location>> {
+    async fn find(&self, database: &str, table: &str, _: &Context) -> Result<Option<Found>> {
         let entry = Metastore::connect(&self.uri).await?.table(database, table).await?;
-        entry.filter(is_hudi).map(|entry| Location::parse(&entry.location())).transpose()
-    }
-
-    fn has_entries(&self) -> bool {
-        true
+        entry
+            .filter(is_hudi)
+            .map(|entry| Location::parse(&entry.location()).map(Found::at))
+            .transpose()
     }
 
     async fn check_alone(&self, database: &str, table: &str, purge: &FolderPurge) -> Result<()> {
@@ -146,10 +146,7 @@ impl Backend for Hive {
         ]);
         let entry =
             Table::external(database, table, [input, OUTPUT, SERDE]).with_parameters(&parameters);
-        metastore
-            .create_table(
-                entry.with_storage(&location.to_url(), &columns).with_partition_keys(&keys),
-            )
-            .await
+        let entry = entry.with_storage(&location.to_url(), &columns).with_partition_keys(&keys);
+        metastore.create_table(entry).await
     }
 }

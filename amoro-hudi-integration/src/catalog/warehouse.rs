@@ -1,9 +1,9 @@
 //! A warehouse of folders `DATABASE.db/TABLE`, as Spark makes them, or `DATABASE/TABLE`, as Flink does.
 
 use amoro_api::internal::FolderPurge;
+use amoro_api::internal::databases::{Backend, Deleter, Found};
 use amoro_api::{CatalogConfig, Context, Error, Location, NewTable, Result, async_trait};
 
-use super::Backend;
 use crate::config::Config;
 use crate::gather;
 
@@ -37,17 +37,11 @@ impl Backend for Warehouse {
     async fn tables(&self, database: &str, context: &Context) -> Result<Vec<String>> {
         let mut tables = std::collections::BTreeSet::new();
         for folder in self.folders_of(database) {
-            let places = Vec::from_iter(
-                context.storage().list(&folder).await?.1.iter().map(|name| folder.join(name)),
-            );
+            let (_, names) = context.storage().list(&folder).await?;
+            let places = Vec::from_iter(names.iter().map(|name| folder.join(name)));
             let found = gather(places.iter().map(|place| Config::exists(place, context))).await?;
-            tables.extend(
-                places
-                    .iter()
-                    .zip(found)
-                    .filter(|(_, is_table)| *is_table)
-                    .map(|(place, _)| place.name().to_owned()),
-            );
+            let found = places.iter().zip(found).filter(|(_, is_table)| *is_table);
+            tables.extend(found.map(|(place, _)| place.name().to_owned()));
         }
         Ok(tables.into_iter().collect())
     }
@@ -63,18 +57,17 @@ impl Backend for Warehouse {
         Ok(())
     }
 
-    async fn find(
-        &self,
-        database: &str,
-        table: &str,
-        context: &Context,
-    ) -> Result<Option<Location>> {
+    async fn find(&self, database: &str, table: &str, context: &Context) -> Result<Option<Found>> {
         for place in self.folders_of(database).map(|folder| folder.join(table)) {
             if Config::exists(&place, context).await? {
-                return Ok(Some(place));
+                return Ok(Some(Found::at(place)));
             }
         }
         Ok(None)
+    }
+
+    async fn deleter(&self, _: &str, _: &str) -> Result<Deleter> {
+        Ok(Deleter::Folder)
     }
 
     async fn check_alone(&self, _: &str, _: &str, purge: &FolderPurge) -> Result<()> {
@@ -88,12 +81,7 @@ impl Backend for Warehouse {
         new: &NewTable,
         context: &Context,
     ) -> Result<()> {
-        crate::create::in_folder(
-            &self.folders_of(database)[0].join(table),
-            Some(database),
-            new,
-            context,
-        )
-        .await
+        let location = self.folders_of(database)[0].join(table);
+        crate::create::in_folder(&location, Some(database), new, context).await
     }
 }

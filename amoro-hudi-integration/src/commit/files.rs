@@ -14,7 +14,8 @@ const ATTEMPTS: usize = 3;
 /// Writes a file that must not exist with other contents. After an error that is retryable, it
 /// may exist or appear later.
 pub(crate) async fn publish(location: &Location, content: Bytes, context: &Context) -> Result<()> {
-    let (storage, mut doubt) = (context.storage(), None);
+    let storage = context.storage();
+    let mut doubt = None;
     for _ in 0..ATTEMPTS {
         let Err(error) = storage.create(location, content.clone()).await else { return Ok(()) };
         // Even "it exists" can answer a client's own retry of a request that had landed.

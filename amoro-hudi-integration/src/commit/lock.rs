@@ -92,10 +92,10 @@ impl Lock {
             (_, "") => config.meta("lock"),
             (_, folder) => Location::parse(folder)?.join("lock"),
         };
-        let (owner, expiry_ms) =
-            (Presence::new(), (settings.count(&LOCK_EXPIRY)? as i64).saturating_mul(60_000));
-        let (patience, start) =
-            (Duration::from_millis(settings.count(&LOCK_WAIT)?), Instant::now());
+        let owner = Presence::new();
+        let expiry_ms = (settings.count(&LOCK_EXPIRY)? as i64).saturating_mul(60_000);
+        let patience = Duration::from_millis(settings.count(&LOCK_WAIT)?);
+        let start = Instant::now();
 
         let mut lock = Self {
             provider,
@@ -131,13 +131,11 @@ impl Lock {
         let (store, path) = self.storage.resolve(&self.location)?;
         let read = async {
             let file = store.get(&path).await?;
-            let (modified_ms, version) = (
-                file.meta.last_modified.timestamp_millis(),
-                UpdateVersion {
-                    e_tag: file.meta.e_tag.clone(),
-                    version: file.meta.version.clone(),
-                },
-            );
+            let modified_ms = file.meta.last_modified.timestamp_millis();
+            let version = UpdateVersion {
+                e_tag: file.meta.e_tag.clone(),
+                version: file.meta.version.clone(),
+            };
             Ok(Found { content: file.bytes().await?, modified_ms, version })
         };
         unless_missing(read.await.map_err(|e| Storage::error("read", &self.location, e)))

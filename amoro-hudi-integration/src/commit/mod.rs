@@ -4,6 +4,7 @@ pub(crate) mod files;
 mod lock;
 pub(crate) mod rollback;
 mod safety;
+mod traces;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +13,14 @@ use amoro_api::{Change, Checkpoint, Commit, Context, Error, ErrorKind, Result};
 use amoro_optimizer::{Checkpoints, ConflictScope, Places};
 use bytes::Bytes;
 
-pub(crate) use safety::{has_partners, hazard};
+pub(crate) use safety::{check_allowed, has_partners};
+pub(crate) use traces::Traces;
 
 use crate::metadata_table::{self, FileChanges};
 use crate::presence::Job;
-use crate::settings::ZONE;
+
 use crate::state::State;
-use crate::support::{self, Need};
+use crate::support::Need;
 use crate::table::HudiTable;
 use crate::timeline::Instant;
 use crate::timeline::records::CommitMetadata;
@@ -35,22 +37,6 @@ pub(crate) struct Locked<'a> {
     pub context: Context,
     lock: Lock,
     last_time: Option<String>,
-}
-
-/// Fails unless we may make instants of this kind. It changes nothing.
-pub(crate) fn check_allowed(table: &HudiTable, state: &State, need: Need) -> Result<()> {
-    support::check(state, need)?;
-    if let Some(reason) = hazard(table, state)? {
-        return Err(Error::unsupported(reason));
-    }
-    // Hudi's own LOCAL does not say whose machine it means.
-    let zone = state.settings.get(&ZONE);
-    if !state.settings.is_set(&ZONE)
-        || (zone.key != ZONE.key() && zone.value.eq_ignore_ascii_case("local"))
-    {
-        state.clock.check_zone(&state.timeline)?;
-    }
-    Ok(())
 }
 
 impl<'a> Locked<'a> {
@@ -86,8 +72,8 @@ impl<'a> Locked<'a> {
                 .get_or_try_init(|| context.storage().check_atomic_create(&folder))
                 .await?;
         }
-        let (lock, context) =
-            (Lock::take(&before.config, &before.settings, context).await?, context.uncancellable());
+        let lock = Lock::take(&before.config, &before.settings, context).await?;
+        let context = context.uncancellable();
         match table.load(&context).await {
             Ok(state) => Ok(Self { table, state, context, lock, last_time: None }),
             Err(error) => {
@@ -146,11 +132,14 @@ impl<'a> Locked<'a> {
 
     /// As [`own`](Self::own), for one that is to complete.
     pub fn still_own(&self, time: &str, job: &str) -> Result<Instant> {
-        let is_rolled_back =
-            self.state.rollbacks.values().any(|plan| plan.instant_to_rollback.commit_time == time);
+        let is_rolled_back = self.state.rollback_of(time).is_some();
         let instant =
             self.own(time, job).filter(|instant| instant.inflight.is_some() && !is_rolled_back);
-        instant.ok_or_else(|| Error::conflict(format!("the instant {time} was rolled back or taken over by another writer; nothing was lost, run again")))
+        instant.ok_or_else(|| {
+            Error::conflict(format!(
+                "the instant {time} was rolled back or taken over by another writer; nothing was lost, run again"
+            ))
+        })
     }
 
     /// Fails if a write that `is_new` comes nearer to `ours` than the settings allow.
@@ -191,8 +180,10 @@ impl<'a> Locked<'a> {
         let mut checkpoints = self.state.checkpoints();
         checkpoints.record(checkpoint);
         metadata.extra_metadata.extend(checkpoints.to_properties(Checkpoints::PREFIX));
-        let (time, content) = (&instant.time, metadata.encode(&self.state.config)?);
-        (change.snapshot, change.parent) = (Some(time.clone()), self.state.timeline.head());
+        let time = &instant.time;
+        let content = metadata.encode(&self.state.config)?;
+        change.snapshot = Some(time.clone());
+        change.parent = self.state.timeline.head();
         change.files_added = metadata.stats().count() as u64;
         match self.complete(time, &instant.action, content, &FileChanges::of(&metadata)).await {
             Ok(()) => Ok(Commit::Committed(change)),

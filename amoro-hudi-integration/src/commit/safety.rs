@@ -1,11 +1,12 @@
 //! Whether a commit can harm, or be harmed by, another engine's writer.
 
-use amoro_api::Result;
+use amoro_api::{Error, Result};
 
 use super::lock::Provider;
 use crate::now_ms;
-use crate::settings::LOCK;
+use crate::settings::{LOCK, ZONE};
 use crate::state::State;
+use crate::support::{self, Need};
 use crate::table::HudiTable;
 use crate::timeline::Instant;
 
@@ -33,8 +34,24 @@ pub(crate) fn has_partners(table: &HudiTable, state: &State) -> Result<bool> {
     Ok(Provider::of(&state.config, &state.settings)?.1 && !table.options.writers_stopped)
 }
 
+/// Fails unless we may make instants of this kind. It changes nothing.
+pub(crate) fn check_allowed(table: &HudiTable, state: &State, need: Need) -> Result<()> {
+    support::check(state, need)?;
+    if let Some(reason) = hazard(table, state)? {
+        return Err(Error::unsupported(reason));
+    }
+    // Hudi's own LOCAL does not say whose machine it means.
+    let zone = state.settings.get(&ZONE);
+    if !state.settings.is_set(&ZONE)
+        || (zone.key != ZONE.key() && zone.value.eq_ignore_ascii_case("local"))
+    {
+        state.clock.check_zone(&state.timeline)?;
+    }
+    Ok(())
+}
+
 /// Why no instant may be made now, if so.
-pub(crate) fn hazard(table: &HudiTable, state: &State) -> Result<Option<String>> {
+fn hazard(table: &HudiTable, state: &State) -> Result<Option<String>> {
     let (provider, is_shared) = Provider::of(&state.config, &state.settings)?;
     if table.options.writers_stopped || is_shared {
         return Ok(None);
@@ -49,5 +66,10 @@ pub(crate) fn hazard(table: &HudiTable, state: &State) -> Result<Option<String>>
             "Hudi's writers are safe beside us only under one lock, and the table does not say which they take; {ways_out}"
         )));
     }
-    Ok(live_writer(state).map(|live| format!("another engine has just worked on the instant {}, and shares no lock with us; {ways_out}", live.time)))
+    Ok(live_writer(state).map(|live| {
+        format!(
+            "another engine has just worked on the instant {}, and shares no lock with us; {ways_out}",
+            live.time
+        )
+    }))
 }

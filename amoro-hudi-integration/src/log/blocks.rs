@@ -12,6 +12,8 @@ pub(super) const MAGIC: &[u8; 6] = b"#HUDI#";
 const WINDOW_BYTES: u64 = 64 << 10;
 const SEARCH_BYTES: u64 = 1 << 20;
 const MAX_HEADERS: i32 = 64;
+/// In one file. A writer that dies leaves one, and each costs a search.
+const MAX_DAMAGED_BLOCKS: usize = 1000;
 
 /// In the order of their numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +80,7 @@ pub(crate) struct LogFile {
     pub damage: Vec<String>,
 }
 
+#[derive(Clone)]
 struct Window<'a> {
     file: &'a StoredFile,
     context: &'a Context,
@@ -88,24 +91,20 @@ struct Window<'a> {
 impl Window<'_> {
     /// Fewer than `length` only at the file's end.
     async fn read(&mut self, start: u64, length: u64) -> Result<Bytes> {
-        let (start, end) =
-            (start.min(self.file.bytes), start.saturating_add(length).min(self.file.bytes));
+        let end = start.saturating_add(length).min(self.file.bytes);
+        let start = start.min(self.file.bytes);
         if start < self.start || end > self.start + self.bytes.len() as u64 {
             let range = start..end.max(start + WINDOW_BYTES).min(self.file.bytes);
-            (self.start, self.bytes) =
-                (start, self.context.storage().read_range(&self.file.location, range).await?);
+            self.start = start;
+            self.bytes = self.context.storage().read_range(&self.file.location, range).await?;
         }
         Ok(self.bytes.slice((start - self.start) as usize..(end - self.start) as usize))
     }
 
     /// Where the block at `start` ends, if both of its sizes agree and another block or nothing follows.
     async fn end_of(&mut self, start: u64) -> Result<Option<u64>> {
-        let size = self
-            .read(start + 6, 8)
-            .await?
-            .try_get_u64()
-            .ok()
-            .filter(|size| (8..=self.file.bytes).contains(size));
+        let size = self.read(start + 6, 8).await?.try_get_u64().ok();
+        let size = size.filter(|size| (8..=self.file.bytes).contains(size));
         let Some(size) = size else { return Ok(None) };
         let mut tail = self.read(start + 6 + size, 14).await?;
         let is_whole =
@@ -133,8 +132,9 @@ impl Window<'_> {
                 frame.start
             ))
         };
-        let (mut head, mut at, mut headers) =
-            (self.read(frame.start + 14, 12).await?, frame.start + 26, BTreeMap::new());
+        let mut head = self.read(frame.start + 14, 12).await?;
+        let mut at = frame.start + 26;
+        let mut headers = BTreeMap::new();
         let (Ok(version), Ok(kind), Ok(count @ 0..=MAX_HEADERS)) =
             (head.try_get_i32(), head.try_get_i32(), head.try_get_i32())
         else {
@@ -158,11 +158,8 @@ impl Window<'_> {
             at = Some(start + length).filter(|end| *end <= frame.end).ok_or_else(damaged)?;
             // The others, such as the positions of records, can be large.
             if matches!(key, 0..=4 | 7) {
-                headers.insert(
-                    key,
-                    String::from_utf8(self.read(start, length).await?.into())
-                        .map_err(|_| damaged())?,
-                );
+                let text = String::from_utf8(self.read(start, length).await?.into());
+                headers.insert(key, text.map_err(|_| damaged())?);
             }
         }
         let length = self.read(at, 8).await?.try_get_u64().map_err(|_| damaged())?;
@@ -174,27 +171,30 @@ impl Window<'_> {
 }
 
 pub(crate) async fn read_blocks(file: &StoredFile, context: &Context) -> Result<LogFile> {
-    let (mut window, mut found, mut start) =
-        (Window { file, context, start: 0, bytes: Bytes::new() }, LogFile::default(), 0);
+    let mut window = Window { file, context, start: 0, bytes: Bytes::new() };
+    let mut found = LogFile::default();
+    let mut start = 0;
     if !MAGIC.starts_with(&window.read(0, 6).await?) {
         return Err(Error::corrupt(format!("{} is not a Hudi log file", file.location)));
     }
     while start < file.bytes {
         context.check_cancelled()?;
-        let head = (window.start, window.bytes.clone());
+        // The header is in this window, and the next block's in the one that holds this block's end.
+        let mut head = window.clone();
         let Some(end) = window.end_of(start).await? else {
+            if found.damage.len() == MAX_DAMAGED_BLOCKS {
+                return Err(Error::corrupt(format!(
+                    "{} has over {MAX_DAMAGED_BLOCKS} corrupt blocks; restore it",
+                    file.location
+                )));
+            }
             let next = window.next_magic(start + 6).await?;
             found.damage.push(format!("bytes {start} to {next} of {} are a cut or corrupt block, which is passed over as Hudi does", file.location));
             start = next;
             continue;
         };
-        // The header is in the window from before, and the next block's in this one.
-        let tail = (
-            std::mem::replace(&mut window.start, head.0),
-            std::mem::replace(&mut window.bytes, head.1),
-        );
-        found.blocks.push(window.block(start..end).await?);
-        ((window.start, window.bytes), start) = (tail, end);
+        found.blocks.push(head.block(start..end).await?);
+        start = end;
     }
     Ok(found)
 }

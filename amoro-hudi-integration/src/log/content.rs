@@ -17,45 +17,58 @@ pub(crate) fn avro_records(
     block: Block,
     context: &Context,
 ) -> impl Stream<Item = Result<(usize, Vec<u8>)>> + Send + use<> {
-    let start = (block.content.start, None, block, context.clone());
-    stream::try_unfold(
-        start,
-        async |(mut at, left, block, context): (u64, Option<u32>, Block, Context)| {
-            let (mut left, mut wanted) = (left, LOT_BYTES);
-            while left != Some(0) {
-                let (bytes, mut lot, mut count) =
-                    (block.read(at, wanted, &context).await?, Vec::new(), 0);
-                let mut rest = &bytes[..];
-                if left.is_none() {
-                    let (Ok(_version), Ok(all)) = (rest.try_get_u32(), rest.try_get_u32()) else {
-                        return Err(block.damaged());
-                    };
-                    left = Some(all);
-                }
-                lot.reserve(rest.len());
-                while let Some((length, after)) =
-                    rest.split_first_chunk().filter(|_| left != Some(0))
-                {
-                    let length = u32::from_be_bytes(*length) as usize;
-                    let Some((record, after)) = after.split_at_checked(length) else {
-                        wanted = LOT_BYTES.max(length as u64 + 4);
-                        break;
-                    };
-                    lot.extend_from_slice(record);
-                    (rest, count, left) = (after, count + 1, left.map(|left| left - 1));
-                }
-                let is_at_end = at + bytes.len() as u64 == block.content.end;
-                at += (bytes.len() - rest.len()) as u64;
-                if is_at_end && left != Some(0) {
-                    return Err(block.damaged());
-                }
-                if count > 0 {
-                    return Ok(Some(((count, lot), (at, left, block, context))));
-                }
+    let lots = Lots { at: block.content.start, left: None, block, context: context.clone() };
+    stream::try_unfold(lots, async |mut lots: Lots| Ok(lots.next().await?.map(|lot| (lot, lots))))
+}
+
+struct Lots {
+    block: Block,
+    context: Context,
+    /// The file's position.
+    at: u64,
+    /// The records to come, once the block's count was read.
+    left: Option<u32>,
+}
+
+impl Lots {
+    async fn next(&mut self) -> Result<Option<(usize, Vec<u8>)>> {
+        let mut wanted = LOT_BYTES;
+        while self.left != Some(0) {
+            let bytes = self.block.read(self.at, wanted, &self.context).await?;
+            let mut rest = &bytes[..];
+            let mut left = match self.left {
+                Some(left) => left,
+                None => rest
+                    .try_get_u32()
+                    .and_then(|_version| rest.try_get_u32())
+                    .map_err(|_| self.block.damaged())?,
+            };
+            let mut lot = Vec::with_capacity(rest.len());
+            let mut count = 0;
+            while left > 0
+                && let Some((length, after)) = rest.split_first_chunk()
+            {
+                let length = u32::from_be_bytes(*length) as usize;
+                let Some((record, after)) = after.split_at_checked(length) else {
+                    wanted = LOT_BYTES.max(length as u64 + 4);
+                    break;
+                };
+                lot.extend_from_slice(record);
+                rest = after;
+                count += 1;
+                left -= 1;
             }
-            Ok(None)
-        },
-    )
+            if left > 0 && self.at + bytes.len() as u64 == self.block.content.end {
+                return Err(self.block.damaged());
+            }
+            self.at += (bytes.len() - rest.len()) as u64;
+            self.left = Some(left);
+            if count > 0 {
+                return Ok(Some((count, lot)));
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// A record of a delete block.
@@ -87,8 +100,8 @@ pub(super) fn check_deletes(content: &mut &[u8]) -> Result<()> {
 /// `content` is that of a delete block.
 pub(crate) fn deletes(mut content: &[u8]) -> Result<Vec<Delete>> {
     check_deletes(&mut content)?;
-    let (text, mut found) =
-        (Shape::Union([Shape::Null, Shape::Text(Logical::None)].into()), Vec::new());
+    let text = Shape::Union([Shape::Null, Shape::Text(Logical::None)].into());
+    let mut found = Vec::new();
     Shape::Array(Shape::Null.into()).items(&mut content, |_, input| {
         let key = text.text(input)?.ok_or_else(damaged)?;
         text.skip(input)?;
@@ -134,12 +147,10 @@ impl Block {
 
 pub(crate) async fn record_count(block: &Block, context: &Context) -> Result<u64> {
     match block.kind {
-        BlockKind::Avro => Ok(block
-            .read(block.content.start + 4, 4, context)
-            .await?
-            .try_get_u32()
-            .map_err(|_| block.damaged())?
-            .into()),
+        BlockKind::Avro => {
+            let count = block.read(block.content.start + 4, 4, context).await?.try_get_u32();
+            count.map(u64::from).map_err(|_| block.damaged())
+        }
         BlockKind::Parquet => Ok(block.as_file(context).await?.records),
         BlockKind::Delete => {
             let content = block.read(block.content.start, u64::MAX, context).await?;

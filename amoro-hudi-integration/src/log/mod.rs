@@ -2,6 +2,8 @@
 
 mod blocks;
 mod content;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use amoro_api::{Context, Result, StoredFile};
@@ -35,7 +37,8 @@ impl Replay {
         until: Option<&str>,
         context: &Context,
     ) -> Result<Self> {
-        let (mut replay, mut standing) = (Self::default(), Vec::<Block>::new());
+        let mut replay = Self::default();
+        let mut standing = Vec::<Block>::new();
         for (file, log) in
             gather(logs.iter().map(|file| read_blocks(file, context))).await?.into_iter().zip(logs)
         {

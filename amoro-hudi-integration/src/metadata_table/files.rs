@@ -8,8 +8,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
 use super::{FILES, FileChanges, hfile, other_indexes};
-use crate::commit::rollback::{self, Traces};
-use crate::commit::{Locked, files};
+use crate::commit::{Locked, Traces, files, rollback};
 use crate::listing::Listing;
 use crate::log::{self, BlockKind, Header};
 use crate::schema::with_meta_columns;
@@ -24,7 +23,9 @@ const FILE_LIST: u8 = 2;
 
 /// Each record adds to those of its key before it.
 fn records(changes: &FileChanges, schema: &Value) -> Result<BTreeMap<String, Vec<u8>>> {
-    let (shape, mut records, mut partitions) = (Shape::parse(schema)?, BTreeMap::new(), Map::new());
+    let shape = Shape::parse(schema)?;
+    let mut records = BTreeMap::new();
+    let mut partitions = Map::new();
     let entry =
         |bytes: &Option<u64>| json!({"size": bytes.unwrap_or(0), "isDeleted": bytes.is_none()});
     let mut put = |key: &str, kind: u8, entries: Map<String, Value>| {
@@ -56,7 +57,8 @@ pub(super) async fn append(
     time: &str,
     changes: &FileChanges,
 ) -> Result<()> {
-    let (config, context) = (&index.config, &locked.context.clone());
+    let config = &index.config;
+    let context = &locked.context.clone();
     if config.has_completion_times() != locked.state.config.has_completion_times() {
         return Err(refusal(format!("a metadata table of version {}", config.version)));
     }
@@ -68,8 +70,10 @@ pub(super) async fn append(
             "a metadata table whose `files` are not one file group with a known schema",
         ));
     };
-    let (whole, slice) = (with_meta_columns(&schema), group.newest());
-    let (records, text) = (records(changes, &whole)?, whole.to_string());
+    let whole = with_meta_columns(&schema);
+    let slice = group.newest();
+    let records = records(changes, &whole)?;
+    let text = whole.to_string();
     let block = log::block(
         BlockKind::HFile,
         &[(Header::Instant, time), (Header::Schema, &text)],
@@ -83,7 +87,8 @@ pub(super) async fn append(
         0,
         block.len() as u64,
     );
-    (stat.num_writes, stat.num_update_writes) = (records.len() as i64, records.len() as i64);
+    stat.num_writes = records.len() as i64;
+    stat.num_update_writes = records.len() as i64;
     let planned = CommitMetadata::planned(
         "UPSERT_PREPPED",
         [(FILES, file_id.as_str(), slice.instant.as_str())],
@@ -91,8 +96,8 @@ pub(super) async fn append(
     files::put_requested(config, time, "deltacommit", Bytes::new(), context).await?;
     files::put_inflight(config, time, "deltacommit", planned.encode(config)?, context).await?;
     files::publish(&config.data_file(FILES, stat.name())?, block.into(), context).await?;
-    let (end, commit) =
-        (locked.new_time().await?, CommitMetadata::new("UPSERT_PREPPED", &schema, vec![stat]));
+    let end = locked.new_time().await?;
+    let commit = CommitMetadata::new("UPSERT_PREPPED", &schema, vec![stat]);
     files::put_completed(config, (time, &end), "deltacommit", commit.encode(config)?, context).await
 }
 
@@ -103,9 +108,9 @@ pub(super) async fn roll_back(
     target: &str,
     time: &str,
 ) -> Result<()> {
-    let (config, context) = (&index.config, &locked.context.clone());
-    let begun =
-        index.rollbacks.iter().find(|(_, plan)| plan.instant_to_rollback.commit_time == target);
+    let config = &index.config;
+    let context = &locked.context.clone();
+    let begun = index.rollback_of(target);
     let Some(mut instant) =
         index.timeline.write(target).cloned().or(begun.map(|(_, plan)| plan.target()))
     else {
@@ -127,4 +132,29 @@ pub(super) async fn roll_back(
     rollback::remove(&instant, false, context).await?;
     let end = locked.new_time().await?;
     files::put_completed(config, (time, &end), "rollback", traces.metadata(time)?, context).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// We only write these records, but by the schema that the metadata table gives.
+    #[test]
+    fn fuzz_the_schema_of_records() {
+        let sample = r#"{"type": "record", "name": "HoodieMetadataRecord", "fields": [
+            {"name": "key", "type": "string"}, {"name": "type", "type": "int"},
+            {"name": "filesystemMetadata", "type": ["null", {"type": "map", "values": {
+                "type": "record", "name": "HoodieMetadataFileInfo", "fields": [
+                {"name": "size", "type": "long"}, {"name": "isDeleted", "type": "boolean"}]}}]},
+            {"name": "BloomFilterMetadata", "type": ["null", "bytes"]}]}"#;
+        let mut changes = FileChanges::default();
+        changes.add("p=1", "new.parquet", 900);
+        changes.remove("", "old.parquet");
+        amoro_fuzz::fuzz_text(&[sample], |text| {
+            let schema = serde_json::from_str(text).map_err(|_| Error::corrupt("no JSON"))?;
+            let records = records(&changes, &schema)?;
+            assert!(records.keys().eq([".", ALL_PARTITIONS, "p=1"]));
+            Ok::<_, Error>(hfile::write(&records, text))
+        });
+    }
 }

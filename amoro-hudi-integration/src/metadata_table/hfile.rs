@@ -21,7 +21,8 @@ fn cell_key(row: &str) -> Vec<u8> {
 
 /// `previous` is where the last block of the same kind starts.
 fn put_block(out: &mut Vec<u8>, magic: &[u8; 8], previous: Option<usize>, data: &[u8]) {
-    let (start, framed) = (out.len(), HEADER_BYTES + data.len());
+    let start = out.len();
+    let framed = HEADER_BYTES + data.len();
     out.put_slice(magic);
     out.put_u32((data.len() + 4 * framed.div_ceil(CHECKSUM_SPAN)) as u32);
     out.put_u32(data.len() as u32);
@@ -51,8 +52,9 @@ fn delimited(message: &[u8]) -> Vec<u8> {
 
 /// All `rows`, of which there is at least one, go into one block.
 pub(super) fn write(rows: &BTreeMap<String, Vec<u8>>, schema: &str) -> Vec<u8> {
-    let (keys, mut cells, mut out) =
-        (Vec::from_iter(rows.keys().map(|row| cell_key(row))), Vec::new(), Vec::new());
+    let keys = Vec::from_iter(rows.keys().map(|row| cell_key(row)));
+    let mut cells = Vec::new();
+    let mut out = Vec::new();
     for (key, value) in keys.iter().zip(rows.values()) {
         cells.put_u32(key.len() as u32);
         cells.put_u32(value.len() as u32);
@@ -61,7 +63,8 @@ pub(super) fn write(rows: &BTreeMap<String, Vec<u8>>, schema: &str) -> Vec<u8> {
     }
     put_block(&mut out, b"DATABLK*", None, &cells);
 
-    let (index_start, mut index) = (out.len(), Vec::new());
+    let index_start = out.len();
+    let mut index = Vec::new();
     index.put_u64(0);
     index.put_u32(index_start as u32);
     put_length(&mut index, keys[0].len());
@@ -79,7 +82,8 @@ pub(super) fn write(rows: &BTreeMap<String, Vec<u8>>, schema: &str) -> Vec<u8> {
         ("hfile.LASTKEY", keys[keys.len() - 1].clone()),
         ("schema", schema.into()),
     ];
-    let (info_start, mut info) = (out.len(), Vec::new());
+    let info_start = out.len();
+    let mut info = Vec::new();
     for (name, value) in facts {
         let mut pair = Vec::new();
         proto_bytes::encode(1, &Vec::from(name), &mut pair);
@@ -101,7 +105,8 @@ pub(super) fn write(rows: &BTreeMap<String, Vec<u8>>, schema: &str) -> Vec<u8> {
         0,
         0,
     ];
-    let (end, mut trailer) = (out.len() + TRAILER_BYTES, Vec::new());
+    let end = out.len() + TRAILER_BYTES;
+    let mut trailer = Vec::new();
     (1..)
         .zip(numbers)
         .for_each(|(tag, number)| uint64::encode(tag, &(number as u64), &mut trailer));

@@ -73,8 +73,10 @@ pub(crate) async fn check(
     state: &State,
     context: &Context,
 ) -> Result<Preparation> {
-    let (key, choice) = (METADATA_TABLE.key(), settings::choice(&state.settings, &METADATA_TABLE)?);
-    let (is_live, others) = (open(state, context).await?.is_some(), other_indexes(state));
+    let key = METADATA_TABLE.key();
+    let choice = settings::choice(&state.settings, &METADATA_TABLE)?;
+    let is_live = open(state, context).await?.is_some();
+    let others = other_indexes(state);
     if let Some(indexing) = state.timeline.pending().find(|instant| instant.action == "indexing") {
         return Err(Error::unsupported(format!(
             "the instant {} is building an index of the metadata table; let it end first",
@@ -132,18 +134,14 @@ impl Preparation {
 
 /// Drops what the settings give up, in Hudi's order: the properties first, and then the folders.
 pub(crate) async fn prepare(locked: &mut Locked<'_>) -> Result<()> {
-    let (state, context) = (locked.state.clone(), locked.context.clone());
-    let (preparation, folder) =
-        (check(locked.table, &state, &context).await?, state.config.meta("metadata"));
+    let state = locked.state.clone();
+    let context = locked.context.clone();
+    let preparation = check(locked.table, &state, &context).await?;
+    let folder = state.config.meta("metadata");
     if preparation != Preparation::None {
         let left = if preparation == Preparation::Drop { "" } else { FILES };
-        state
-            .config
-            .edit(
-                &[(INDEXES.into(), Some(left.into())), (BUILDING.into(), Some(String::new()))],
-                &context,
-            )
-            .await?;
+        let changes = [(INDEXES.into(), Some(left.into())), (BUILDING.into(), Some(String::new()))];
+        state.config.edit(&changes, &context).await?;
         locked.reload().await?;
     }
     // Also after a run that died between the two.
@@ -151,13 +149,8 @@ pub(crate) async fn prepare(locked: &mut Locked<'_>) -> Result<()> {
         _ if !locked.table.options.writers_stopped => {}
         ("drop", None) => delete_folder(&folder, &context).await?,
         ("drop-indexes", Some(FILES)) => {
-            for index in context
-                .storage()
-                .list(&folder)
-                .await?
-                .1
-                .iter()
-                .filter(|name| ![FILES, ".hoodie"].contains(&name.as_str()))
+            let (_, indexes) = context.storage().list(&folder).await?;
+            for index in indexes.iter().filter(|name| ![FILES, ".hoodie"].contains(&name.as_str()))
             {
                 delete_folder(&folder.join(index), &context).await?;
             }

@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use amoro_api::{Change, Commit, Context, Error, Plan, Result, StoredFile, TaskOutput};
+use amoro_api::{Change, Commit, Context, Error, Plan, Result, TaskOutput};
 use amoro_optimizer::Places;
+use amoro_optimizer::sweep::Garbage;
 
 use super::reserve::{held_by, schedule, specs};
 use super::task::{Made, fingerprint};
 use super::{Origin, Service, TaskSpec};
 use crate::commit::{Locked, files};
 use crate::listing::Listing;
-use crate::names::Name;
+use crate::names::{Name, is_instant};
 use crate::state::State;
 use crate::support::Need;
 use crate::table::HudiTable;
 use crate::timeline::Instant;
-use crate::timeline::records::{self, CommitMetadata};
+use crate::timeline::records::{self, CommitMetadata, WriteStat};
 use crate::view::View;
 
 pub(crate) async fn commit(
@@ -34,11 +35,10 @@ pub(crate) async fn commit(
     if tasks.len() != outputs.len() || tasks.len() != plan.tasks.len() {
         return Err(Error::invalid("Hudi commits a plan whole; give one output of each task"));
     }
-    let (tasks, mut locked) = (
-        Vec::from_iter(tasks.into_values()),
-        Locked::to_change(table, Need::Rewrite, context).await?,
-    );
-    let (config, time) = (locked.state.config.clone(), tasks[0].1.instant.clone());
+    let tasks = Vec::from_iter(tasks.into_values());
+    let mut locked = Locked::to_change(table, Need::Rewrite, context).await?;
+    let config = locked.state.config.clone();
+    let time = tasks[0].1.instant.clone();
     let result = match tasks[0].0.origin {
         Origin::ScheduleOnly => leave_scheduled(&mut locked, plan).await,
         _ => complete(&mut locked, plan, &tasks).await,
@@ -73,8 +73,10 @@ async fn complete(
     plan: &Plan,
     tasks: &[(TaskSpec, Made)],
 ) -> Result<Commit> {
-    let (state, context, time, service) =
-        (locked.state.clone(), locked.context.clone(), &tasks[0].1.instant, tasks[0].0.service);
+    let state = locked.state.clone();
+    let context = locked.context.clone();
+    let time = &tasks[0].1.instant;
+    let service = tasks[0].0.service;
     let stats = Vec::from_iter(tasks.iter().flat_map(|(_, made)| made.stats.iter().cloned()));
     let paths: HashSet<_> = stats.iter().map(|stat| stat.path.as_str()).collect();
     if state
@@ -86,8 +88,8 @@ async fn complete(
     }
     let instant = locked.still_own(time, &plan.id)?;
     let partitions: BTreeSet<_> = tasks.iter().map(|(spec, _)| spec.partition.clone()).collect();
-    let ((view, listing), mut change) =
-        (View::of(&state, &partitions, &context).await?, Change::default());
+    let (view, listing) = View::of(&state, &partitions, &context).await?;
+    let mut change = Change::default();
     for (spec, made) in tasks {
         let slices = spec
             .groups()
@@ -103,30 +105,13 @@ async fn complete(
         }
         change.files_removed += made.read.len() as u64;
     }
-    let places: Places = tasks
-        .iter()
-        .flat_map(|(spec, _)| spec.groups())
-        .map(|(partition, file_id)| (partition, Some(file_id)))
-        .collect();
+    let groups = tasks.iter().flat_map(|(spec, _)| spec.groups());
+    let places: Places = groups.map(|(partition, file_id)| (partition, Some(file_id))).collect();
     check_writers(&state, service, time, &places, &context).await?;
     locked.check_scope(&places, |write| has_completed_since(write, &instant))?;
 
-    // Other attempts' files bear the same instant, and so would be read with ours.
-    let sizes: BTreeMap<_, _> =
-        stats.iter().map(|stat| (stat.name(), stat.file_size_in_bytes as u64)).collect();
-    let is_stray = |file: &StoredFile| {
-        let is_of_the_instant = |name: Name| name.instant == time && name.log_version.is_none();
-        !sizes.contains_key(file.location.name())
-            && Name::parse(file.location.name()).is_some_and(is_of_the_instant)
-    };
-    let all = || listing.0.values().flatten();
-    if all().filter(|file| sizes.get(file.location.name()) == Some(&file.bytes)).count()
-        != stats.len()
-    {
-        return Err(Error::not_found("a file that a task wrote is gone or changed; run again"));
-    }
-    files::delete(Vec::from_iter(all().filter(|file| is_stray(file)).map(Into::into)), &context)
-        .await?;
+    check_stored(&stats, &listing)?;
+    files::delete(of_other_attempts(time, &stats, &listing), &context).await?;
     let operation = if service == Service::Compaction { "COMPACT" } else { "CLUSTER" };
     let mut metadata =
         CommitMetadata::new(operation, &state.schema(None, &context).await?.avro, stats.clone());
@@ -139,14 +124,37 @@ async fn complete(
     if let Commit::Committed(_) = commit {
         let swept = async {
             let listing = Listing::of(&state.config.root, &partitions, &context).await?;
-            let strays = listing.0.values().flatten().filter(|file| is_stray(file));
-            files::delete(Vec::from_iter(strays.map(Into::into)), &context).await
+            files::delete(of_other_attempts(time, &stats, &listing), &context).await
         };
         if let Err(error) = swept.await {
             tracing::warn!("could not look for the files of late attempts at {time}: {error}");
         }
     }
     Ok(commit)
+}
+
+fn check_stored(stats: &[WriteStat], listing: &Listing) -> Result<()> {
+    let sizes: BTreeMap<_, _> =
+        stats.iter().map(|stat| (stat.name(), stat.file_size_in_bytes as u64)).collect();
+    let all = listing.0.values().flatten();
+    if all.filter(|file| sizes.get(file.location.name()) == Some(&file.bytes)).count()
+        != stats.len()
+    {
+        return Err(Error::not_found("a file that a task wrote is gone or changed; run again"));
+    }
+    Ok(())
+}
+
+/// The files that bear the instant `time`, and so would be read with those of `stats`.
+fn of_other_attempts(time: &str, stats: &[WriteStat], listing: &Listing) -> Vec<Garbage> {
+    let ours: HashSet<_> = stats.iter().map(WriteStat::name).collect();
+    let is_anothers = |name: &str| is_base_file_of(time, name) && !ours.contains(name);
+    let all = listing.0.values().flatten();
+    all.filter(|file| is_anothers(file.location.name())).map(Garbage::from).collect()
+}
+
+fn is_base_file_of(time: &str, name: &str) -> bool {
+    Name::parse(name).is_some_and(|name| name.instant == time && name.log_version.is_none())
 }
 
 fn has_completed_since(write: &Instant, ours: &Instant) -> bool {
@@ -197,17 +205,19 @@ pub(crate) async fn abort(
         .iter()
         .map(|output| plan.task_of(output).and_then(|_| output.payload()))
         .collect::<Result<Vec<Made>>>()?;
-    let (known, state) = (table.reservations.end(plan).await, table.load(context).await?);
+    let known = table.reservations.end(plan).await;
+    let state = table.load(context).await?;
     let time = held_by(&state, &plan.id)
         .or(known.as_ref().map(|(time, _)| time.clone()))
         .or(made.first().map(|made| made.instant.clone()));
-    let Some(time) = time.filter(|time| crate::names::is_instant(time)) else { return Ok(()) };
+    let Some(time) = time.filter(|time| is_instant(time)) else { return Ok(()) };
     let mut locked = Locked::as_it_is(table, context).await?;
     let undo = async {
         locked.withdraw(&time, &plan.id).await?;
         // A task may have ended after its instant was rolled back. Once that is archived, nothing
         // shows any more that it never completed.
-        let (state, mut unused) = (locked.state.clone(), Vec::new());
+        let state = locked.state.clone();
+        let mut unused = Vec::new();
         let committed: HashSet<_> = state
             .commits
             .get(&time)
@@ -217,14 +227,8 @@ pub(crate) async fn abort(
             .collect();
         let is_known =
             state.timeline.write(&time).is_some() || !state.is_committed(&time, context).await?;
-        for stat in made
-            .iter()
-            .flat_map(|made| &made.stats)
-            .filter(|stat| is_known && !committed.contains(&stat.path))
-        {
-            if Name::parse(stat.name())
-                .is_some_and(|name| name.instant == time && name.log_version.is_none())
-            {
+        for stat in made.iter().flat_map(|made| &made.stats) {
+            if is_known && !committed.contains(&stat.path) && is_base_file_of(&time, stat.name()) {
                 unused.push(state.config.data_file(&stat.partition_path, stat.name())?.into());
             }
         }

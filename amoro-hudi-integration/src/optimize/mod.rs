@@ -6,10 +6,11 @@
 mod finish;
 mod pick;
 mod plan;
+mod request;
 mod reserve;
 mod task;
 
-use amoro_api::Order;
+use amoro_api::{Error, Order, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use finish::{abort, commit};
@@ -18,8 +19,13 @@ pub(crate) use plan::plan;
 pub(crate) use reserve::{Reservations, reserve};
 pub(crate) use task::execute;
 
+use crate::now_ms;
+use crate::state::State;
+use crate::table::HudiTable;
+use crate::timeline::Instant;
 use crate::view::{Group, GroupId, Slice, View};
 
+const DAY_MS: i64 = 24 * 3_600_000;
 /// In a clustering plan's extra metadata: the [`Order`], which Hudi's own fields cannot hold.
 const ORDER_KEY: &str = "amoro.order";
 
@@ -70,13 +76,22 @@ impl Service {
         }
     }
 
-    fn input_in(self, view: &View, id: &GroupId, time: &str) -> amoro_api::Result<Slice> {
+    fn input_in(self, view: &View, id: &GroupId, time: &str) -> Result<Slice> {
         let slice = view.groups.get(id).and_then(|group| self.input(group, time));
         slice.ok_or_else(|| {
-            amoro_api::Error::conflict(format!(
+            Error::conflict(format!(
                 "another writer has replaced or removed the file group {}; run again",
                 id.1
             ))
         })
     }
+}
+
+/// A pending service on which someone may be at work. Java's do not always have a heartbeat.
+fn running_service<'a>(table: &HudiTable, state: &'a State) -> Option<&'a Instant> {
+    state.services.keys().filter_map(|time| state.timeline.write(time)).find(|instant| {
+        let is_recent = instant.modified_ms().is_none_or(|ms| now_ms() - ms < DAY_MS);
+        let is_silent = instant.inflight.is_some() && instant.heartbeat.is_none();
+        instant.is_beating() || (is_silent && is_recent && !table.options.writers_stopped)
+    })
 }

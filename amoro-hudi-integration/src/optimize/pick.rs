@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use amoro_api::{OptimizeMode, Result};
+use amoro_api::{OptimizeMode, Result, StoredFile};
 use amoro_optimizer::{Candidate, ColumnOrder, PartitionFiles, Policy};
 
-use crate::names::{Name, has_order};
+use crate::names::{Name, has_order, is_instant};
 use crate::now_ms;
 use crate::settings::{self, INDEX, LOG_THRESHOLD, RECENT_PARTITIONS, STRATEGY, TARGET_IO};
 use crate::state::State;
@@ -20,14 +20,8 @@ pub(super) type Entry<'a> = (&'a GroupId, Slice);
 
 /// With a bucket index, a group's id starts with its bucket's number, so no group may be added.
 pub(crate) fn is_bucketed(state: &State) -> bool {
-    let is_numbered =
-        |id: &str| id.starts_with("000") && id.get(..8).is_some_and(crate::names::is_instant);
-    let mut ids = state
-        .commits
-        .values()
-        .flat_map(|commit| commit.stats())
-        .map(|(_, stat)| &stat.file_id)
-        .peekable();
+    let is_numbered = |id: &str| id.starts_with("000") && id.get(..8).is_some_and(is_instant);
+    let mut ids = state.stats().map(|(_, stat)| &stat.file_id).peekable();
     state.settings.get(&INDEX).value.eq_ignore_ascii_case("bucket")
         || (ids.peek().is_some() && ids.all(|id| is_numbered(id)))
 }
@@ -38,15 +32,16 @@ pub(crate) fn partition_files<'a>(
     slices: impl Iterator<Item = &'a Slice>,
     records: &HashMap<&str, u64>,
 ) -> PartitionFiles {
-    let (mut files, count) = (PartitionFiles::default(), |file: &amoro_api::StoredFile| {
+    let mut files = PartitionFiles::default();
+    let count = |file: &StoredFile| {
         records.get(file.location.name()).copied().unwrap_or(file.bytes / ROW_BYTES)
-    });
+    };
     for slice in slices {
         let mut file = Candidate::default();
         (file.bytes, file.records) =
             slice.base.as_ref().map_or((slice.log_bytes(), 0), |base| (base.bytes, count(base)));
-        (file.has_equality_deletes, file.has_foldable_deletes) =
-            (!slice.logs.is_empty(), !slice.logs.is_empty());
+        file.has_equality_deletes = !slice.logs.is_empty();
+        file.has_foldable_deletes = !slice.logs.is_empty();
         let since = slice
             .logs
             .first()
@@ -60,27 +55,19 @@ pub(crate) fn partition_files<'a>(
     files
 }
 
-/// Hudi's measure of a compaction, in MiB: all is read, and about a base file is written.
-pub(super) fn io_mib(slices: &[Slice]) -> [u64; 2] {
-    let read = slices.iter().map(|slice| slice.base_bytes() + slice.log_bytes()).sum::<u64>();
-    let written = slices
-        .iter()
-        .map(|slice| slice.base.as_ref().map_or(slice.log_bytes(), |base| base.bytes))
-        .sum::<u64>();
-    [read >> 20, written >> 20]
+/// Hudi's measure of a compaction: all is read, and about a base file is written.
+pub(super) fn io_bytes(slice: &Slice) -> (u64, u64) {
+    let written = slice.base.as_ref().map_or(slice.log_bytes(), |base| base.bytes);
+    (slice.base_bytes() + slice.log_bytes(), written)
 }
 
 /// Sorts `2024/1/9` before `2024/1/10`.
 fn by_numbers(partition: &str) -> Vec<(usize, &str)> {
-    let parts = partition.split(['/', '-', '=']);
-    parts
-        .map(|part| {
-            (
-                if crate::names::is_instant(part) { part.trim_start_matches('0').len() } else { 0 },
-                part.trim_start_matches('0'),
-            )
-        })
-        .collect()
+    let parts = partition.split(['/', '-', '=']).map(|part| {
+        let digits = part.trim_start_matches('0');
+        (if is_instant(part) { digits.len() } else { 0 }, digits)
+    });
+    parts.collect()
 }
 
 /// The slices to compact, and how many others the limit on I/O leaves for a later run.
@@ -89,7 +76,8 @@ pub(super) fn to_compact<'a>(
     all_partitions: BTreeSet<&str>,
     mut slices: Vec<Entry<'a>>,
 ) -> Result<(Vec<Entry<'a>>, usize)> {
-    let (settings, strategy) = (&state.settings, settings::choice(&state.settings, &STRATEGY)?);
+    let settings = &state.settings;
+    let strategy = settings::choice(&state.settings, &STRATEGY)?;
     slices.retain(|(_, slice)| !slice.logs.is_empty());
     match strategy {
         "log-size" => {
@@ -107,16 +95,14 @@ pub(super) fn to_compact<'a>(
         }
         _ => {}
     }
-    let (wanted, mut left) = (slices.len(), i128::from(settings.count(&TARGET_IO)?) << 20);
+    let wanted = slices.len();
+    let mut left = i128::from(settings.count(&TARGET_IO)?) << 20;
     if ["log-size", "bounded-io"].contains(&strategy) {
         // As in Hudi, the slice that crosses the limit is still taken.
         let fits = |(_, slice): &Entry<'_>| {
             let had_room = left >= 0;
-            left -= i128::from(
-                slice.log_bytes()
-                    + slice.base_bytes()
-                    + slice.base.as_ref().map_or(slice.log_bytes(), |base| base.bytes),
-            );
+            let (read, written) = io_bytes(slice);
+            left -= i128::from(read + written);
             had_room
         };
         slices.retain(fits);
@@ -151,7 +137,8 @@ pub(super) fn to_cluster(
     // Logs are a compaction's work.
     let plain = Vec::from_iter((0..slices.len()).filter(|at| slices[*at].1.logs.is_empty()));
     files.files = plain.iter().map(|at| files.files[*at].clone()).collect();
-    (files.equality_delete_files, files.equality_delete_records) = (0, 0);
+    files.equality_delete_files = 0;
+    files.equality_delete_records = 0;
     policy
         .select(&files, mode)
         .into_iter()

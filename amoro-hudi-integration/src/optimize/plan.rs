@@ -7,8 +7,9 @@ use amoro_api::{Context, Error, Optimize, OptimizeMode, Order, Plan, Result, Seq
 use amoro_optimizer::{ColumnOrder, Filter, Policy};
 
 use super::pick::{self, Entry, is_bucketed};
-use super::{ORDER_KEY, Origin, Service, TaskSpec};
+use super::{DAY_MS, ORDER_KEY, Origin, Service, TaskSpec, running_service};
 use crate::commit::has_partners;
+use crate::config::split_list;
 use crate::keys::may_match;
 use crate::log::Replay;
 use crate::reader::Reader;
@@ -17,11 +18,10 @@ use crate::state::State;
 use crate::support::{self, Need, refusal};
 use crate::table::HudiTable;
 use crate::timeline::Instant;
-use crate::timeline::records::Request;
+use crate::timeline::records::{ClusteringPlan, Request};
 use crate::view::{Slice, View};
 use crate::{gather, metadata_table, now_ms};
 
-const DAY_MS: i64 = 24 * 3_600_000;
 /// The clusterings that only sort and pack rows.
 const PLAIN_STRATEGIES: [&str; 4] = [
     "SparkSortAndSizeExecutionStrategy",
@@ -29,16 +29,6 @@ const PLAIN_STRATEGIES: [&str; 4] = [
     "SparkSingleFileSortExecutionStrategy",
     "SparkBinaryCopyClusteringExecutionStrategy",
 ];
-
-/// Whether someone may be at work on a pending service. Java's do not always have a heartbeat.
-pub(super) fn may_be_running(table: &HudiTable, instant: &Instant) -> bool {
-    let is_recent = instant.modified_ms().is_none_or(|ms| now_ms() - ms < DAY_MS);
-    instant.is_beating()
-        || (instant.inflight.is_some()
-            && instant.heartbeat.is_none()
-            && is_recent
-            && !table.options.writers_stopped)
-}
 
 struct Planner<'a> {
     table: &'a HudiTable,
@@ -58,19 +48,13 @@ pub(crate) async fn plan(
     context: &Context,
 ) -> Result<Plan> {
     support::check(state, Need::Rewrite)?;
-    if context
-        .storage()
-        .list(&state.config.meta(".schema"))
-        .await?
-        .0
-        .iter()
-        .any(|name| name.ends_with(".schemacommit"))
-    {
+    let (schemas, _) = context.storage().list(&state.config.meta(".schema")).await?;
+    if schemas.iter().any(|name| name.ends_with(".schemacommit")) {
         return Err(refusal("schema-on-read (a history of schemas in .hoodie/.schema)"));
     }
     let preparation = metadata_table::check(table, state, context).await?;
-    let (reader, policy) =
-        (Reader::new(state, None, context).await?, settings::policy(&state.settings)?);
+    let reader = Reader::new(state, None, context).await?;
+    let policy = settings::policy(&state.settings)?;
     ColumnOrder::new(options.order.as_ref(), &reader.schema.columns)?;
     let mut planner = Planner {
         table,
@@ -81,22 +65,18 @@ pub(crate) async fn plan(
         plan: table.new_plan(state, options.clone()),
         slices: Vec::new(),
     };
-    let (view, step) =
-        (View::load(state, None, context).await?, settings::choice(&state.settings, &STEP)?);
-    let pending = || {
-        state
-            .services
-            .iter()
-            .filter_map(|(time, request)| Some((state.timeline.write(time)?, request)))
-    };
-    match (pending().find(|(instant, _)| may_be_running(table, instant)), pending().next()) {
-        (Some((instant, _)), _) => planner.plan.notes.push(match instant.is_beating() {
-            true => format!("the {} {} is under way; if its process has died, its heartbeat ends within two minutes", instant.action, instant.time),
-            false => format!("the {} {} is inflight; if no engine runs it any more, give --writers-stopped", instant.action, instant.time),
-        }),
-        (None, Some((instant, request))) if step != "schedule" => planner.adopt(instant, request, &view)?,
-        _ if step == "execute" => {}
-        _ => planner.choose(&view, if step == "schedule" { Origin::ScheduleOnly } else { Origin::New }).await?,
+    let view = View::load(state, None, context).await?;
+    let step = settings::choice(&state.settings, &STEP)?;
+    let scheduled = state
+        .services
+        .iter()
+        .find_map(|(time, request)| Some((state.timeline.write(time)?, request)));
+    match (running_service(table, state), scheduled, step) {
+        (Some(instant), ..) => planner.plan.notes.push(wait_for(instant)),
+        (None, _, "schedule") => planner.choose(&view, Origin::ScheduleOnly).await?,
+        (None, Some((instant, request)), _) => planner.adopt(instant, request, &view)?,
+        (None, None, "execute") => {}
+        (None, None, _) => planner.choose(&view, Origin::New).await?,
     }
     // What we would refuse halfway is refused now, before the table has our plan.
     let replays =
@@ -114,6 +94,35 @@ pub(crate) async fn plan(
     }
     plan.notes.extend(preparation.note(state).filter(|_| !plan.tasks.is_empty()));
     Ok(plan)
+}
+
+/// The note of a plan that is empty because of a service that may be running.
+fn wait_for(running: &Instant) -> String {
+    let Instant { action, time, .. } = running;
+    match running.is_beating() {
+        true => format!(
+            "the {action} {time} is under way; if its process has died, its heartbeat ends within two minutes"
+        ),
+        false => format!(
+            "the {action} {time} is inflight; if no engine runs it any more, give --writers-stopped"
+        ),
+    }
+}
+
+/// The order of the pending clustering `time`. It fails if that does more than sort and pack rows.
+fn order_of(request: &Request, plan: &ClusteringPlan, time: &str) -> Result<Option<Order>> {
+    let class = &plan.strategy.strategy_class_name;
+    if !class.starts_with("org.apache.hudi.")
+        || !PLAIN_STRATEGIES.iter().any(|plain| class.ends_with(plain))
+    {
+        return Err(refusal(format!(
+            "the clustering strategy {class} (in the pending instant {time})"
+        )));
+    }
+    let ours =
+        request.extra_metadata.get(ORDER_KEY).and_then(|json| serde_json::from_str(json).ok());
+    let theirs = plan.strategy.strategy_params.get(SORT_COLUMNS.key());
+    Ok(ours.or(theirs.and_then(|columns| sort_by(columns))))
 }
 
 impl Planner<'_> {
@@ -158,7 +167,8 @@ impl Planner<'_> {
         self.plan.task_retries =
             if service == Service::Compaction { self.policy.task_retries } else { 0 };
         let file_ids = entries.iter().map(|((_, file_id), _)| file_id.clone()).collect();
-        let (table, verify) = (self.table.identity.clone(), self.options.verify);
+        let table = self.table.identity.clone();
+        let verify = self.options.verify;
         let spec = TaskSpec {
             table,
             service,
@@ -173,7 +183,8 @@ impl Planner<'_> {
 
     /// Runs a plan that is on the timeline, whoever made it.
     fn adopt(&mut self, instant: &Instant, request: &Request, view: &View) -> Result<()> {
-        let (time, origin) = (&instant.time, Origin::Scheduled(instant.time.clone()));
+        let time = &instant.time;
+        let origin = Origin::Scheduled(instant.time.clone());
         if instant.action == "logcompaction"
             || request.slices().any(|slice| !slice.bootstrap_file_path.is_empty())
         {
@@ -181,32 +192,17 @@ impl Planner<'_> {
                 "log compaction or a bootstrap source (in the pending instant {time})"
             )));
         }
-        let (mut service, mut order, mut sets) =
-            (Service::Compaction, None, Vec::from_iter(request.operations.chunks(1)));
+        let mut service = Service::Compaction;
+        let mut order = None;
+        let mut sets = Vec::from_iter(request.operations.chunks(1));
         if let Some(plan) = &request.clustering_plan {
-            let class = &plan.strategy.strategy_class_name;
-            if !PLAIN_STRATEGIES
-                .iter()
-                .any(|plain| class.starts_with("org.apache.hudi.") && class.ends_with(plain))
-            {
-                return Err(refusal(format!(
-                    "the clustering strategy {class} (in the pending instant {time})"
-                )));
-            }
-            let ours = request
-                .extra_metadata
-                .get(ORDER_KEY)
-                .and_then(|order| serde_json::from_str(order).ok());
-            order = ours.or(plan
-                .strategy
-                .strategy_params
-                .get(SORT_COLUMNS.key())
-                .and_then(|columns| sort_by(columns)));
+            order = order_of(request, plan, time)?;
             ColumnOrder::new(order.as_ref(), &self.reader.schema.columns)?;
             let groups = plan.input_groups.iter().flat_map(|group| {
                 group.slices.chunk_by(|a, b| a.partition_path == b.partition_path)
             });
-            (service, sets) = (Service::Clustering, groups.collect());
+            service = Service::Clustering;
+            sets = groups.collect();
         }
         for set in sets {
             let ids = Vec::from_iter(
@@ -216,7 +212,12 @@ impl Planner<'_> {
                 .iter()
                 .map(|id| Ok((id, service.input_in(view, id, time)?)))
                 .collect::<Result<Vec<_>>>();
-            let entries = entries.map_err(|_| Error::unsupported(format!("the pending {} {time} names file groups that are gone; remove it with Hudi's own tools", instant.action)))?;
+            let entries = entries.map_err(|_| {
+                Error::unsupported(format!(
+                    "the pending {} {time} names file groups that are gone; remove it with Hudi's own tools",
+                    instant.action
+                ))
+            })?;
             self.add(service, &origin, order.as_ref(), &Vec::from_iter(&entries))?;
         }
         if self.plan.tasks.is_empty() {
@@ -235,8 +236,9 @@ impl Planner<'_> {
 
     /// By partition, the slices that the options cover and that no pending plan has claimed.
     fn candidates<'v>(&self, view: &'v View) -> Result<BTreeMap<&'v str, Vec<Entry<'v>>>> {
-        let (schema, claims, records) =
-            (&self.reader.schema, self.state.claims(), self.state.records());
+        let schema = &self.reader.schema;
+        let claims = self.state.claims();
+        let records = self.state.records();
         let conditions = self.options.filter.iter().chain(&self.policy.filter);
         let filters = conditions
             .map(|text| Filter::parse(text, &schema.file.schema))
@@ -250,13 +252,8 @@ impl Planner<'_> {
         partitions.retain(|partition, entries| {
             entries.sort_by(|a, b| a.1.instant.cmp(&b.1.instant));
             let is_due = || {
-                self.policy
-                    .due_mode(&pick::partition_files(
-                        self.state,
-                        entries.iter().map(|(_, slice)| slice),
-                        &records,
-                    ))
-                    .is_some()
+                let slices = entries.iter().map(|(_, slice)| slice);
+                self.policy.due_mode(&pick::partition_files(self.state, slices, &records)).is_some()
             };
             filters.iter().all(|filter| may_match(filter, partition, &self.state.config, schema))
                 && (!self.options.when_due || is_due())
@@ -265,8 +262,8 @@ impl Planner<'_> {
     }
 
     async fn choose(&mut self, view: &View, origin: Origin) -> Result<()> {
-        let (partitions, is_merge_on_read) =
-            (self.candidates(view)?, self.state.config.is_merge_on_read);
+        let partitions = self.candidates(view)?;
+        let is_merge_on_read = self.state.config.is_merge_on_read;
         let order = self.options.order.as_ref().filter(|order| **order != Order::Unsorted);
         let mode = self.options.mode.unwrap_or(if order.is_some() {
             OptimizeMode::Full
@@ -310,17 +307,16 @@ impl Planner<'_> {
         sorts_all: bool,
         origin: &Origin,
     ) -> Result<()> {
-        let (state, records) = (self.state, self.state.records());
+        let state = self.state;
+        let records = self.state.records();
         let order = self
             .options
             .order
             .clone()
             .or(sort_by(&state.settings.get(&SORT_COLUMNS).value))
             .filter(|order| *order != Order::Unsorted);
-        let (columns, busy) = (
-            ColumnOrder::new(order.as_ref(), &self.reader.schema.columns)?,
-            self.partitions_being_updated()?,
-        );
+        let columns = ColumnOrder::new(order.as_ref(), &self.reader.schema.columns)?;
+        let busy = self.partitions_being_updated()?;
         if is_bucketed(state) {
             return if sorts_all {
                 Err(refusal("a bucket index, whose file groups cannot be clustered"))
@@ -351,12 +347,8 @@ impl Planner<'_> {
                 continue;
             }
             for set in sets {
-                self.add(
-                    Service::Clustering,
-                    origin,
-                    order.as_ref(),
-                    &Vec::from_iter(set.into_iter().map(|at| &entries[at])),
-                )?;
+                let set = Vec::from_iter(set.into_iter().map(|at| &entries[at]));
+                self.add(Service::Clustering, origin, order.as_ref(), &set)?;
             }
         }
         Ok(())
@@ -380,8 +372,6 @@ impl Planner<'_> {
 }
 
 fn sort_by(columns: &str) -> Option<Order> {
-    let names = Vec::from_iter(
-        columns.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from),
-    );
+    let names = split_list(columns);
     (!names.is_empty()).then_some(Order::Sort(names))
 }

@@ -3,25 +3,21 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use amoro_api::{Context, Error, Order, Plan, Properties, Result};
+use amoro_api::{Context, Error, Plan, Properties, Result};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::pick::io_mib;
-use super::plan::may_be_running;
-use super::{ORDER_KEY, Origin, Service, TaskSpec};
+use super::{ORDER_KEY, Origin, Service, TaskSpec, request, running_service};
 use crate::commit::{Locked, files};
 use crate::presence::Job;
-use crate::reader::Reader;
-use crate::settings::{self, SORT_COLUMNS};
+use crate::settings;
 use crate::state::State;
 use crate::support::Need;
 use crate::table::HudiTable;
-use crate::timeline::records::{PLAN_KEY, encode};
-use crate::timeline::schemas;
-use crate::view::{Slice, View};
+use crate::timeline::records::PLAN_KEY;
+use crate::view::{GroupId, View};
 
 /// What a plan's tasks read: its instant, the table once that was requested, and a partition's files.
 pub(super) struct Reserved {
@@ -56,10 +52,9 @@ impl Reservations {
         }
         let state = table.load(context).await?;
         let time = held_by(&state, plan).ok_or_else(lost)?;
-        Ok(last
-            .insert((plan.into(), Arc::new(Reserved { time, state, views: Mutex::default() })))
-            .1
-            .clone())
+        let reserved = Arc::new(Reserved { time, state, views: Mutex::default() });
+        *last = Some((plan.into(), reserved.clone()));
+        Ok(reserved)
     }
 }
 
@@ -70,10 +65,6 @@ impl Reserved {
             Ok(Arc::new(View::of(&self.state, &[partition.into()].into(), context).await?.0))
         };
         cell.get_or_try_init(list).await.cloned()
-    }
-
-    pub async fn reader(&self, context: &Context) -> Result<Reader> {
-        Reader::new(&self.state, None, context).await
     }
 }
 
@@ -111,7 +102,8 @@ pub(crate) async fn reserve(table: &HudiTable, plan: &Plan, context: &Context) -
     if table.reservations.made.lock().contains_key(&plan.id) {
         return Err(lost());
     }
-    let (mut locked, mut begun) = (Locked::to_change(table, Need::Rewrite, context).await?, None);
+    let mut locked = Locked::to_change(table, Need::Rewrite, context).await?;
+    let mut begun = None;
     let result = start(&mut locked, &job, &specs, &mut begun).await;
     match (&result, begun) {
         (Ok(()), Some(time)) => {
@@ -137,12 +129,7 @@ async fn start(
     begun: &mut Option<String>,
 ) -> Result<()> {
     let state = locked.state.clone();
-    let running = state
-        .services
-        .keys()
-        .filter_map(|time| state.timeline.write(time))
-        .find(|instant| may_be_running(locked.table, instant));
-    if let Some(running) = running {
+    if let Some(running) = running_service(locked.table, &state) {
         return Err(Error::conflict(format!(
             "another run has started the {} {}; run again when it has ended",
             running.action, running.time
@@ -150,11 +137,8 @@ async fn start(
     }
     let (time, action) = match &specs[0].origin {
         Origin::Scheduled(time) => {
-            let (Some(instant), Some(request)) =
-                (state.timeline.write(time), state.services.get(time))
-            else {
-                return Err(lost());
-            };
+            let instant = state.timeline.write(time).ok_or_else(lost)?;
+            let request = state.services.get(time).ok_or_else(lost)?;
             if request.slices().count()
                 != specs.iter().map(|spec| spec.file_ids.len()).sum::<usize>()
             {
@@ -163,12 +147,7 @@ async fn start(
                     instant.action
                 )));
             }
-            if instant.inflight.is_some()
-                || state
-                    .rollbacks
-                    .values()
-                    .any(|plan| plan.instant_to_rollback.commit_time == *time)
-            {
+            if instant.inflight.is_some() || state.rollback_of(time).is_some() {
                 locked.roll_back(instant, true).await?;
             }
             files::beat(&state.config, begun.insert(time.clone()), job, &locked.context).await?;
@@ -189,7 +168,8 @@ pub(super) async fn schedule(
     specs: &[TaskSpec],
     run: Option<&str>,
 ) -> Result<(String, &'static str, Bytes)> {
-    let (state, service) = (locked.state.clone(), specs[0].service);
+    let state = locked.state.clone();
+    let service = specs[0].service;
     if let Some(write) = state
         .pending_writes()
         .next()
@@ -201,14 +181,12 @@ pub(super) async fn schedule(
         )));
     }
     let partitions: BTreeSet<_> = specs.iter().map(|spec| spec.partition.clone()).collect();
-    let (view, claims, time) = (
-        View::of(&state, &partitions, &locked.context).await?.0,
-        state.claims(),
-        locked.new_time().await?,
-    );
+    let view = View::of(&state, &partitions, &locked.context).await?.0;
+    let claims = state.claims();
+    let time = locked.new_time().await?;
     let mut sets = Vec::new();
     for spec in specs {
-        let input = |id: crate::view::GroupId| {
+        let input = |id: GroupId| {
             let slice = Service::Clustering.input_in(&view, &id, &time)?;
             let is_taken = claims.contains_key(&(id.0.as_str(), id.1.as_str()))
                 || (service == Service::Compaction && slice.logs.is_empty());
@@ -225,88 +203,10 @@ pub(super) async fn schedule(
     }
     let mut extra = Properties::from_iter(run.map(|id| (PLAN_KEY.into(), id.into())));
     if service == Service::Compaction {
-        return Ok((
-            time,
-            "compaction",
-            encode(&schemas::compaction_plan(), &compaction_plan(&sets, extra))?,
-        ));
+        return Ok((time, "compaction", request::compaction(&sets, extra)?));
     }
     extra.extend(specs[0].order.as_ref().map(|order| (ORDER_KEY.into(), json!(order).to_string())));
-    let request = clustering_request(&sets, extra, settings::policy(&state.settings)?.target_bytes);
+    let target_bytes = settings::policy(&state.settings)?.target_bytes;
     let action = if state.config.has_completion_times() { "clustering" } else { "replacecommit" };
-    Ok((time, action, encode(&schemas::requested_replace(), &request)?))
-}
-
-fn metrics(slices: &[Slice]) -> Value {
-    let [read, written] = io_mib(slices);
-    json!({
-        "TOTAL_LOG_FILES": slices.iter().map(|slice| slice.logs.len()).sum::<usize>(),
-        "TOTAL_LOG_FILES_SIZE": slices.iter().map(Slice::log_bytes).sum::<u64>(),
-        "TOTAL_IO_READ_MB": read,
-        "TOTAL_IO_WRITE_MB": written,
-        "TOTAL_IO_MB": read + written,
-    })
-}
-
-fn compaction_plan(sets: &[(&TaskSpec, Vec<Slice>)], extra: Properties) -> Value {
-    let operation = |(spec, slices): &(&TaskSpec, Vec<Slice>)| {
-        json!({
-            "baseInstantTime": slices[0].instant,
-            "deltaFilePaths": Vec::from_iter(slices[0].logs.iter().map(|file| file.location.name())),
-            "dataFilePath": slices[0].base.as_ref().map(|file| file.location.name()),
-            "fileId": spec.file_ids[0],
-            "partitionPath": spec.partition,
-            "metrics": metrics(slices),
-        })
-    };
-    let operations = Vec::from_iter(sets.iter().map(operation));
-    json!({"operations": operations, "extraMetadata": extra, "version": 2, "preserveHoodieMetadata": false, "missingSchedulePartitions": []})
-}
-
-fn clustering_request(
-    sets: &[(&TaskSpec, Vec<Slice>)],
-    extra: Properties,
-    target_bytes: u64,
-) -> Value {
-    let group = |(spec, slices): &(&TaskSpec, Vec<Slice>)| {
-        let slice = |(file_id, slice): (&String, &Slice)| {
-            json!({
-                "dataFilePath": slice.base.as_ref().map(|file| file.location.to_url()).unwrap_or_default(),
-                "deltaFilePaths": Vec::from_iter(slice.logs.iter().map(|file| file.location.to_url())),
-                "fileId": file_id,
-                "partitionPath": spec.partition,
-                "bootstrapFilePath": "",
-                "version": 1,
-            })
-        };
-        let outputs = slices
-            .iter()
-            .map(Slice::base_bytes)
-            .sum::<u64>()
-            .div_ceil(target_bytes)
-            .clamp(1, i32::MAX as u64);
-        json!({"slices": Vec::from_iter(spec.file_ids.iter().zip(slices).map(slice)), "metrics": metrics(slices), "numOutputFileGroups": outputs, "version": 1})
-    };
-    // Hudi sorts by plain columns, and only upwards.
-    let columns = match &sets[0].0.order {
-        Some(Order::Sort(terms) | Order::ZOrder(terms)) => Some(
-            Vec::from_iter(terms.iter().filter_map(|term| term.split_whitespace().next()))
-                .join(","),
-        ),
-        _ => None,
-    };
-    let strategy = json!({
-        "strategyClassName": "org.apache.hudi.client.clustering.run.strategy.SparkSortAndSizeExecutionStrategy",
-        "strategyParams": Properties::from_iter(columns.map(|columns| (SORT_COLUMNS.key().into(), columns))),
-        "version": 1,
-    });
-    let plan = json!({
-        "inputGroups": Vec::from_iter(sets.iter().map(group)),
-        "strategy": strategy,
-        "extraMetadata": {},
-        "version": 1,
-        "preserveHoodieMetadata": true,
-        "missingSchedulePartitions": [],
-    });
-    json!({"operationType": "CLUSTER", "clusteringPlan": plan, "extraMetadata": extra, "version": 1})
+    Ok((time, action, request::clustering(&sets, extra, target_bytes)?))
 }

@@ -48,7 +48,9 @@ pub(crate) async fn read(
 
 /// From version 8: Parquet files that the newest manifest names.
 async fn read_tree(config: &Config, summarize: bool, context: &Context) -> Result<Vec<Archived>> {
-    let (folder, storage, mut found) = (config.archive(), context.storage(), Vec::new());
+    let folder = config.archive();
+    let storage = context.storage();
+    let mut found = Vec::new();
     let names = storage.list(&folder).await?.0;
     let mut versions: Vec<u64> =
         names.iter().filter_map(|name| name.strip_prefix("manifest_")?.parse().ok()).collect();
@@ -62,22 +64,10 @@ async fn read_tree(config: &Config, summarize: bool, context: &Context) -> Resul
     let Some(newest) = versions.into_iter().max() else { return Ok(found) };
     let location = folder.join(&format!("manifest_{newest}"));
     let manifest = decode(&storage.read(&location).await?).map_err(|e| e.context(&location))?;
-    let columns = ["instantTime", "completionTime", "action", "metadata"]
-        .into_iter()
-        .take(3 + usize::from(summarize))
-        .zip(0..);
-    let field = |(name, id)| {
-        with_field_id(
-            Field::new(name, if id == 3 { DataType::Binary } else { DataType::Utf8 }, true),
-            id,
-        )
-    };
-    let mut projection = Projection::new(Arc::new(Schema::new(Vec::from_iter(columns.map(field)))));
-    projection.name_mapping = projection.schema.fields().iter().map(MappedName::of).collect();
-    for entry in manifest["files"]
-        .as_array()
-        .ok_or_else(|| Error::corrupt(format!("{location} lists no files")))?
-    {
+    let files = manifest["files"].as_array();
+    let files = files.ok_or_else(|| Error::corrupt(format!("{location} lists no files")))?;
+    let projection = projection(summarize);
+    for entry in files {
         let name = crate::names::bare(entry["fileName"].as_str().unwrap_or_default());
         let mut file = DataFile::new(folder.join(name), entry["fileLen"].as_u64().unwrap_or(0), 0);
         file.records = Footer::read(&file, context).await?.records;
@@ -86,15 +76,25 @@ async fn read_tree(config: &Config, summarize: bool, context: &Context) -> Resul
         let mut rows =
             amoro_optimizer::scan(projection.schema.clone(), vec![inputs], None, context);
         while let Some(batch) = rows.try_next().await? {
-            found.extend(
-                context
-                    .compute(move || of_rows(&batch))
-                    .await
-                    .map_err(|e| e.context(folder.join(name)))?,
-            );
+            let instants = context.compute(move || of_rows(&batch)).await;
+            found.extend(instants.map_err(|e| e.context(folder.join(name)))?);
         }
     }
     Ok(found)
+}
+
+fn projection(summarize: bool) -> Projection {
+    let mut columns = vec![
+        ("instantTime", DataType::Utf8),
+        ("completionTime", DataType::Utf8),
+        ("action", DataType::Utf8),
+    ];
+    columns.extend(summarize.then_some(("metadata", DataType::Binary)));
+    let field = |((name, data_type), id)| with_field_id(Field::new(name, data_type, true), id);
+    let fields = Vec::from_iter(columns.into_iter().zip(0..).map(field));
+    let mut projection = Projection::new(Arc::new(Schema::new(fields)));
+    projection.name_mapping = projection.schema.fields().iter().map(MappedName::of).collect();
+    projection
 }
 
 fn of_rows(batch: &RecordBatch) -> Result<Vec<Archived>> {
@@ -120,7 +120,8 @@ fn of_rows(batch: &RecordBatch) -> Result<Vec<Archived>> {
 
 /// Before that: log files with an entry for each state of each instant.
 async fn read_logs(config: &Config, context: &Context) -> Result<Vec<Archived>> {
-    let (files, mut found) = (context.storage().list_files(&config.archive()).await?.0, Vec::new());
+    let files = context.storage().list_files(&config.archive()).await?.0;
+    let mut found = Vec::new();
     for file in files.iter().filter(|file| file.location.name().starts_with(".commits_.archive.")) {
         for block in log::read_blocks(file, context).await?.blocks {
             if block.kind != BlockKind::Avro {
@@ -148,7 +149,8 @@ fn of_entry(mut entry: Value) -> Result<Option<Archived>> {
         return Ok(None);
     }
     let text = |key: &str| entry[key].as_str().unwrap_or_default().to_owned();
-    let (time, action) = (text("commitTime"), text("actionType"));
+    let time = text("commitTime");
+    let action = text("actionType");
     let holders = [
         "hoodieReplaceCommitMetadata",
         "hoodieCommitMetadata",
@@ -159,4 +161,20 @@ fn of_entry(mut entry: Value) -> Result<Option<Archived>> {
         holders.iter().filter_map(|key| entry.get_mut(key).map(Value::take)).find(Value::is_object);
     let summary = Summary::of(&action, metadata.unwrap_or_default())?;
     Ok(Some(Archived { time, completion_time: None, action, summary }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_archived_entries() {
+        let samples = [
+            r#"{"commitTime": "2024", "actionType": "commit", "actionState": "COMPLETED",
+                "hoodieCleanMetadata": null, "hoodieCommitMetadata": {"operationType": "UPSERT",
+                "partitionToWriteStats": {"p": [{"numWrites": 5}, {"numWrites": 7}]}}}"#,
+            r#"{"commitTime": "2025", "actionType": "clean", "hoodieCleanMetadata": {"totalFilesDeleted": 3}}"#,
+        ];
+        amoro_fuzz::fuzz(&samples, |entry| of_entry(decode(entry)?));
+    }
 }

@@ -115,8 +115,8 @@ impl Timeline {
                     .unwrap_or_default();
                 let text = String::from_utf8_lossy(&content);
                 let (mark, job) = text.split_once(' ').unwrap_or_default();
-                (instant.job, instant.is_abandoned) =
-                    (Some(job.into()), presence::has_ended(mark, &file.location));
+                instant.job = Some(job.into());
+                instant.is_abandoned = presence::has_ended(mark, &file.location);
             }
         }
         Ok(timeline)
@@ -140,7 +140,8 @@ impl Timeline {
             let family = if WRITES.contains(&action) { "" } else { action };
             let instant = found.entry((time.into(), family.into())).or_default();
             if instant.action.is_empty() || completed_action(action) != action {
-                (instant.time, instant.action) = (time.into(), action.into());
+                instant.time = time.into();
+                instant.action = action.into();
             }
             match state {
                 "requested" => instant.requested = Some(file),
@@ -231,5 +232,43 @@ impl Timeline {
             .iter()
             .flat_map(|instant| instant.completion_time.iter().chain([&instant.time]));
         times.max().map_or("", String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use amoro_api::Location;
+
+    use super::*;
+
+    /// Each line is the name of a file, and that of a heartbeat.
+    #[test]
+    fn fuzz_timelines() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let store = std::sync::Arc::new(amoro_api::object_store::memory::InMemory::new());
+        let context = Context::builder().threads(1).store("memory://t", store).build().unwrap();
+        let folder = Location::parse("memory://t/timeline").unwrap();
+        runtime.block_on(context.storage().write(&folder.join("any"), "")).unwrap();
+        let template = runtime.block_on(context.storage().list_all(&folder)).unwrap().remove(0);
+        let file = |name: &str| {
+            let mut file = template.clone();
+            file.location = folder.join(name);
+            file
+        };
+        let sample = "1.commit\n1.savepoint\n2.inflight\n2\n3.compaction.requested\n3_5.commit\n\
+            4_6.deltacommit\n7.clean.inflight\n8.clustering.requested\nhoodie.properties";
+        amoro_fuzz::fuzz_text(&[sample], |text| {
+            let files = Vec::from_iter(text.lines().map(file));
+            let timeline = Timeline::of(files.clone(), files);
+            for instant in &timeline.instants {
+                assert!(is_instant(&instant.time) && *instant.time <= *timeline.latest_time());
+                assert!(timeline.find(&instant.time, &instant.action).is_some());
+                assert!(
+                    !instant.is_write()
+                        || timeline.is_committed(&instant.time) != instant.is_pending()
+                );
+            }
+            timeline.head().ok_or(())
+        });
     }
 }

@@ -41,8 +41,9 @@ impl Pending {
     ) -> Result<&'a Self> {
         let mut locked = Locked::to_change(table, Need::Rewrite, context).await?;
         let request = async {
-            let (time, job, mut heart) =
-                (locked.new_time().await?, Job::new(uuid::Uuid::new_v4()), JoinSet::new());
+            let time = locked.new_time().await?;
+            let job = Job::new(uuid::Uuid::new_v4());
+            let mut heart = JoinSet::new();
             heart.spawn(keep_beating(
                 locked.state.clone(),
                 time.clone(),
@@ -126,8 +127,9 @@ impl Pending {
         if locked.state.checkpoints().repetition(checkpoint).is_some() {
             return Ok(Commit::Unneeded);
         }
-        let (instant, state, ours) =
-            (locked.still_own(&self.time, &self.job.id)?, locked.state.clone(), metadata.places());
+        let instant = locked.still_own(&self.time, &self.job.id)?;
+        let state = locked.state.clone();
+        let ours = metadata.places();
         if state.config.version != self.state.config.version
             || state.committed_schema(None).is_some_and(|now| now != *schema)
         {

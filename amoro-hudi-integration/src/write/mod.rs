@@ -8,10 +8,9 @@ mod update;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use amoro_api::internal::unless_missing;
 use amoro_api::{Context, Error, Report, Result, Rows, Work, WriteMode, WriteOptions};
 use amoro_optimizer::overlay::{self, Destination, Holder, Keying, Routed};
-use amoro_optimizer::{Codec, DataFile, Footer, rehearse};
+use amoro_optimizer::{Codec, rehearse};
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use futures::stream::BoxStream;
@@ -19,7 +18,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::base_file::{self, Target, stat_of};
-
 use crate::commit::{check_allowed, or_conflict};
 use crate::keys::KeyGenerator;
 use crate::metadata_table;
@@ -27,7 +25,7 @@ use crate::optimize::is_bucketed;
 use crate::reader::Reader;
 use crate::schema::KEY;
 use crate::settings::INDEX;
-use crate::state::State;
+
 use crate::support::{self, Need, refusal};
 use crate::table::HudiTable;
 use crate::timeline::records::WriteStat;
@@ -45,33 +43,14 @@ struct Writer<'a> {
     stats: Vec<WriteStat>,
 }
 
-/// The footer of the base file that was written last.
-pub(crate) async fn sample(state: &State, context: &Context) -> Result<Option<Footer>> {
-    let mut stats = state.commits.values().rev().flat_map(|commit| commit.stats());
-    let Some((partition, stat)) =
-        stats.find(|(_, stat)| stat.path.ends_with(".parquet") && stat.num_writes > 0)
-    else {
-        return Ok(None);
-    };
-    unless_missing(
-        Footer::read(
-            &DataFile::new(state.config.data_file(partition, stat.name())?, 0, 0),
-            context,
-        )
-        .await,
-    )
-}
-
 /// The key of any row, if only that tells how the table spells its keys.
 async fn sample_key(reader: &Reader) -> Result<Option<String>> {
     if !KeyGenerator::is_ambiguous(&reader.state.config) {
         return Ok(None);
     }
     let view = View::load(&reader.state, None, &reader.context).await?;
-    let (slices, key) = (
-        view.live().map(|(_, group)| group.current()).collect(),
-        reader.schema.file.schema.project(&[KEY])?,
-    );
+    let slices = view.live().map(|(_, group)| group.current()).collect();
+    let key = reader.schema.file.schema.project(&[KEY])?;
     let first = reader.rows(slices, key.into(), None).try_next().await?;
     Ok(first.and_then(|batch| {
         batch.column(0).as_string::<i32>().iter().flatten().next().map(String::from)
@@ -92,8 +71,8 @@ pub(crate) async fn write(
         ));
     }
     metadata_table::check(table, &state, context).await?;
-    let (reader, sample) =
-        (Reader::new(&state, None, context).await?, sample(&state, context).await?);
+    let reader = Reader::new(&state, None, context).await?;
+    let sample = base_file::latest_footer(&state, context).await?;
     let generator =
         KeyGenerator::new(&state.config, &reader.schema, sample_key(&reader).await?.as_deref())?
             .with_depth_of(&state);
@@ -137,15 +116,9 @@ pub(crate) async fn write(
     let written = written.and_then(|()| context.check_cancelled());
     let commit = match pending {
         Some(pending) => {
-            pending
-                .end(
-                    table,
-                    written.map(|()| writer.stats),
-                    &writer.reader.schema.avro,
-                    checkpoint,
-                    &context.uncancellable(),
-                )
-                .await
+            let stats = written.map(|()| writer.stats);
+            let schema = &writer.reader.schema.avro;
+            pending.end(table, stats, schema, checkpoint, &context.uncancellable()).await
         }
         None => Err(written.err().unwrap_or(Error::internal("a write took no instant"))),
     };
@@ -166,10 +139,8 @@ impl Writer<'_> {
     }
 
     async fn insert(&mut self, rows: Batches, time: &str) -> Result<()> {
-        let (reader, output) = (
-            &self.reader,
-            base_file::output(&self.reader, time, Target::Groups, self.codec, None)?,
-        );
+        let reader = &self.reader;
+        let output = base_file::output(&self.reader, time, Target::Groups, self.codec, None)?;
         let rows =
             Rows::new(output.schema.clone(), records::stamp(rows, time, 0, None, &reader.context));
         for written in amoro_optimizer::ingest(rows, &[output], None, &reader.context).await? {
@@ -182,13 +153,11 @@ impl Writer<'_> {
 
     /// The instant is taken once all rows are known to fit, and before their keys are looked up.
     async fn merge(&mut self, rows: Batches, pending: &mut Option<Pending>) -> Result<()> {
-        let (context, intake, homes) = (
-            &self.reader.context.clone(),
-            self.intake.clone(),
-            Arc::<Mutex<BTreeSet<String>>>::default(),
-        );
-        let (mut groups, operation) =
-            (Vec::new(), if intake.mode == WriteMode::Delete { "DELETE" } else { "UPSERT" });
+        let context = &self.reader.context.clone();
+        let intake = self.intake.clone();
+        let homes = Arc::<Mutex<BTreeSet<String>>>::default();
+        let mut groups = Vec::new();
+        let operation = if intake.mode == WriteMode::Delete { "DELETE" } else { "UPSERT" };
         let changes = records::changes(rows, &intake, &homes, context);
         let holders = async {
             let state =
@@ -212,7 +181,8 @@ impl Writer<'_> {
             updates.iter().map(|update| (update.id.clone(), update.group.newest().instant.clone())),
         );
         pending.start(&touched, context).await?;
-        let (reader, time) = (&self.reader, pending.time.as_str());
+        let reader = &self.reader;
+        let time = pending.time.as_str();
         let writes = Vec::from_iter(
             updates.into_iter().zip(1..).map(|(update, task)| update.write(reader, time, task)),
         );
@@ -232,8 +202,9 @@ impl Writer<'_> {
             .iter()
             .map(|stat| (stat.num_inserts + stat.num_update_writes) as u64)
             .sum::<u64>();
-        (self.work.rows_read, self.work.rows_written, self.work.rows_deleted) =
-            (count, upserts, count.saturating_sub(upserts));
+        self.work.rows_read = count;
+        self.work.rows_written = upserts;
+        self.work.rows_deleted = count.saturating_sub(upserts);
         Ok(())
     }
 }
@@ -245,9 +216,12 @@ fn holder(
     group: &Group,
 ) -> Holder {
     let source = |slice: Slice| {
-        let (reader, intake, partition) = (reader.clone(), intake.clone(), partition.clone());
+        let reader = reader.clone();
+        let intake = intake.clone();
+        let partition = partition.clone();
         Box::new(move || {
-            let (intake, partition) = (intake.clone(), partition.clone());
+            let intake = intake.clone();
+            let partition = partition.clone();
             let rows = reader.rows(vec![slice.clone()], intake.ranking.columns(), None);
             let keys = move |batch: Result<RecordBatch>| {
                 Ok(scoped(

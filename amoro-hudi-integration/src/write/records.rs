@@ -35,9 +35,11 @@ fn compute<T: Send + 'static>(
     context: &Context,
     work: impl Fn(RecordBatch) -> Result<T> + Send + Sync + 'static,
 ) -> futures::stream::BoxStream<'static, Result<T>> {
-    let (work, context) = (Arc::new(work), context.clone());
+    let work = Arc::new(work);
+    let context = context.clone();
     let run = move |batch| {
-        let (work, context) = (work.clone(), context.clone());
+        let work = work.clone();
+        let context = context.clone();
         async move { context.compute(move || work(batch)).await }
     };
     rows.and_then(run).boxed()
@@ -47,7 +49,8 @@ impl Intake {
     /// The rows after the meta columns, of which the key and the partition are filled. Deletes
     /// have the meta columns alone.
     pub fn keyed(self: &Arc<Self>, rows: Rows, context: &Context) -> Result<Rows> {
-        let (all, is_delete) = (&self.schema.file.schema, self.mode == WriteMode::Delete);
+        let all = &self.schema.file.schema;
+        let is_delete = self.mode == WriteMode::Delete;
         if self.mode != WriteMode::Append && !self.generator.has_key() {
             return Err(Error::invalid("the table has no record key, so it takes only appends"));
         }
@@ -79,9 +82,11 @@ impl Intake {
                 all.clone(),
             ),
         };
-        let (intake, target) = (self.clone(), schema.clone());
+        let intake = self.clone();
+        let target = schema.clone();
         let key = move |batch: RecordBatch| {
-            let (generator, count) = (&intake.generator, batch.num_rows());
+            let generator = &intake.generator;
+            let count = batch.num_rows();
             if !is_delete {
                 intake.ranking.check_ranked(&batch)?;
             }
@@ -120,7 +125,8 @@ pub(super) fn changes(
     seen: &Arc<Mutex<BTreeSet<String>>>,
     context: &Context,
 ) -> impl Stream<Item = Result<(Changes, StringArray)>> + Send + use<> {
-    let (intake, seen) = (intake.clone(), seen.clone());
+    let intake = intake.clone();
+    let seen = seen.clone();
     compute(rows, context, move |batch| {
         let homes = batch.column(PARTITION).as_string::<i32>().clone();
         seen.lock()
@@ -148,18 +154,21 @@ pub(super) fn stamp(
     file_id: Option<&str>,
     context: &Context,
 ) -> Batches {
-    let (time, file_id, next) = (time.to_owned(), file_id.map(String::from), Mutex::new(0));
+    let time = time.to_owned();
+    let file_id = file_id.map(String::from);
+    let next = Mutex::new(0);
     compute(rows, context, move |batch| {
-        let (mut columns, count, mut numbers) =
-            (batch.columns().to_vec(), batch.num_rows(), StringBuilder::new());
+        let mut columns = batch.columns().to_vec();
+        let count = batch.num_rows();
+        let mut numbers = StringBuilder::new();
         let mut next = next.lock();
         for number in *next..*next + count {
             let _ = write!(numbers, "{time}_{task}_{number}");
             numbers.append_value("");
         }
         *next += count;
-        (columns[0], columns[1]) =
-            (Arc::new(StringArray::new_repeated(&time, count)), Arc::new(numbers.finish()));
+        columns[0] = Arc::new(StringArray::new_repeated(&time, count));
+        columns[1] = Arc::new(numbers.finish());
         if columns[KEY].null_count() == count {
             columns[KEY] = columns[1].clone();
         }

@@ -55,9 +55,11 @@ impl Update {
         time: &str,
         task: usize,
     ) -> Result<(Vec<WriteStat>, Work)> {
-        let (slice, ranking, start) = (self.group.current(), reader.ranking()?, Instant::now());
-        let (opened, change_bytes) =
-            (reader.open(&slice).await?, self.parts.iter().map(|part| part.bytes).sum());
+        let slice = self.group.current();
+        let ranking = reader.ranking()?;
+        let start = Instant::now();
+        let opened = reader.open(&slice).await?;
+        let change_bytes = self.parts.iter().map(|part| part.bytes).sum();
         let changes = |part: Routed| match part.destination {
             Destination::Removal(_) => part.rows.map_ok(|batch| removals(&batch)).boxed(),
             _ => {
@@ -70,10 +72,8 @@ impl Update {
         let changes =
             stream::iter(Vec::from_iter(self.parts.into_iter().map(changes))).flatten().boxed();
         let output = base_file::output(reader, time, Target::Version(self.id), opened.codec, None)?;
-        let (overlay, input) = (
-            Overlay::new(reader.schema.file.clone(), ranking),
-            overlay::Slice { base: opened.base, changes, change_bytes },
-        );
+        let overlay = Overlay::new(reader.schema.file.clone(), ranking);
+        let input = overlay::Slice { base: opened.base, changes, change_bytes };
         let (written, tally) =
             overlay.rewrite(vec![input], &output, None, false, &reader.context).await?;
         let mut stats = Vec::from_iter(
@@ -91,9 +91,10 @@ impl Update {
         time: &str,
         task: usize,
     ) -> Result<(Vec<WriteStat>, Work)> {
-        let (schema, context) =
-            (std::sync::Arc::new(with_meta_columns(&reader.schema.avro)), &reader.context);
-        let (mut stats, mut file) = (Vec::new(), Log::default());
+        let schema = std::sync::Arc::new(with_meta_columns(&reader.schema.avro));
+        let context = &reader.context;
+        let mut stats = Vec::new();
+        let mut file = Log::default();
         for part in std::mem::take(&mut self.parts) {
             let is_removal = matches!(part.destination, Destination::Removal(_));
             let mut rows = if is_removal {
@@ -104,8 +105,9 @@ impl Update {
             while let Some(batch) = rows.try_next().await? {
                 *(if is_removal { &mut file.deletes } else { &mut file.upserts }) +=
                     batch.num_rows();
-                let (schema, instant, partition) =
-                    (schema.clone(), time.to_owned(), self.id.0.clone());
+                let schema = schema.clone();
+                let instant = time.to_owned();
+                let partition = self.id.0.clone();
                 let encode = move || match is_removal {
                     true => Ok(log::delete_block(
                         &instant,
@@ -142,7 +144,8 @@ impl Update {
         time: &str,
         earlier: usize,
     ) -> Result<WriteStat> {
-        let (config, context) = (&reader.state.config, &reader.context);
+        let config = &reader.state.config;
+        let context = &reader.context;
         let mut stat = WriteStat::of_log(
             config,
             &self.id,
@@ -151,8 +154,9 @@ impl Update {
             earlier as u32,
             file.bytes.len() as u64,
         );
-        (stat.num_writes, stat.num_update_writes, stat.num_deletes) =
-            (file.upserts as i64, file.upserts as i64, file.deletes as i64);
+        stat.num_writes = file.upserts as i64;
+        stat.num_update_writes = file.upserts as i64;
+        stat.num_deletes = file.deletes as i64;
         let location = config.data_file(&self.id.0, stat.name())?;
         // From version 8, a log is one instant's own, and is rolled back as any new file.
         mark(

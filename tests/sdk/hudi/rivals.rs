@@ -1,14 +1,16 @@
 //! Locks, other engines' writers, and runs that died.
 
 use std::fs;
+use std::io::ErrorKind::PermissionDenied;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use amoro::OptimizeMode::{Full, Minor};
-use amoro::{Commit, Optimize, Order, Outcome, WriteMode};
+use amoro::{Alteration, Commit, FileKind, Optimize, Order, Outcome, Ref, RefKind, WriteMode};
 
 use super::{SCHEDULE, VERSIONS, refusal, with_a_log};
 use crate::support::faults::{Fault, Faulty, Verb};
-use crate::support::{Pending, optimize, plant, rows, sweep_all};
+use crate::support::{Fixture, Pending, optimize, plant, rows, set_age, sweep_all};
 
 const SHARED: (&str, &str) = ("hudi.lock", "filesystem");
 
@@ -81,8 +83,8 @@ async fn a_timeline_from_another_zone_is_refused() {
 async fn an_attempt_that_ends_after_another_was_committed_leaves_no_rows() {
     let table = with_a_log("9").await;
     table.compact(Full).await;
-    let (expected, sort) = (table.rows().await, Order::Sort(vec!["id DESC".into()]));
-    let first = Pending::run(&table.table, Optimize::new().with_order(sort)).await;
+    let expected = table.rows().await;
+    let first = Pending::run(&table.table, sort()).await;
     let task = first.plan.tasks[0].clone();
     let commit = async move { assert!(matches!(first.commit().await, Ok(Commit::Committed(_)))) };
     let mut race = Some(Fault::Race(Box::pin(commit)));
@@ -92,4 +94,69 @@ async fn an_attempt_that_ends_after_another_was_committed_leaves_no_rows() {
     let late = table.open(store.context(), &[]).await;
     let refusal = late.table().execute(&task, late.context()).await.unwrap_err();
     assert_eq!((refusal.kind(), table.rows().await), (amoro::ErrorKind::Conflict, expected));
+}
+
+fn sort() -> Optimize {
+    Optimize::new().with_order(Order::Sort(vec!["id DESC".into()]))
+}
+
+#[tokio::test]
+async fn an_attempt_begins_no_file_once_another_was_committed() {
+    let table = with_a_log("9").await;
+    table.compact(Full).await;
+    let first = Pending::run(&table.table, sort()).await;
+    let task = &first.plan.tasks[0];
+    // An executor that has run a task of the plan does not look the plan up again.
+    let executor = table.with(&[]).await;
+    executor.table().execute(task, executor.context()).await.unwrap();
+    assert!(matches!(first.commit().await, Ok(Commit::Committed(_))));
+
+    let dying =
+        Faulty::new(|verb, _| (verb == Verb::Delete).then_some(Fault::Fail(PermissionDenied)));
+    let before = table.on_disk();
+    let refusal = executor.table().execute(task, &dying.context()).await.unwrap_err();
+    assert_eq!(refusal.kind(), amoro::ErrorKind::Conflict);
+    assert!(table.on_disk() == before);
+}
+
+/// Sorts a table of ten rows. Returns the file of an attempt that outlived the commit, and died.
+async fn with_a_late_attempt(version: &str) -> (Fixture, PathBuf) {
+    let table = with_a_log(version).await;
+    table.compact(Full).await;
+    let first = Pending::run(&table.table, sort()).await;
+    let before = table.on_disk();
+    table.table.table().execute(&first.plan.tasks[0], table.table.context()).await.unwrap();
+    let is_new = |path: &PathBuf| {
+        !before.contains_key(path) && path.extension().is_some_and(|end| end == "parquet")
+    };
+    let (late, content) = table.on_disk().into_iter().find(|(path, _)| is_new(path)).unwrap();
+    assert!(matches!(first.commit().await, Ok(Commit::Committed(_))));
+    fs::write(&late, content).unwrap();
+    set_age(&late, Duration::from_secs(60));
+    (table, late)
+}
+
+#[tokio::test]
+async fn the_file_of_a_dead_late_attempt_is_not_read_and_is_an_orphan() {
+    for version in VERSIONS {
+        let (table, late) = with_a_late_attempt(version).await;
+        assert_eq!((table.rows().await.len(), table.files(FileKind::Data).await.len()), (10, 1));
+        assert_eq!(optimize(&table.table, Full).await.outcome, Outcome::NothingToDo);
+
+        table.alter(Alteration::CreateRef(Ref::new(RefKind::Tag, "kept"))).await;
+        assert_eq!(table.run(sweep_all()).await.outcome, Outcome::NothingToDo);
+        table.alter(Alteration::DropRef(RefKind::Tag, "kept".into())).await;
+        assert_eq!(table.run(sweep_all()).await.cleanup.files_deleted, 1);
+        assert!(!late.exists() && table.rows().await.len() == 10);
+    }
+}
+
+#[tokio::test]
+async fn a_late_attempts_group_stays_once_a_writer_has_added_to_it() {
+    let (table, late) = with_a_late_attempt("6").await;
+    let name = late.file_stem().unwrap().to_str().unwrap();
+    let [file_id, _, instant] = Vec::from_iter(name.split('_'))[..] else { panic!("{name}") };
+    fs::write(late.with_file_name(format!(".{file_id}_{instant}.log.1_0-0-0")), "").unwrap();
+    assert_eq!(table.run(sweep_all()).await.outcome, Outcome::NothingToDo);
+    assert_eq!(table.files(FileKind::Data).await.len(), 2);
 }

@@ -1,6 +1,9 @@
 //! File groups and their slices: what a listing and a timeline make of each other.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+mod judge;
+pub(crate) mod strays;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use amoro_api::{Context, Error, Result, StoredFile};
 
@@ -8,6 +11,7 @@ use crate::listing::Listing;
 use crate::names::{Name, bare};
 use crate::state::State;
 use crate::timeline::records::WriteStat;
+use judge::{Judge, needs_archive};
 
 /// A partition and a file id.
 pub(crate) type GroupId = (String, String);
@@ -83,16 +87,7 @@ pub(crate) struct View {
     archived_up_to: Option<String>,
 }
 
-type Named<'a> = (Name<'a>, &'a StoredFile);
-
-/// What is known of the instants in some files' names.
-struct Judge<'a> {
-    state: &'a State,
-    until: Option<&'a str>,
-    archived: Option<&'a HashMap<String, String>>,
-    /// The paths that active commits name.
-    written: HashSet<&'a str>,
-}
+pub(crate) type Named<'a> = (Name<'a>, &'a StoredFile);
 
 impl View {
     /// The whole table as of `until`, or as it is.
@@ -131,16 +126,18 @@ impl View {
         context: &Context,
     ) -> Result<Self> {
         let mut found = BTreeMap::<GroupId, Vec<Named<'_>>>::new();
-        for (partition, files) in listing.partitions() {
-            for (name, file) in
-                files.iter().filter_map(|file| Some((Name::parse(file.location.name())?, file)))
-            {
-                found
-                    .entry((partition.clone(), name.file_id.into()))
-                    .or_default()
-                    .push((name, file));
-            }
+        for (partition, name, file) in listing.data_files() {
+            found.entry((partition.clone(), name.file_id.into())).or_default().push((name, file));
         }
+        let mut hidden = HashSet::new();
+        for (name, file) in strays::find(state, listing) {
+            tracing::warn!(
+                "{} is from a second attempt at a clustering, and Hudi's readers may see its rows twice; delete it, or run remove-orphans",
+                file.location
+            );
+            hidden.insert(name.file_id);
+        }
+        found.retain(|(_, file_id), _| !hidden.contains(file_id.as_str()));
         let starts_saved = state
             .commits
             .keys()
@@ -148,17 +145,10 @@ impl View {
             .is_some_and(|first| state.timeline.find(first, "savepoint").is_some());
         let needs_archive = starts_saved || found.values().any(|files| needs_archive(state, files));
         let archived = if needs_archive { Some(state.archived(context).await?) } else { None };
-        let commits = || {
-            state
-                .commits
-                .iter()
-                .filter(|(time, _)| until.is_none_or(|until| time.as_str() <= until))
-        };
-        let written =
-            commits().flat_map(|(_, commit)| commit.stats().map(|(_, stat)| stat.name())).collect();
-        let (judge, claims, mut view) =
-            (Judge { state, until, archived, written }, state.claims(), Self::default());
-        view.archived_up_to = archived.and_then(|archived| archived.keys().max()).cloned();
+        let judge = Judge::new(state, until, archived);
+        let claims = state.claims();
+        let archived_up_to = archived.and_then(|archived| archived.keys().max()).cloned();
+        let mut view = Self { groups: BTreeMap::new(), archived_up_to };
         for (id, files) in found {
             let is_in_doubt = |name: &Name<'_>| {
                 starts_saved
@@ -176,7 +166,7 @@ impl View {
                 .filter(|time| state.is_pending_compaction(time));
             view.groups.extend(judge.group(files, compaction.copied()).map(|group| (id, group)));
         }
-        for (time, commit) in commits() {
+        for (time, commit) in state.commits_until(until) {
             for (partition, file_id) in commit.replaced() {
                 if let Some(group) = view.groups.get_mut(&(partition.into(), file_id.into())) {
                     group.replaced_at.get_or_insert(time.clone());
@@ -199,12 +189,8 @@ impl View {
         is_listed: impl Fn(&str) -> bool,
     ) -> Result<()> {
         // A later commit may have hidden a group that was cleaned since.
-        let replaced: HashSet<_> = state
-            .commits
-            .iter()
-            .filter(|(time, _)| until.is_none_or(|until| time.as_str() <= until))
-            .flat_map(|(_, commit)| commit.replaced())
-            .collect();
+        let replaced: HashSet<_> =
+            state.commits_until(until).flat_map(|(_, commit)| commit.replaced()).collect();
         let slices = self.groups.values().flat_map(|group| &group.slices);
         let present: HashSet<_> = slices
             .flat_map(|slice| slice.files().chain(&slice.others))
@@ -249,83 +235,5 @@ impl View {
             }
         }
         Ok(())
-    }
-}
-
-/// Whether only the archive can tell if a file counts, or which slice a log belongs to.
-fn needs_archive(state: &State, files: &[Named<'_>]) -> bool {
-    let newest_base = files
-        .iter()
-        .filter(|(name, _)| name.log_version.is_none())
-        .map(|(name, _)| name.instant)
-        .max();
-    files.iter().any(|(name, _)| {
-        let may_have_overlapped = state.config.has_completion_times()
-            && name.log_version.is_some()
-            && newest_base > Some(name.instant);
-        state.timeline.is_unknown(name.instant)
-            || (may_have_overlapped && state.timeline.is_archived(name.instant))
-    })
-}
-
-impl Judge<'_> {
-    fn counts(&self, time: &str) -> bool {
-        let was_archived = || {
-            self.state.timeline.is_unknown(time)
-                && self.archived.is_some_and(|archived| archived.contains_key(time))
-        };
-        self.until.is_none_or(|until| time <= until)
-            && (self.state.timeline.is_committed(time) || was_archived())
-    }
-
-    fn completion<'a>(&'a self, time: &'a str) -> &'a str {
-        let active =
-            self.state.timeline.write(time).and_then(|write| write.completion_time.as_ref());
-        active
-            .or(self.archived.and_then(|archived| archived.get(time)))
-            .map_or(time, String::as_str)
-    }
-
-    fn group(&self, mut files: Vec<Named<'_>>, compaction: Option<&str>) -> Option<Group> {
-        let compaction = compaction.filter(|time| self.until.is_none_or(|until| *time <= until));
-        // A retried task's base file has the name's instant too, so the one that was committed goes first.
-        files.sort_by_key(|(name, file)| {
-            let is_unnamed =
-                name.log_version.is_none() && !self.written.contains(file.location.name());
-            (name.log_version.is_some(), name.instant, name.log_version, is_unnamed, name.token)
-        });
-        let mut slices = BTreeMap::<&str, Slice>::new();
-        slices.extend(compaction.map(|time| (time, Slice::default())));
-        for (name, file) in files {
-            let is_log = name.log_version.is_some();
-            let is_by_completion = is_log && self.state.config.has_completion_times();
-            if !(self.counts(name.instant)
-                || (is_log && Some(name.instant) == compaction && !is_by_completion))
-            {
-                continue;
-            }
-            let owner = slices
-                .range(..=self.completion(name.instant))
-                .next_back()
-                .filter(|_| is_by_completion);
-            let slice =
-                slices.entry(owner.map_or(name.instant, |(instant, _)| *instant)).or_default();
-            match is_log {
-                true if !name.is_cdc => slice.logs.push(file.clone()),
-                false if slice.base.is_none() => slice.base = Some(file.clone()),
-                _ => slice.others.push(file.clone()),
-            }
-        }
-        let is_compacting =
-            compaction.is_some() && slices.keys().next_back().copied() == compaction;
-        let slices: Vec<_> = slices
-            .into_iter()
-            .map(|(instant, slice)| Slice { instant: instant.into(), ..slice })
-            .collect();
-        slices.iter().any(|slice| slice.files().next().is_some()).then_some(Group {
-            slices,
-            is_compacting,
-            replaced_at: None,
-        })
     }
 }

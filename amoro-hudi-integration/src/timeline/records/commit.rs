@@ -1,73 +1,22 @@
-//! What the timeline's files hold.
+//! What a write or a service did, file by file.
 
 use std::collections::BTreeMap;
 
-use amoro_api::{Context, Error, Properties, Result, StoredFile};
+use amoro_api::{Properties, Result};
 use amoro_optimizer::Places;
-use amoro_optimizer::avro::{Container, ContainerWriter, Encoder, Shape};
 use amoro_optimizer::overlay::Tally;
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::schemas;
+use super::{WRITER_KEY, encode};
 use crate::config::Config;
 use crate::names::{bare, log_name};
+use crate::timeline::schemas;
 use crate::view::{GroupId, Slice};
 
-/// In a commit's extra metadata: the release of ours that made it.
-pub(crate) const WRITER_KEY: &str = "amoro.version";
-/// In a plan's extra metadata: the run that is to complete it or take it back.
-pub(crate) const PLAN_KEY: &str = "amoro.plan-id";
-
-/// A file of the timeline, in Avro or in JSON. An empty one is null.
-pub(crate) fn decode(file: &[u8]) -> Result<Value> {
-    if file.is_empty() {
-        return Ok(Value::Null);
-    }
-    if !file.starts_with(b"Obj") {
-        return serde_json::from_slice(file)
-            .map_err(|e| Error::corrupt("it is cut short or damaged").with_source(e));
-    }
-    let (container, mut first) = (Container::open(file)?, None);
-    let shape = Shape::parse(&container.schema()?)?;
-    container
-        .records(|_, input| shape.to_json(input).map(|record| _ = first.get_or_insert(record)))?;
-    first.ok_or_else(|| Error::corrupt("it is cut short"))
-}
-
-pub(crate) fn encode(schema: &Value, record: &Value) -> Result<Bytes> {
-    let mut out = Encoder::default();
-    Shape::parse(schema)?.put_json(record, &mut out)?;
-    Ok(ContainerWriter::plain(&schema.to_string(), 1, &out.0).into())
-}
-
-/// Nearly any field can be null, which counts as absent.
-pub(crate) fn typed<T: DeserializeOwned + Default>(mut value: Value) -> Result<T> {
-    fn drop_nulls(value: &mut Value) {
-        match value {
-            Value::Object(entries) => entries.retain(|_, entry| {
-                drop_nulls(entry);
-                !entry.is_null()
-            }),
-            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-            _ => {}
-        }
-    }
-    drop_nulls(&mut value);
-    let read = serde_json::from_value::<Option<T>>(value);
-    read.map(Option::unwrap_or_default)
-        .map_err(|e| Error::corrupt("a field has an unexpected type").with_source(e))
-}
-
-pub(crate) async fn read<T: DeserializeOwned + Default + Send + 'static>(
-    file: &StoredFile,
-    context: &Context,
-) -> Result<T> {
-    let bytes = context.storage().read(&file.location).await?;
-    context.compute(move || typed(decode(&bytes)?)).await.map_err(|e| e.context(&file.location))
-}
+/// No file has more records, and sums of many such counts still fit 64 bits.
+const MAX_RECORDS: i64 = 1 << 47;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -149,9 +98,11 @@ impl WriteStat {
     ) -> Self {
         let (instant, version, base) = match config.has_completion_times() {
             true => (time, 1 + earlier, None),
-            false => {
-                (slice.instant.as_str(), slice.next_log_version() + earlier, slice.base.as_ref())
-            }
+            false => (
+                slice.instant.as_str(),
+                slice.next_log_version().saturating_add(earlier),
+                slice.base.as_ref(),
+            ),
         };
         let name = log_name(file_id, instant, version);
         Self {
@@ -167,12 +118,19 @@ impl WriteStat {
     /// Makes it that of a base file that merged changes into `slice`.
     pub fn follow(&mut self, slice: &Slice, tally: &Tally, elapsed_ms: i64) {
         if let Some(base) = &slice.base {
-            (self.prev_commit, self.prev_base_file) =
-                (slice.instant.clone(), Some(base.location.name().into()));
+            self.prev_commit = slice.instant.clone();
+            self.prev_base_file = Some(base.location.name().into());
         }
-        (self.num_inserts, self.num_update_writes, self.num_deletes) =
-            (tally.inserted as i64, tally.updated as i64, tally.deleted as i64);
+        self.num_inserts = tally.inserted as i64;
+        self.num_update_writes = tally.updated as i64;
+        self.num_deletes = tally.deleted as i64;
         self.runtime_stats.total_upsert_time = elapsed_ms;
+    }
+
+    /// Those in its file. A log holds its deletes as records too.
+    pub fn records(&self) -> u64 {
+        let deletes = if self.name().starts_with('.') { self.num_deletes } else { 0 };
+        (self.num_writes.clamp(0, MAX_RECORDS) + deletes.clamp(0, MAX_RECORDS)) as u64
     }
 
     pub fn name(&self) -> &str {
@@ -278,136 +236,4 @@ impl CommitMetadata {
         record["version"] = Value::Null;
         encode(&schemas::commit(self.partition_to_replace_file_ids.is_some()), &record)
     }
-}
-
-/// A slice in the plan of a compaction or a clustering.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct PlannedSlice {
-    pub partition_path: String,
-    pub file_id: String,
-    pub data_file_path: String,
-    pub delta_file_paths: Vec<String>,
-    pub bootstrap_file_path: String,
-}
-
-impl PlannedSlice {
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.delta_file_paths.iter().chain([&self.data_file_path]).map(|path| bare(path))
-    }
-}
-
-/// What was requested of a compaction, which has operations, or of a replace commit.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Request {
-    pub operations: Vec<PlannedSlice>,
-    pub clustering_plan: Option<ClusteringPlan>,
-    pub extra_metadata: Properties,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ClusteringPlan {
-    pub input_groups: Vec<ClusteringGroup>,
-    pub strategy: ClusteringStrategy,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct ClusteringGroup {
-    pub slices: Vec<PlannedSlice>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ClusteringStrategy {
-    pub strategy_class_name: String,
-    pub strategy_params: Properties,
-}
-
-impl Request {
-    pub fn slices(&self) -> impl Iterator<Item = &PlannedSlice> + Send {
-        let groups = self.clustering_plan.iter().flat_map(|plan| &plan.input_groups);
-        self.operations.iter().chain(groups.flat_map(|group| &group.slices))
-    }
-
-    pub fn places(&self) -> Places {
-        self.slices()
-            .map(|slice| (slice.partition_path.clone(), Some(slice.file_id.clone())))
-            .collect()
-    }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct CleanerPlan {
-    pub earliest_instant_to_retain: RetainedInstant,
-    pub last_completed_commit_timestamp: String,
-    pub policy: String,
-    pub files_to_be_deleted_per_partition: BTreeMap<String, Vec<String>>,
-    pub file_paths_to_be_deleted_per_partition: BTreeMap<String, Vec<CleanFile>>,
-    pub extra_metadata: Properties,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct RetainedInstant {
-    pub timestamp: String,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct CleanFile {
-    pub file_path: String,
-}
-
-impl CleanerPlan {
-    /// Partitions and bare names.
-    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> + Send {
-        let old = self
-            .files_to_be_deleted_per_partition
-            .iter()
-            .flat_map(|(partition, paths)| paths.iter().map(move |path| (partition, path)));
-        let new =
-            self.file_paths_to_be_deleted_per_partition.iter().flat_map(|(partition, files)| {
-                files.iter().map(move |file| (partition, &file.file_path))
-            });
-        old.chain(new).map(|(partition, path)| (partition.as_str(), bare(path)))
-    }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct RollbackPlan {
-    pub instant_to_rollback: RolledBack,
-}
-
-impl RollbackPlan {
-    /// Its instant, once that has no files left.
-    pub fn target(&self) -> super::Instant {
-        let RolledBack { commit_time, action } = &self.instant_to_rollback;
-        super::Instant { time: commit_time.clone(), action: action.clone(), ..Default::default() }
-    }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct RolledBack {
-    pub commit_time: String,
-    pub action: String,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Savepoint {
-    pub savepointed_by: String,
-    pub comments: String,
-    pub partition_metadata: BTreeMap<String, SavedFiles>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct SavedFiles {
-    pub savepoint_data_file: Vec<String>,
 }
