@@ -171,7 +171,7 @@ mod tests {
             (DataType::Decimal128(9, 2), Scalar::Decimal(-1)),
             (DataType::Float32, Scalar::float(1.5)),
             (DataType::Boolean, Scalar::Boolean(true)),
-            (DataType::Binary, Scalar::Bytes(vec![0xff; 9])),
+            (DataType::Binary, Scalar::Bytes(vec![0xff; 16])),
             (DataType::Timestamp(TimeUnit::Nanosecond, None), Scalar::Integer(1_000_000_007)),
             (DataType::Timestamp(TimeUnit::Microsecond, None), Scalar::Integer(-1)),
         ]

@@ -146,13 +146,15 @@ mod tests {
             "metadata.stats-mode=truncate(8)\nfile.compression.zstd-level=3\nfile.block-size=1kb",
             "merge-engine=partial-update\nfields.a.sequence-group=b,c\nfields.b.aggregate-function=sum",
             "merge-engine=aggregation\nfields.c.aggregate-function=listagg\nsequence.field=a",
-            "changelog-producer=lookup\nnum-levels=3\nsnapshot.num-retained.max=20\nbucket-key=k",
+            "changelog-producer=lookup\nbucket=2\nsnapshot.num-retained.max=20\nbucket-key=k",
         ];
         amoro_fuzz::fuzz_text(&samples, |text| {
             let pairs = text.lines().filter_map(|line| line.split_once('='));
-            let options: Properties =
+            let mut options: Properties =
                 pairs.map(|(key, value)| (key.into(), value.into())).collect();
             crate::create::check_options(&TableSchema::sample(&[], serde_json::json!(options))?)?;
+            // The search for a hint about each other key would be nearly all of the time.
+            options.retain(|key, _| PROPERTIES.iter().any(|known| known.key() == key.as_str()));
             let settings =
                 Settings::new(Properties::new(), normalize(&options)?, Properties::new());
             for property in [RETAINED_TIME, TAG_DELAY] {

@@ -171,11 +171,11 @@ mod tests {
     #[test]
     fn vast_types_are_refused() {
         let deep = (0..65).fold(json!("int"), |items, _| json!({"type": "array", "items": items}));
-        let error = refused(&[deep]);
-        assert!(error.contains("deeper than 64") || error.contains("too large"), "{error}");
-        assert!(refused(&vec![json!("int"); 20_001]).contains("too large"));
+        assert!(refused(&[deep]).contains("deeper than 64"));
+        let maps = (0..30).fold(json!("int"), |values, _| json!({"type": "map", "values": values}));
+        assert!(refused(&vec![maps; 340]).contains("over 20000 fields"));
         let wide =
             json!({"type": "fixed", "size": 1 << 30, "logicalType": "decimal", "precision": 9});
-        assert!(refused(&[wide]).contains("not supported"));
+        assert!(refused(&[wide]).contains("too large"));
     }
 }

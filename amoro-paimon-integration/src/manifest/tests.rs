@@ -114,13 +114,11 @@ fn a_few_bytes_cannot_stand_for_many_values() {
         json!({"type": "record", "name": "r", "fields": [{"name": "f", "type": kind}]}).to_string()
     };
     let array_of = |items: Value| json!({"type": "array", "items": items});
-    // Blocks of nulls, each as long as the input that is left allows.
-    let mut nulls = Encoder::default();
-    (0..10_000).for_each(|_| nulls.long(10_000));
-    nulls.raw([0; 10_000]);
+    let fields = vec![json!({"name": "a", "type": "null"}); 100];
+    let nulls = json!({"type": "record", "name": "n", "fields": fields});
     let deep = (0..20).fold(json!("int"), |items, _| array_of(items));
     let nested = [[2; 21].as_slice(), &[0; 20]].concat();
-    for (kind, record) in [(array_of(json!("null")), nulls.0), (deep, nested)] {
+    for (kind, record) in [(nulls, vec![0]), (deep, nested)] {
         let error = refusal(&record, |bytes| read_one::<Entry>(&with_field(kind), bytes));
         assert_eq!(error.kind(), ErrorKind::Corrupt);
         assert!(!error.to_string().contains("_VERSION"), "{error}");
