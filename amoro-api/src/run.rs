@@ -194,9 +194,10 @@ impl Pass<'_> {
             return self.report.record_error(&error);
         }
         let bytes_of = |task: &Task| task.summary.data_bytes;
-        self.context.report(Progress::Planned(tasks.iter().map(bytes_of).sum()));
+        let bytes = tasks.iter().map(bytes_of).sum();
+        self.context.report(Progress::Planned(bytes));
 
-        let commit_every = self.options.commit_every.filter(|_| !self.plan.is_indivisible);
+        let commit_every = self.commit_every(bytes);
         let partial = self.plan.allow_partial_commit || commit_every.is_some();
         let workers = self.context.child();
         let mut waiting = tasks.iter();
@@ -269,6 +270,19 @@ impl Pass<'_> {
         {
             tracing::warn!("unused files stay behind: {error}");
         }
+    }
+
+    /// What the caller asked for, unless the format rules that out.
+    fn commit_every(&mut self, planned_bytes: u64) -> Option<u64> {
+        const WHOLE: &str = "this format commits a plan whole; for smaller commits, compact some partitions at a time";
+        let (every, notes) = (self.options.commit_every?, &mut self.report.notes);
+        if !self.plan.is_indivisible {
+            return Some(every);
+        }
+        if every < planned_bytes && !notes.iter().any(|note| note == WHOLE) {
+            notes.push(WHOLE.into());
+        }
+        None
     }
 
     /// Returns the outputs if they are certainly not in the table.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use amoro::CatalogAlteration::{CreateNamespace, DropNamespace};
 use amoro::{
-    Alteration, Amoro, CatalogConfig, ErrorKind, MaintainOptions, NewTable, Outcome, Ref, RefKind,
-    WriteMode,
+    Alteration, Amoro, CatalogConfig, ErrorKind, MaintainOptions, NewTable, Optimize, OptimizeMode,
+    Outcome, Ref, RefKind, RunOptions, WriteMode,
 };
 
 use crate::support::{rows, set_age};
@@ -107,5 +107,25 @@ async fn a_quiet_tables_version_still_shows_each_change() {
             assert_eq!(report.unwrap().outcome, Outcome::Committed);
             assert_ne!(version().await, before, "{format} {change:?}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_format_that_cannot_commit_in_parts_says_so() {
+    let formats = [("iceberg", false), ("paimon", false), ("hudi", true), ("mixed-iceberg", true)];
+    for (format, is_whole) in formats {
+        let folder = tempfile::tempdir().unwrap();
+        let amoro = lake(&folder, format, "filesystem");
+        let table = amoro.open(&create(&amoro, format).await).await.unwrap();
+        for value in ["old", "new"] {
+            assert_eq!(
+                table.write(rows(0..9, 0, value), WriteMode::Upsert).await.unwrap().commits,
+                1
+            );
+        }
+        let full = Optimize::new().with_mode(OptimizeMode::Full);
+        let report = table.run(full, RunOptions::new().with_commit_every(1)).await.unwrap();
+        let is_noted = report.notes.iter().any(|note| note.contains("commits a plan whole"));
+        assert_eq!((report.outcome, is_noted), (Outcome::Committed, is_whole), "{format}");
     }
 }

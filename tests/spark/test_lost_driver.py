@@ -31,8 +31,8 @@ def test_the_table_is_whole_and_another_run_finishes_the_job(cluster, tmp_path, 
     command = [sys.executable, "-c", DRIVER, cluster.url, tmp_path / "t"]
     assert subprocess.run(command, start_new_session=True).returncode == -signal.SIGKILL
     assert set(tmp_path.rglob("*.parquet")) > stored and contents(table) == expected
-    # Hudi commits a plan whole.
-    assert (len(table.files()) < files) == (format != "hudi")
+    # The other two commit a plan whole.
+    assert (len(table.files()) < files) == (format in ("iceberg", "paimon"))
 
     assert table.optimize("full").outcome == "committed"
     table.remove_orphans(older_than="0s", force=True)
