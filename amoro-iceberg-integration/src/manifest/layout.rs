@@ -101,6 +101,11 @@ impl EntryLayout {
 
     pub fn put_partition(&self, out: &mut Encoder, partition: &[Scalar]) -> Result<()> {
         use DataType::*;
+        if partition.len() < self.spec.spec.fields.len() {
+            return Err(Error::corrupt(
+                "a file has no partition, though its partition spec has fields",
+            ));
+        }
         for (value, field) in partition.iter().zip(self.spec.result_fields()) {
             out.long(*value != Scalar::Null);
             match (value, field.data_type()) {

@@ -194,6 +194,23 @@ fn fuzz_manifest_entries() {
 }
 
 #[test]
+fn fuzz_manifest_schemas() {
+    let (table, manifest) = (Table::new(), foreign_manifest(|file| file, &[]));
+    fuzz(&[&manifest.schema], |schema| {
+        table.cache.clear();
+        table.read_and_carry(&manifest.with_schema(schema))
+    });
+}
+
+#[test]
+fn an_entry_without_a_partition_is_not_carried() {
+    let manifest = foreign_manifest(|file| file, &[]);
+    let schema = manifest.schema.replace(":102,", ":902,");
+    let error = Table::new().read_and_carry(&manifest.with_schema(schema.as_bytes())).unwrap_err();
+    assert!(error.to_string().contains("has no partition"), "{error}");
+}
+
+#[test]
 fn a_field_whose_definition_is_not_found_is_not_carried() {
     let manifest = foreign_manifest(|file| json!(["null", file]), &[2]);
     let error = Table::new().read_and_carry(&manifest.with_records(&manifest.records)).unwrap_err();
