@@ -1,12 +1,10 @@
 //! Casts of values that others wrote.
 
+use amoro_api::internal::MAX_DECIMAL_BYTES;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType};
-
-/// Arrow parses a decimal's digits by recursion, so enough of them would overflow the stack.
-const MAX_DECIMAL_BYTES: usize = 1000;
 
 /// A value that does not fit is an error, not a null.
 pub(crate) fn cast_strictly(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {

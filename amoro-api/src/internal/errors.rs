@@ -1,5 +1,7 @@
 use crate::{ErrorKind, Result};
 
+const MAX_NAME_BYTES: usize = 256;
+
 /// `None` in place of an error of kind [`ErrorKind::NotFound`].
 pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
     result
@@ -13,6 +15,8 @@ pub fn did_you_mean<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = 
     let distance = |name: &S| strsim::damerau_levenshtein(&typed, &name.as_ref().to_lowercase());
     known
         .into_iter()
+        // The distance takes time by the product of the lengths.
+        .filter(|name| typed.len() <= MAX_NAME_BYTES && name.as_ref().len() <= MAX_NAME_BYTES)
         .map(|name| (distance(&name), name))
         .filter(|(distance, _)| *distance <= (typed.len() / 3).clamp(1, 6))
         .min_by_key(|(distance, _)| *distance)

@@ -20,3 +20,6 @@ pub use crate::storage::aws;
 
 /// Hive's word for a null in a partition's path, which other layouts have taken over.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// Arrow parses a decimal's digits by recursion, so enough of them would overflow the stack.
+pub const MAX_DECIMAL_BYTES: usize = 1000;

@@ -28,11 +28,6 @@ fn with_default(kind: &str, value: Value) -> Result<TableSchema> {
     schema.check_supported(schema.arrow.fields()).map(|()| schema)
 }
 
-/// Looking for a name near a very long one would take most of a test's time.
-fn shortened(text: &str) -> &str {
-    &text[..text.floor_char_boundary(200)]
-}
-
 #[test]
 fn fuzz_schemas() {
     fuzz(&[SCHEMA], |json| {
@@ -104,8 +99,7 @@ fn fuzz_partition_expressions() {
     let columns = parse(SCHEMA.as_bytes()).unwrap().columns();
     let samples = ["bucket(16, id);days(ts)", "truncate(s.city, 4);price", "HOUR( ts )"];
     fuzz_text(&samples, |text| {
-        let fields =
-            columns.spec_fields(&Vec::from_iter(shortened(text).split(';').map(String::from)))?;
+        let fields = columns.spec_fields(&Vec::from_iter(text.split(';').map(String::from)))?;
         let column = |id| {
             let mut all = all_fields(&columns.0).into_iter().map(|(_, field)| field);
             all.find(|field| field_id(field) == Some(id))
@@ -119,7 +113,7 @@ fn fuzz_partition_expressions() {
 fn fuzz_sort_terms() {
     let columns = parse(SCHEMA.as_bytes()).unwrap().columns();
     fuzz_text(&["s.city DESC NULLS FIRST", "bucket(16, id) asc", "day(ts) nulls last"], |term| {
-        let order = SortOrder::parse(&[shortened(term).into()], &columns)?;
+        let order = SortOrder::parse(&[term.into()], &columns)?;
         assert_eq!(SortOrder::parse(&order.terms(&columns.0), &columns).unwrap(), order);
         Ok::<_, Error>(())
     });

@@ -251,6 +251,21 @@ mod tests {
     }
 
     #[test]
+    fn a_value_that_its_column_would_round_is_refused() {
+        let accepts = |data_type, value: &str| {
+            let schema = Schema::new(vec![with_field_id(Field::new("c", data_type, true), 1)]);
+            Filter::parse(&format!("c >= '{value}'"), &Arc::new(schema)).is_ok()
+        };
+        let millis = || DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into()));
+        assert!(accepts(millis(), "2024-05-01T00:00:00.123000+02:00"));
+        assert!(!accepts(millis(), "2024-05-01T00:00:00.1234+02:00"));
+        assert!(!accepts(DataType::Time64(TimeUnit::Microsecond), "12:00:00.0000001"));
+        assert!(accepts(DataType::Decimal128(9, 2), "1.250"));
+        assert!(!accepts(DataType::Decimal128(9, 2), "1.251"));
+        assert!(!accepts(DataType::Decimal128(9, 2), &"1".repeat(1_000_000)));
+    }
+
+    #[test]
     fn deep_nesting_is_refused_at_once() {
         let nested = |opening: &str, depth, core: &str| {
             format!("{}{core}{}", opening.repeat(depth), ")".repeat(depth))
