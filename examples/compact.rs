@@ -33,7 +33,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
             9 => ((commit - 3) * 500..(commit - 3) * 500 + 100, WriteMode::Delete),
             _ => (commit * 500..(commit + 1) * 500, WriteMode::Append),
         };
-        let _ = table.write(orders(ids, commit)?, mode).await?.into_result()?;
+        table.write(orders(ids, commit)?, mode).await?.check()?;
     }
 
     let before = query("Before", &table).await?;

@@ -32,7 +32,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         amoro.create(&path, &NewTable::new(format, prices(0)?.schema()).with_key(["id"])).await?;
         let table = amoro.open(&path).await?;
         for day in 0..20 {
-            let _ = table.write(prices(day)?, WriteMode::Upsert).await?.into_result()?;
+            table.write(prices(day)?, WriteMode::Upsert).await?.check()?;
         }
 
         println!("{format}");

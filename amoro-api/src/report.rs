@@ -163,9 +163,14 @@ impl Report {
         };
     }
 
-    /// Turns every outcome but a success into an error, for callers that just use `?`.
+    /// The report of a success, and else the error of [`check`](Self::check).
     pub fn into_result(self) -> Result<Self> {
-        let Some(first) = self.failures.first() else { return Ok(self) };
+        self.check().map(|()| self)
+    }
+
+    /// Turns every outcome but a success into an error, for callers that just use `?`.
+    pub fn check(&self) -> Result<()> {
+        let Some(first) = self.failures.first() else { return Ok(()) };
         let messages: Vec<_> =
             self.failures.iter().map(|failure| failure.message.as_str()).collect();
         let message = format!("{}: {}", self.outcome, messages.join("; "));

@@ -40,7 +40,7 @@ async fn fragmented(amoro: &Amoro, name: &str) -> Result<TableHandle> {
     amoro.create(name, &NewTable::new("iceberg", row(0).schema())).await?;
     let table = amoro.open(name).await?;
     for id in 0..FILES {
-        let _ = table.write(row(id), WriteMode::Append).await?.into_result()?;
+        table.write(row(id), WriteMode::Append).await?.check()?;
     }
     Ok(table)
 }
@@ -69,9 +69,9 @@ async fn actions_and_changes() -> Result<()> {
     let amoro = Amoro::from_config(Config::load("amoro.toml")?, Context::builder())?;
     let table = amoro.open("prod.db.orders").await?;
     let expire = ExpireSnapshots::new().with_retain_last(10);
-    let _ = table.run(expire, RunOptions::new()).await?.into_result()?;
+    table.run(expire, RunOptions::new()).await?.check()?;
     let tag = Alteration::CreateRef(Ref::new(RefKind::Tag, "audited"));
-    let _ = table.alter(&[tag], false).await?.into_result()?;
+    table.alter(&[tag], false).await?.check()?;
     for done in amoro.maintain("prod", &MaintainOptions::new()).await? {
         println!("{} {}: {}", done.table, done.action, done.report.outcome);
     }
