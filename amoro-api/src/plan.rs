@@ -61,7 +61,8 @@ pub struct Plan {
     pub sequel: Sequel,
     /// How often a task is tried again after an error that may pass.
     pub task_retries: u32,
-    /// Independent of each other; empty when there is nothing to do.
+    /// Independent of each other; empty when there is nothing to do. They may run in any order, but
+    /// stay here in that of their ids.
     pub tasks: Vec<Task>,
     /// What the commit should change, as far as that is known beforehand.
     #[serde(default)]

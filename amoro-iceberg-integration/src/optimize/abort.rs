@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use amoro_api::{Context, Plan, Result, TaskOutput};
 
-use super::parts::tasks_in;
+use super::parts::{check_order, tasks_in};
 use crate::manifest::NewFile;
 use crate::state::State;
 
@@ -15,6 +15,7 @@ pub(crate) async fn abort(
     outputs: &[TaskOutput],
     context: &Context,
 ) -> Result<()> {
+    check_order(plan)?;
     let metadata = &state.metadata;
     // Once history has expired, nothing shows any more that a task was never committed.
     let history_is_whole =

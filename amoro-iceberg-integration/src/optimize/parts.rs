@@ -1,6 +1,6 @@
 //! A plan may be committed in parts, so each snapshot's summary names the tasks that it holds.
 
-use amoro_api::{Plan, Properties, Task};
+use amoro_api::{Error, Plan, Properties, Result, Task};
 
 use crate::commit::PLAN_KEY;
 
@@ -12,6 +12,14 @@ pub(super) fn summary_of(plan: &Plan, mut ids: Vec<usize>) -> Properties {
     let runs = ids.chunk_by(|a, b| a + 1 == *b);
     let runs: Vec<_> = runs.map(|run| format!("{}-{}", run[0], run[run.len() - 1])).collect();
     [(PLAN_KEY.into(), plan.id.clone()), (TASKS_KEY.into(), runs.join(","))].into()
+}
+
+/// In another order, a committed task would pass for one that is not.
+pub(super) fn check_order(plan: &Plan) -> Result<()> {
+    match plan.tasks.is_sorted_by(|a, b| a.id < b.id) {
+        true => Ok(()),
+        false => Err(Error::invalid("the plan's tasks are out of order; sort them by their ids")),
+    }
 }
 
 /// The tasks of `plan` that the snapshot with this summary committed. A caller may have taken
@@ -41,6 +49,9 @@ mod tests {
         assert_eq!(summary[TASKS_KEY], "0-2,5-5,8-8");
         plan.tasks.remove(1);
         assert!(tasks_in(&summary, &plan).map(|task| task.id).eq([0, 2, 5, 8]));
+        let mut shuffled = plan.clone();
+        shuffled.tasks.swap(0, 1);
+        assert!(check_order(&plan).is_ok() && check_order(&shuffled).is_err());
         amoro_fuzz::fuzz_text(&["0-2,5-5,8-8"], |runs| {
             summary.insert(TASKS_KEY.into(), runs.into());
             tasks_in(&summary, &plan).last().ok_or(())

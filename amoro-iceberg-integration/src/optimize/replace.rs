@@ -11,7 +11,7 @@ use amoro_optimizer::Treatment;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::parts::{summary_of, tasks_in};
+use super::parts::{check_order, summary_of, tasks_in};
 use super::task::TaskSpec;
 use crate::commit::{Decision, Operation, Update};
 use crate::index::FileIndex;
@@ -50,6 +50,7 @@ impl Finished {
 
 impl Replace {
     fn new(plan: &Plan, outputs: &[TaskOutput]) -> Result<Self> {
+        check_order(plan)?;
         let mut seen = HashSet::new();
         let decode = |output: &TaskOutput| match seen.insert(plan.task_of(output)?.id) {
             true => Ok((output.task, output.payload()?)),
@@ -64,7 +65,7 @@ impl Replace {
     fn finished(&self, id: usize) -> Result<Finished> {
         let tasks = &self.plan.tasks;
         let at = tasks.binary_search_by_key(&id, |task| task.id);
-        let at = at.map_err(|_| Error::invalid("the plan's tasks are out of order; plan again"))?;
+        let at = at.map_err(|_| Error::invalid(format!("the plan has no task {id}")))?;
         let spec: TaskSpec = tasks[at].payload()?;
         Ok(Finished {
             deletes: spec.files.deletes.iter().map(|delete| delete.id().to_owned()).collect(),
