@@ -15,9 +15,12 @@ from harness.lake import CATALOG, Lake
 
 #: The first is so large that two threads work for over a minute.
 SPARK_JOBS = [("(a) at 40 times the size", "a", 40), ("(c)", "c", 1)]
-OPTIMIZE = (
-    "import amoro, sys; amoro.Amoro(sys.argv[1], memory=sys.argv[2]).open(sys.argv[3]).optimize()"
-)
+OPTIMIZE = """
+import amoro, sys, time
+start = time.perf_counter()
+amoro.Amoro(sys.argv[1], memory=sys.argv[2]).open(sys.argv[3]).optimize()
+print(time.perf_counter() - start)
+"""
 
 
 def use_release_build(lake: Lake, folder: Path) -> None:
@@ -33,7 +36,10 @@ def compare_python(lake: Lake, memory: int) -> Results:
 
     def in_python(name: str, _: Source) -> Result:
         command = ["env", f"PYTHONPATH={folder}", sys.executable, "-c", OPTIMIZE]
-        return run_process([*command, str(lake.config), str(memory), f"{CATALOG}.db.{name}"])[0]
+        arguments = [str(lake.config), str(memory), f"{CATALOG}.db.{name}"]
+        result, call = run_process([*command, *arguments])
+        result.note = f"{result.seconds - float(call):.2f} s of it to start, import and exit"
+        return result
 
     with tempfile.TemporaryDirectory() as folder:
         use_release_build(lake, Path(folder))
