@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use amoro_api::internal::did_you_mean;
+use amoro_api::internal::{MAX_DECIMAL_BYTES, did_you_mean};
 use amoro_api::{Context, Error, Result, Rows};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, RecordBatch, StructArray,
@@ -137,6 +137,13 @@ fn fit(values: &ArrayRef, target: &Field, exactly: bool) -> Result<ArrayRef, Arr
             let found = type_name(&Field::new("", found.clone(), true));
             return Err(ArrowError::CastError(format!("it is {found}; CAST it if that is meant")));
         }
+        (_, Decimal128(..))
+            if is_text(found) && longest(&cast(values, &Utf8)?) > MAX_DECIMAL_BYTES =>
+        {
+            return Err(ArrowError::CastError(format!(
+                "it is over {MAX_DECIMAL_BYTES} bytes long"
+            )));
+        }
         _ if exactly && is_text(found) && !is_text(wanted) => {
             exact::parse(&cast(values, &Utf8)?, wanted)?
         }
@@ -158,6 +165,10 @@ fn fit(values: &ArrayRef, target: &Field, exactly: bool) -> Result<ArrayRef, Arr
 fn is_akin(one: &DataType, other: &DataType) -> bool {
     let family = |of: &DataType| (of.is_numeric(), of.is_temporal(), *of == DataType::Boolean);
     family(one) == family(other)
+}
+
+fn longest(texts: &ArrayRef) -> usize {
+    texts.as_string::<i32>().iter().flatten().map(str::len).max().unwrap_or(0)
 }
 
 /// By name, or by position for `struct(1, 2)`, whose members are `c0` and `c1`.
@@ -198,4 +209,21 @@ fn uuids(texts: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let parsed = texts.as_string::<i32>().iter().map(|text| text.map(parse).transpose());
     let all = parsed.collect::<Result<Vec<_>, _>>()?;
     Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(all.into_iter(), 16)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::arrow::array::StringArray;
+
+    use super::*;
+
+    #[test]
+    fn a_decimal_of_a_million_digits_is_refused() {
+        let texts: ArrayRef = Arc::new(StringArray::from(vec!["1".repeat(1 << 20)]));
+        let column = Field::new("price", DataType::Decimal128(38, 2), true);
+        for fit in [fit_column, fit_exactly] {
+            let error = amoro_fuzz::refusal(&[], |_| fit(&texts, &column)).to_string();
+            assert!(error.contains("over 1000 bytes"), "{error}");
+        }
+    }
 }
