@@ -1,5 +1,4 @@
-//! Rolls back failed writes, and deletes the files of instants that are on no timeline, and
-//! those that a late attempt at a clustering left.
+//! Rolls back failed writes, and deletes the files of instants that are on no timeline.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +15,6 @@ use crate::state::State;
 use crate::support::{self, Need};
 use crate::table::HudiTable;
 use crate::timeline::Instant;
-use crate::view::strays;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Sweep {
@@ -116,13 +114,6 @@ impl Survey {
                 }
             };
             orphans.extend(is_orphan.then_some(file));
-        }
-        // Hudi's writers take a stray for a group like any other, and so may a savepoint.
-        let is_writing = timeline.pending().any(|instant| instant.is_write());
-        for (name, file) in strays::find(state, &self.listing) {
-            let may_be_saved =
-                timeline.of_action("savepoint").any(|saved| *saved.time >= *name.instant);
-            orphans.extend((!is_writing && !may_be_saved).then_some(file));
         }
         let pending: HashSet<_> = timeline.pending().map(|instant| instant.time.as_str()).collect();
         orphans.extend(

@@ -1,7 +1,7 @@
 //! File groups and their slices: what a listing and a timeline make of each other.
 
 mod judge;
-pub(crate) mod strays;
+mod strays;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -129,15 +129,12 @@ impl View {
         for (partition, name, file) in listing.data_files() {
             found.entry((partition.clone(), name.file_id.into())).or_default().push((name, file));
         }
-        let mut hidden = HashSet::new();
-        for (name, file) in strays::find(state, listing) {
+        for (_, file) in strays::find(state, listing) {
             tracing::warn!(
-                "{} is from a second attempt at a clustering, and Hudi's readers may see its rows twice; delete it, or run remove-orphans",
+                "{} is from a second attempt at a clustering, so its rows are read twice; delete it while nothing writes to the table",
                 file.location
             );
-            hidden.insert(name.file_id);
         }
-        found.retain(|(_, file_id), _| !hidden.contains(file_id.as_str()));
         let starts_saved = state
             .commits
             .keys()

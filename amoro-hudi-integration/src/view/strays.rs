@@ -3,6 +3,7 @@
 //! They bear a committed instant and file ids of their own, so a listing takes them for groups.
 //! Equal ids for all attempts would be worse. Where a file ends depends on an attempt's memory, and
 //! Hudi takes whichever of a slice's base files it lists last, so its readers could lose rows.
+//! Nor are they hidden: a delete would then miss them, and its rows come back in other readers.
 
 use std::collections::HashSet;
 
@@ -11,7 +12,7 @@ use crate::listing::Listing;
 use crate::state::State;
 
 /// Those on which nothing has been built. Once something has, a group is part of the table.
-pub(crate) fn find<'a>(state: &State, listing: &'a Listing) -> Vec<Named<'a>> {
+pub(super) fn find<'a>(state: &State, listing: &'a Listing) -> Vec<Named<'a>> {
     let ours = state
         .commits
         .iter()

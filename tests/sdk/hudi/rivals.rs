@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use amoro::OptimizeMode::{Full, Minor};
-use amoro::{Alteration, Commit, FileKind, Optimize, Order, Outcome, Ref, RefKind, WriteMode};
+use amoro::{Commit, Optimize, Order, Outcome, WriteMode};
 
 use super::{SCHEDULE, VERSIONS, refusal, with_a_log};
 use crate::support::faults::{Fault, Faulty, Verb};
@@ -137,26 +137,12 @@ async fn with_a_late_attempt(version: &str) -> (Fixture, PathBuf) {
 }
 
 #[tokio::test]
-async fn the_file_of_a_dead_late_attempt_is_not_read_and_is_an_orphan() {
+async fn a_delete_reaches_the_file_of_a_dead_late_attempt() {
     for version in VERSIONS {
         let (table, late) = with_a_late_attempt(version).await;
-        assert_eq!((table.rows().await.len(), table.files(FileKind::Data).await.len()), (10, 1));
-        assert_eq!(optimize(&table.table, Full).await.outcome, Outcome::NothingToDo);
-
-        table.alter(Alteration::CreateRef(Ref::new(RefKind::Tag, "kept"))).await;
         assert_eq!(table.run(sweep_all()).await.outcome, Outcome::NothingToDo);
-        table.alter(Alteration::DropRef(RefKind::Tag, "kept".into())).await;
-        assert_eq!(table.run(sweep_all()).await.cleanup.files_deleted, 1);
-        assert!(!late.exists() && table.rows().await.len() == 10);
+        assert!(late.exists() && table.rows().await.len() == 20);
+        table.delete(0..10, 0).await;
+        assert_eq!(table.rows().await.len(), 0);
     }
-}
-
-#[tokio::test]
-async fn a_late_attempts_group_stays_once_a_writer_has_added_to_it() {
-    let (table, late) = with_a_late_attempt("6").await;
-    let name = late.file_stem().unwrap().to_str().unwrap();
-    let [file_id, _, instant] = Vec::from_iter(name.split('_'))[..] else { panic!("{name}") };
-    fs::write(late.with_file_name(format!(".{file_id}_{instant}.log.1_0-0-0")), "").unwrap();
-    assert_eq!(table.run(sweep_all()).await.outcome, Outcome::NothingToDo);
-    assert_eq!(table.files(FileKind::Data).await.len(), 2);
 }
