@@ -1,6 +1,6 @@
 //! Runs an action here, but its tasks wherever a Python function sends them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use amoro::{
     Action, Context, Error, ErrorKind, Executor, Progress, Report, Result, RunOptions, Table, Task,
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::engine::Engine;
-use crate::errors::{from_json, raise};
+use crate::errors::{from_json, raise, to_json};
 
 struct Waiting {
     task: String,
@@ -30,6 +30,8 @@ enum Answer {
 struct Remote(mpsc::UnboundedSender<Waiting>);
 
 /// `dispatch` takes a list of tasks, and yields each one's index and [`Answer`] as they end.
+///
+/// An exception that stops the run gets the report's JSON as `_amoro_report`.
 pub fn run(
     engine: &Engine,
     table: Arc<dyn Table>,
@@ -40,10 +42,14 @@ pub fn run(
 ) -> PyResult<Report> {
     let (waiting, mut arrivals) = mpsc::unbounded_channel();
     let options = options.with_executor(Remote(waiting));
-    let call = engine
-        .start(|context| async move { amoro::run(&table, &action, &options, &context).await });
+    let report = Arc::new(OnceLock::new());
+    let kept = report.clone();
+    let call = engine.start(|context| async move {
+        let ended = amoro::run(&table, &action, &options, &context).await;
+        ended.inspect(|report| drop(kept.set(to_json(report))))
+    });
     let mut lot = Vec::<Waiting>::new();
-    call.map_err(raise)?.wait(dispatch.py(), move |call| {
+    let ended = call.map_err(raise)?.wait(dispatch.py(), move |call| {
         let before = lot.len();
         lot.extend(std::iter::from_fn(|| arrivals.try_recv().ok()));
         // A plan's tasks arrive together, so a pause means that all are here.
@@ -68,7 +74,11 @@ pub fn run(
         deliver.or_else(|exception| {
             lot[0].context.check_cancelled().map_or(Ok(()), |()| Err(exception))
         })
-    })
+    });
+    if let (Err(exception), Some(report)) = (&ended, report.get()) {
+        exception.value(dispatch.py()).setattr("_amoro_report", report)?;
+    }
+    ended
 }
 
 #[async_trait]

@@ -256,3 +256,11 @@ def test_the_package_has_the_command(table, tmp_path):
     done = subprocess.run([*command, tmp_path / "t"], **where)
     assert (done.returncode, json.loads(done.stdout)["files_removed"]) == (0, 3)
     assert subprocess.run(command, **where).returncode == 2
+
+
+def test_a_dry_run_shows_its_plan(tmp_path):
+    table = amoro.Amoro().create(tmp_path / "t", pa.table({"n": [0]}), format="iceberg")
+    for n in range(3):
+        table.write(pa.table({"n": [n]}))
+    assert "tasks=<1 on 3 files" in repr(table.optimize(dry_run=True))
+    assert repr(table.optimize()).startswith("Report(outcome='committed', files_removed=3,")

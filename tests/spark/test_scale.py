@@ -9,7 +9,7 @@ import pytest
 from keyed_tables import FORMATS, contents, fragmented, rows
 
 import amoro
-from amoro.spark import _executor, _scale, distribute
+from amoro.spark import _executor, _scale, distribute, submit
 from harness.lake import Client, Lake
 from harness.proxy import Answer, proxy
 from harness.servers import aws, minio
@@ -141,3 +141,30 @@ def test_each_executor_gets_vended_credentials_of_its_own(spark, tmp_path):
             assert distribute(spark, opened).optimize().files_added == 6
         assert len(writers) > 1 and writers <= set(vended) - of_driver
         assert contents(table) == expected
+
+
+def test_a_clustering_is_refused_where_spark_speculates(spark, tmp_path, monkeypatch):
+    settings = spark.sparkContext.getConf().set("spark.speculation", "true")
+    monkeypatch.setattr(spark.sparkContext, "getConf", lambda: settings)
+    table = fragmented(tmp_path / "t", "hudi")
+    expected = contents(table)
+    with pytest.raises(amoro.errors.UnsupportedError, match="spark.speculation=false"):
+        distribute(spark, table).optimize(sort="tick")
+    assert table.optimize(sort="tick").outcome == "committed" and contents(table) == expected
+
+
+def test_a_stopped_run_reports_what_it_had_committed(spark, tmp_path, monkeypatch, capsys):
+    def two_and_then_a_stop(*arguments, dispatch=_scale._dispatch):
+        yield from list(dispatch(*arguments))[:2]
+        raise KeyboardInterrupt
+
+    table = fragmented(tmp_path / "t", "iceberg")
+    before = len(table.files())
+    monkeypatch.setattr(_scale, "_dispatch", two_and_then_a_stop)
+    monkeypatch.setattr("sys.argv", ["submit", str(tmp_path / "t"), "--mode=full"])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(spark, "stop", lambda: None)
+    assert submit.main() == 1
+    report = json.loads(capsys.readouterr().out)
+    assert (report["outcome"], report["files_added"]) == ("partial", 2)
+    assert len(table.files()) == before - report["files_removed"] + 2

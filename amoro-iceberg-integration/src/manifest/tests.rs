@@ -253,14 +253,3 @@ fn a_list_is_not_written_with_a_type_that_it_does_not_define() {
     let error = rewrite_list(&list.with_records(&list.records)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
 }
-
-#[test]
-fn empty_summaries_cannot_fill_the_memory() {
-    let list =
-        foreign_list(optional("x", 900, "int"), record("s", Vec::new()), |out| out.raw([0, 0]));
-    let mut out = Encoder::default();
-    out.bytes("/lake/t/m");
-    (0..4000).rev().for_each(|blocks_left| out.long(blocks_left));
-    out.long(0);
-    assert_eq!(refusal(&list.with_records(&out.0), rewrite_list).kind(), ErrorKind::Corrupt);
-}

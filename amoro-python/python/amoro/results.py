@@ -1,7 +1,8 @@
 """What calls return. Sizes are bytes, and times are milliseconds since the Unix epoch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
+from amoro._native import format_size
 from amoro._records import Record
 
 
@@ -167,7 +168,10 @@ class Failure(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Record):
-    """How an action or a write ended. It counts committed work, or a dry run's expectation."""
+    """How an action or a write ended. It counts committed work, or what a dry run would delete.
+
+    What a compaction would read is in `tasks`.
+    """
 
     #: `committed`, `nothing-to-do` or `planned`. On an error's report, also `partial`,
     #: `conflict`, `failed` or `unknown`.
@@ -189,6 +193,15 @@ class Report(Record):
     notes: list[str]
     tasks: list[Task] = field(repr=False)
     failures: list[Failure] = field(repr=False)
+
+    def __repr__(self) -> str:
+        shown = {one.name: getattr(self, one.name) for one in fields(self) if one.repr}
+        files = sum(task.data_files + task.delete_files for task in self.tasks)
+        if self.outcome == "planned" and files and not self.files_removed:
+            size = format_size(sum(task.data_bytes for task in self.tasks))
+            plan = f"<{len(self.tasks)} on {files} files, {size}>"
+            return f"Report(outcome='planned', tasks={plan}, notes={self.notes})"
+        return f"Report({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 
 @dataclass(frozen=True, kw_only=True)

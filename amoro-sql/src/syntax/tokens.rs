@@ -52,7 +52,7 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     use Keyword::{ARRAY, EXCEPT, INTERSECT, INTERVAL, JOIN, MAP, MINUS, STRUCT, UNION};
     let (mut level, mut outer, mut combined) = (Level::default(), Vec::<Level>::new(), 0);
     let mut before = Keyword::NoKeyword;
-    for token in tokens {
+    for (at, token) in tokens.iter().enumerate() {
         level.run += 1;
         let keyword =
             if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
@@ -67,7 +67,11 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             Token::Comma => (level.run, level.inner) = (0, 0),
             Token::VerticalBarRightAngleBracket => combined += 1,
-            Token::Lt if matches!(before, ARRAY | MAP | STRUCT) => level.types += 1,
+            Token::Lt if matches!(before, ARRAY | MAP | STRUCT) => {
+                // In `map < 3`, that is a column.
+                let next = tokens.get(at + 1).map(|next| &next.token);
+                level.types += usize::from(!matches!(next, Some(Token::Number(..))));
+            }
             Token::Gt => level.types = level.types.saturating_sub(1),
             Token::ShiftRight => level.types = level.types.saturating_sub(2),
             _ if (before, keyword) == (INTERVAL, INTERVAL) => level.types += 1,

@@ -48,6 +48,13 @@ async fn statements_over_the_limits_are_refused() {
 }
 
 #[tokio::test]
+async fn comparisons_of_a_column_named_like_a_type_are_no_nesting() {
+    let cases = "WHEN t.map < 0 THEN 0 ".repeat(40);
+    let query = format!("SELECT CASE {cases} ELSE 7 END FROM (SELECT 1 AS map) t");
+    assert_eq!(Lake::new().rows(&query).await, ["7"]);
+}
+
+#[tokio::test]
 async fn a_sort_beyond_the_budget_spills_and_a_join_says_so() {
     let context = Context::builder().threads(2).memory(16 << 20);
     let mut lake = Lake::empty(context.build().unwrap());

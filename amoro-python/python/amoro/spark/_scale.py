@@ -55,6 +55,10 @@ def distribute(
 def _dispatch(
     context: Any, address: Address, memory: Size | None, tasks: list[str]
 ) -> Generator[tuple[int, str], None, None]:
+    if _may_double_rows(context, tasks):
+        why = "a speculative attempt at a clustering could double rows; set spark.speculation=false"
+        yield from enumerate([_executor.failure("unsupported", why)] * len(tasks))
+        return
     check, group = _executor.version_check(), f"amoro-{uuid.uuid4()}"
     # Plain values, which a worker can unpickle before its version is checked.
     fields, inherited = (
@@ -93,6 +97,12 @@ def _dispatch(
         pool.shutdown(wait=False, cancel_futures=True)
         if not all(job.done() for job in jobs):
             context.cancelJobGroup(group)
+
+
+def _may_double_rows(context: Any, tasks: list[str]) -> bool:
+    """Readers take a clustering's files by their names, so also those of a late second attempt."""
+    speculates = context.getConf().get("spark.speculation", "").strip().lower() == "true"
+    return speculates and any(json.loads(task)["summary"]["work"] == "cluster" for task in tasks)
 
 
 def _cores(context: Any) -> int:

@@ -72,8 +72,11 @@ def main() -> int:
         report = (
             error.report.to_dict() if error.report else {"outcome": "failed", "failures": [failure]}
         )
-    except KeyboardInterrupt:
-        return 1
+    except KeyboardInterrupt as stop:
+        # It may have committed a part.
+        if not (told := getattr(stop, "_amoro_report", None)):
+            return 1
+        report = json.loads(told)
     print(f"{REPORT_MARK if given.action else ''}{json.dumps(report)}", flush=True)
     spark.stop()
     return 1 if report["failures"] else 0
