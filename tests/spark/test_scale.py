@@ -155,7 +155,10 @@ def test_a_clustering_is_refused_where_spark_speculates(spark, tmp_path, monkeyp
 
 def test_a_stopped_run_reports_what_it_had_committed(spark, tmp_path, monkeypatch, capsys):
     def two_and_then_a_stop(*arguments, dispatch=_scale._dispatch):
-        yield from list(dispatch(*arguments))[:2]
+        answers = dispatch(*arguments)
+        yield from [one for one in answers if json.loads(one[1])["output"]["work"]["rows_written"]][
+            :2
+        ]
         raise KeyboardInterrupt
 
     table = fragmented(tmp_path / "t", "iceberg")
