@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use amoro_api::{Context, ErrorKind, Properties};
-use amoro_fuzz::{fuzz, refusal};
+use amoro_fuzz::fuzz;
 use amoro_optimizer::avro::{Container, ContainerWriter, Encoder, Shape};
 use amoro_optimizer::{Scalar, Spill};
 use arrow_schema::DataType;
