@@ -56,8 +56,7 @@ class FormatClient(Client):
         super().__init__(folder, {}, profile)
         entry = options if "formats" in options else {"format": self.format, **options}
         lines = [f'"{key}" = {json.dumps(value)}' for key, value in entry.items()]
-        config = self.command[self.command.index("--config") + 1]
-        Path(config).write_text("\n".join([f"[catalogs.{CATALOG}]", *lines]))
+        self.config.write_text("\n".join([f"[catalogs.{CATALOG}]", *lines]))
 
     def create(self, table: object, like: pa.Table, *flags: str) -> Any:
         pq.write_table(like, self.folder / "in.parquet")

@@ -43,7 +43,7 @@ class SampleLake(Client):
             options = {"format": kind, **catalog(folder, name)}
             lines += [f"[catalogs.{name}]", *(f'{k} = "{v}"' for k, v in options.items())]
             lines += [f"[catalogs.{name}.table-defaults]", QUIET[0]]
-        with Path(self.command[self.command.index("--config") + 1]).open("a") as config:
+        with self.config.open("a") as config:
             config.write("\n".join(lines))
 
     def file(self, name: str, rows: int, first: int = 0) -> Path:

@@ -455,7 +455,7 @@ def test_we_maintain_a_table_that_hive_sync_registered(hive, table, java):
 @pytest.mark.parametrize("format", ["hudi", "paimon"])
 def test_a_purge_in_a_metastore_takes_the_entry_and_no_neighbour(hive, format):
     (hudi, thrift), rows = hive, pa.table({"id": [1]})
-    config = tomllib.loads(Path(hudi.command[hudi.command.index("--config") + 1]).read_text())
+    config = tomllib.loads(hudi.config.read_text())
     client = HudiClient(hudi.folder, {**config["catalogs"]["lake"], "format": format})
     client.format = format
     for name in ("gone", "stays"):
