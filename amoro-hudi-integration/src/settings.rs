@@ -52,7 +52,7 @@ const CHOICES: [(Property, &[&str]); 5] = [
 pub(crate) fn known() -> Vec<Property> {
     let shared = [
         CONFLICT_SCOPE,
-        sweep::GC_ENABLED,
+        Property::GC_ENABLED,
         sweep::EXPIRY_ENABLED,
         sweep::KEEP_DURATION,
         sweep::KEEP_COUNT,

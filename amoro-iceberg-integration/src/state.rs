@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use amoro_api::{Action, Context, Error, Location, Plan, Result, Settings};
+use amoro_api::{Action, Context, Error, Location, Plan, Property, Result, Settings};
 use amoro_optimizer::Spill;
-use amoro_optimizer::sweep::GC_ENABLED;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
@@ -96,7 +95,7 @@ impl State {
 
     /// False if the table does not own its files. No other setting overrules its own `false`.
     pub fn may_delete(&self) -> Result<bool> {
-        self.settings.flag_unless_vetoed(&GC_ENABLED)
+        self.settings.flag_unless_vetoed(&Property::GC_ENABLED)
     }
 
     pub async fn manifest_list(

@@ -1,19 +1,13 @@
 //! Casts of values that others wrote.
 
-use amoro_api::internal::MAX_DECIMAL_BYTES;
-use arrow_array::cast::AsArray;
+use amoro_api::internal::check_decimal_length;
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType};
 
 /// A value that does not fit is an error, not a null.
 pub(crate) fn cast_strictly(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    if let (Some(texts), DataType::Decimal128(..)) = (values.as_string_opt::<i32>(), to)
-        && texts.iter().flatten().any(|text| text.len() > MAX_DECIMAL_BYTES)
-    {
-        let why = format!("a decimal is longer than {MAX_DECIMAL_BYTES} bytes");
-        return Err(ArrowError::CastError(why));
-    }
+    check_decimal_length(values, to)?;
     cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
 

@@ -55,7 +55,7 @@ pub(crate) fn known() -> Vec<Property> {
         TARGET_SIZE,
         TO_PARQUET,
         CONFLICT_SCOPE,
-        sweep::GC_ENABLED,
+        Property::GC_ENABLED,
         sweep::EXPIRY_ENABLED,
         sweep::KEEP_DURATION,
     ];

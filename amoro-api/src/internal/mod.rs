@@ -1,6 +1,7 @@
 //! What amoro's own crates share. It is no part of the public API, and any release may change it.
 
 pub mod databases;
+mod digits;
 mod errors;
 #[cfg(feature = "json")]
 pub mod json_rows;
@@ -10,6 +11,7 @@ pub mod scheduling;
 mod selection;
 mod untrusted;
 
+pub use digits::{check_decimal_length, has_excess_places, longest_text};
 pub use errors::{did_you_mean, unless_missing};
 pub use purge::FolderPurge;
 pub use selection::Selection;
@@ -20,6 +22,3 @@ pub use crate::storage::aws;
 
 /// Hive's word for a null in a partition's path, which other layouts have taken over.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
-
-/// Arrow parses a decimal's digits by recursion, so enough of them would overflow the stack.
-pub const MAX_DECIMAL_BYTES: usize = 1000;

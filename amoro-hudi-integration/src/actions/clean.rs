@@ -97,7 +97,7 @@ pub(super) async fn plan(
     let retention = Retention::new(&state, options)?;
     let mut plan = table.new_plan(&state, options.clone());
     support::check(&state, Need::Change)?;
-    sweep::check_may_delete(&state.settings)?;
+    state.settings.check_may_delete()?;
     let mut toll = None;
     if let Some(retention) = &retention {
         toll = Toll::new(retention, &state, &View::load(&state, None, context).await?, context)
@@ -127,7 +127,7 @@ pub(super) async fn commit(
     let before = table.load(context).await?;
     let mut change = Change::default();
     check_allowed(table, &before, Need::Change)?;
-    sweep::check_may_delete(&before.settings)?;
+    before.settings.check_may_delete()?;
     let pending =
         Vec::from_iter(before.timeline.of_action("clean").filter(|clean| clean.is_pending()));
     for clean in &pending {

@@ -88,7 +88,7 @@ pub(crate) async fn schedule(
     for (_, action) in called_for.into_iter().filter(|(is_on, _)| *is_on) {
         let allowed = async {
             if !matches!(action, Action::Optimize(_)) {
-                sweep::check_may_delete(settings)?;
+                settings.check_may_delete()?;
             }
             if let Action::RemoveOrphans(_) = action {
                 return crate::support::check(state, Need::Change);

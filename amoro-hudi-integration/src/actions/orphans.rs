@@ -39,7 +39,7 @@ impl Survey {
         let markers = context.storage().list_all(&config.markers("")).await?;
         let state = table.load(context).await?;
         support::check(&state, Need::Change)?;
-        sweep::check_may_delete(&state.settings).map(|()| Self { listing, markers, state })
+        state.settings.check_may_delete().map(|()| Self { listing, markers, state })
     }
 
     /// The instant in whose folder a marker lies.

@@ -10,7 +10,6 @@ use amoro_optimizer::{Scalar, TimePattern};
 use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use super::ownership::check_may_delete;
 use super::properties::*;
 use crate::commit::{Decision, Operation, Update, last_write_ms};
 use crate::index::{FileIndex, Partition};
@@ -236,7 +235,7 @@ pub(crate) async fn expired_files(
 }
 
 pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context) -> Result<Plan> {
-    check_may_delete(state)?;
+    state.settings.check_may_delete()?;
     let mut plan = state.new_plan(options.clone())?;
     let mut summary = TaskSummary::default();
     let column = column(state, options)?;
@@ -269,7 +268,7 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
 #[async_trait::async_trait]
 impl Operation for Removal {
     async fn decide(self: Arc<Self>, state: &State, context: &Context) -> Result<Decision> {
-        check_may_delete(state)?;
+        state.settings.check_may_delete()?;
         let index = state.files(state.snapshot(), context).await?;
         let state = state.clone();
         let mut update = Update::new("delete", Vec::new());

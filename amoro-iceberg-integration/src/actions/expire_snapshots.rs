@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::graph::Graph;
-use super::ownership::{check_may_delete, check_no_twin, territory};
+use super::ownership::{check_no_twin, territory};
 use super::retention::{Expired, Retention};
 use crate::commit::{self, Decision, Operation};
 use crate::metadata::{Edit, SnapshotId};
@@ -87,7 +87,7 @@ pub(super) async fn plan(
 ) -> Result<Plan> {
     let retention = Retention::new(state, options)?;
     if !options.keep_files {
-        check_may_delete(state)?;
+        state.settings.check_may_delete()?;
     }
     let mut plan = state.new_plan(options.clone())?;
     let mut summary = TaskSummary::default();
@@ -164,7 +164,7 @@ impl Operation for Expiry {
             return Ok(Decision::Unneeded);
         }
         if !keep_files {
-            check_may_delete(state)?;
+            state.settings.check_may_delete()?;
             let mut proof = self.proof.lock().await;
             if proof.as_ref().is_none_or(|proof| proof.expired != expired.snapshots) {
                 *proof = Some(Proof::new(state, &expired.snapshots, context).await?);

@@ -6,7 +6,7 @@ use amoro_api::{Commit, Context, Location, Plan, RemoveOrphans, Result, TaskSumm
 use amoro_optimizer::sweep::{self, Garbage, OrphanRules, Territory};
 
 use super::graph::needed;
-use super::ownership::{check_alone, check_may_delete, territory};
+use super::ownership::{check_alone, territory};
 use crate::catalog::Neighbours;
 use crate::state::State;
 use crate::table::IcebergTable;
@@ -46,7 +46,7 @@ pub(super) async fn plan(
 ) -> Result<Plan> {
     let rules = OrphanRules::new(options, &state.settings)?;
     let mut notes = Vec::new();
-    check_may_delete(state)?;
+    state.settings.check_may_delete()?;
     let ours = territory(state)?;
     let listing = ours.clone().list(context).await?;
     let is_metadata =
@@ -82,7 +82,7 @@ pub(super) async fn commit(
     mut orphans: Vec<Garbage>,
     context: &Context,
 ) -> Result<Commit> {
-    check_may_delete(state)?;
+    state.settings.check_may_delete()?;
     territory(state)?.check_holds(&orphans)?;
     needed(state, &[], context).await?.spare(&mut orphans);
     if orphans.is_empty() {

@@ -11,10 +11,6 @@ use crate::metadata::{RawObject, parse_raw};
 use crate::state::State;
 use crate::table::IcebergTable;
 
-pub(super) fn check_may_delete(state: &State) -> Result<()> {
-    amoro_optimizer::sweep::check_may_delete(&state.settings)
-}
-
 pub(crate) fn territory(state: &State) -> Result<Territory> {
     let home = state.location()?;
     let custom = [state.data_folder()?, state.metadata_folder()?];

@@ -6,7 +6,7 @@ use amoro_api::{Context, Result};
 use amoro_optimizer::sweep::{self, Garbage, Reachable};
 
 use super::graph::needed;
-use super::ownership::{check_may_delete, find_stranger, metadata_files, territory};
+use super::ownership::{find_stranger, metadata_files, territory};
 use crate::table::IcebergTable;
 
 pub(crate) async fn files_to_purge(
@@ -14,7 +14,7 @@ pub(crate) async fn files_to_purge(
     context: &Context,
 ) -> Result<Vec<Garbage>> {
     let state = table.load_for_writing(context).await?;
-    check_may_delete(&state)?;
+    state.settings.check_may_delete()?;
     let territory = territory(&state)?;
     let mut files = needed(&state, &[], context).await?.without(&Reachable::default());
     // Metadata files that the log lacks would still make the folder look like a table.

@@ -7,7 +7,6 @@ use amoro_api::{
 use amoro_optimizer::sweep::OrphanRules;
 use amoro_optimizer::{OPTIMIZING_ENABLED, TO_PARQUET};
 
-use super::ownership::check_may_delete;
 use super::properties::*;
 use crate::catalog::Pointer;
 use crate::metadata::MAIN;
@@ -50,7 +49,7 @@ pub(crate) fn schedule(state: &State, pointer: &dyn Pointer) -> Result<Schedule>
             Action::ExpireData(_) | Action::ExpireSnapshots(_) | Action::RemoveOrphans(_)
                 if !state.may_delete()? =>
             {
-                check_may_delete(state).err().map(|refusal| refusal.to_string())
+                state.settings.check_may_delete().err().map(|refusal| refusal.to_string())
             }
             Action::Optimize(_)
                 if pointer.is_managed() && !settings.is_set(&OPTIMIZING_ENABLED) =>

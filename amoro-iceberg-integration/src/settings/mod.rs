@@ -5,7 +5,7 @@ mod files;
 use amoro_api::PropertyKind::{Flag, Integer, Interval, Number, Size, Text};
 use amoro_api::internal::did_you_mean;
 use amoro_api::{Error, Properties, Property, Result, Setting, Settings};
-use amoro_optimizer::sweep::{GC_ENABLED, OrphanRules};
+use amoro_optimizer::sweep::OrphanRules;
 use amoro_optimizer::{
     CONFLICT_SCOPE, ConflictScope, Filter, POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES,
     TO_PARQUET,
@@ -91,7 +91,7 @@ const PROPERTIES: &[Property] = &[
     METADATA_CODEC,
     PREVIOUS_VERSIONS,
     DELETE_OLD_METADATA,
-    GC_ENABLED,
+    Property::GC_ENABLED,
     MANIFEST_SIZE,
     COMMIT_RETRIES,
     COMMIT_MIN_WAIT,

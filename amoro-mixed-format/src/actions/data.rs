@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 
 use amoro_api::{Commit, Context, ExpireData, Plan, Result};
 use amoro_iceberg_integration::store::{ExpiredFiles, Verdict};
-use amoro_optimizer::sweep::check_may_delete;
 
 use super::{Payload, add_task};
 use crate::commits::Series;
@@ -31,7 +30,7 @@ async fn expired<'a>(
     planned: Option<&HashSet<String>>,
     context: &Context,
 ) -> Result<(Expired<'a>, Option<String>)> {
-    check_may_delete(state.base.settings())?;
+    state.base.settings().check_may_delete()?;
     let ExpiredFiles { paths: old, only_whole, note, .. } =
         state.base.expired_files(state.change.as_ref(), options, context).await?;
     let is_old = |File { stored, .. }: &File| {

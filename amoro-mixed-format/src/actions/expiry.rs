@@ -92,7 +92,7 @@ impl Retention {
 
 async fn check_may_delete(table: &MixedTable, state: &State, context: &Context) -> Result<()> {
     for (store, state) in table.stores().zip(state.stores()) {
-        sweep::check_may_delete(state.settings())?;
+        state.settings().check_may_delete()?;
         store.check_alone(context).await?;
     }
     Ok(())
@@ -126,7 +126,7 @@ pub(super) async fn plan(
 ) -> Result<()> {
     let retention = Retention::new(state, options)?;
     if !options.keep_files {
-        sweep::check_may_delete(state.base.settings())?;
+        state.base.settings().check_may_delete()?;
     }
     let limits = retention.limits(table, state, context).await?;
     let mut targets = Vec::new();

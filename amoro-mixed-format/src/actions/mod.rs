@@ -10,7 +10,7 @@ use amoro_api::{
     Action, Commit, Context, Error, ExpireSnapshots, Plan, Result, Schedule, Sequel, Task,
     TaskOutput, TaskSummary,
 };
-use amoro_optimizer::sweep::{self, EXPIRY_ENABLED, Garbage};
+use amoro_optimizer::sweep::{EXPIRY_ENABLED, Garbage};
 use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
@@ -56,7 +56,7 @@ pub(crate) async fn schedule(table: &MixedTable, context: &Context) -> Result<Sc
     if state.change.is_some()
         && state.settings.is_set(&CHANGE_TTL)
         && !stored.is_set(&EXPIRY_ENABLED)
-        && sweep::check_may_delete(stored).is_ok()
+        && stored.check_may_delete().is_ok()
         && !schedule.actions.contains(&expiry)
     {
         let deleting =

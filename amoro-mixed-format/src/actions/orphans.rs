@@ -90,7 +90,7 @@ pub(super) async fn commit(
     orphans: Vec<Garbage>,
     context: &Context,
 ) -> Result<Commit> {
-    state.stores().try_for_each(|store| sweep::check_may_delete(store.settings()))?;
+    state.stores().try_for_each(|store| store.settings().check_may_delete())?;
     territory(table, state)?.check_holds(&orphans)?;
     let orphans = unused(table, orphans, context).await?;
     if orphans.is_empty() {

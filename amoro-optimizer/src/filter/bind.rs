@@ -1,10 +1,10 @@
 //! From a SQL expression and a schema to a [`Filter`].
 
-use amoro_api::internal::{MAX_DECIMAL_BYTES, did_you_mean};
+use amoro_api::internal::{check_decimal_length, did_you_mean, has_excess_places};
 use amoro_api::{Error, Result};
 use arrow_array::StringArray;
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use arrow_schema::{DataType, FieldRef, Schema};
 use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
 use super::syntax::parse;
@@ -171,9 +171,6 @@ fn literal_text(expression: &Expr) -> Option<String> {
 
 /// `None` unless the column can hold the value exactly, since a rounded one selects other rows.
 fn parse_value(text: &str, field: &FieldRef) -> Option<Scalar> {
-    let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
-    let fraction = fraction.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    let decimals = fraction.trim_end_matches('0').len();
     match field.data_type() {
         DataType::Binary | DataType::FixedSizeBinary(_) => {
             let digits = if is_uuid(field) { text.replace('-', "") } else { text.to_owned() };
@@ -182,31 +179,14 @@ fn parse_value(text: &str, field: &FieldRef) -> Option<Scalar> {
                 Scalar::Bytes((0..digits.len()).step_by(2).map(byte).collect::<Option<_>>()?);
             value.to_array(field.data_type(), 1).ok().map(|_| value)
         }
-        DataType::Decimal128(..) if text.len() > MAX_DECIMAL_BYTES => None,
-        DataType::Decimal128(_, scale) if decimals > *scale as usize => None,
-        DataType::Timestamp(unit, _) | DataType::Time32(unit) | DataType::Time64(unit)
-            if decimals > decimals_of(unit) =>
-        {
-            None
-        }
+        data_type if has_excess_places(text, data_type) => None,
         DataType::Date32 if text.len() > "2000-01-01".len() => None,
         data_type => {
+            let texts = StringArray::from(vec![text]);
+            check_decimal_length(&texts, data_type).ok()?;
             let options = CastOptions { safe: false, ..Default::default() };
-            Scalar::from_array(
-                &cast_with_options(&StringArray::from(vec![text]), data_type, &options).ok()?,
-                0,
-            )
-            .ok()
+            Scalar::from_array(&cast_with_options(&texts, data_type, &options).ok()?, 0).ok()
         }
-    }
-}
-
-fn decimals_of(unit: &TimeUnit) -> usize {
-    match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
     }
 }
 

@@ -7,27 +7,19 @@ mod orphans;
 mod reachable;
 
 use amoro_api::PropertyKind::{Flag, Integer, Minutes};
-use amoro_api::{Change, Context, ErrorKind, Location, Property, Result, Settings};
+use amoro_api::{Change, Context, ErrorKind, Location, Property, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 pub use orphans::{Listing, OrphanRules, Territory};
 pub use reachable::{FileGraph, Links, Reachable};
 
-/// Off for a table that does not own its files. Read it with
-/// [`flag_unless_vetoed`](amoro_api::Settings::flag_unless_vetoed).
-pub const GC_ENABLED: Property = Property::GC_ENABLED;
 /// Whether unattended runs expire snapshots. If it is not set, a retention switches them on.
 pub const EXPIRY_ENABLED: Property = Property::new("table-expire.enabled", Flag, "false");
 /// How long snapshots stay. The default is the format's.
 pub const KEEP_DURATION: Property = Property::new("snapshot.keep.duration", Minutes, "");
 /// How many snapshots stay whatever their age.
 pub const KEEP_COUNT: Property = Property::new("snapshot.keep.min-count", Integer, "1");
-
-/// Fails if [`GC_ENABLED`] is off.
-pub fn check_may_delete(settings: &Settings) -> Result<()> {
-    settings.check_may_delete()
-}
 
 /// Reads again, a few times, when a file vanishes: another process may have expired it meanwhile.
 /// A file that stays missing is an error, and never counts as naming no others.

@@ -3,7 +3,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{children, field_id, map_of, storable, with_field_id};
-use crate::sweep::{EXPIRY_ENABLED, GC_ENABLED, KEEP_COUNT, KEEP_DURATION, OrphanRules};
+use crate::sweep::{EXPIRY_ENABLED, KEEP_COUNT, KEEP_DURATION, OrphanRules};
 use crate::{POLICY_PROPERTIES, Policy, SCHEDULING_PROPERTIES, TARGET_SIZE};
 
 /// Far above any plain type's name. Arrow's parser of names has no limit on nesting.
@@ -32,7 +32,7 @@ struct Column {
 }
 
 pub(super) fn known_properties() -> Vec<Property> {
-    let own = [TARGET_SIZE, GC_ENABLED, EXPIRY_ENABLED, KEEP_DURATION, KEEP_COUNT];
+    let own = [TARGET_SIZE, Property::GC_ENABLED, EXPIRY_ENABLED, KEEP_DURATION, KEEP_COUNT];
     [&own, POLICY_PROPERTIES, SCHEDULING_PROPERTIES, OrphanRules::PROPERTIES].concat()
 }
 

@@ -131,7 +131,7 @@ fn check_supported(state: &State, options: &ExpireSnapshots) -> Result<()> {
     if let Some(key) = longer.into_iter().find(|key| state.schema.option(key).is_some()) {
         return Err(refusal(key));
     }
-    if options.keep_files { Ok(()) } else { sweep::check_may_delete(&state.settings) }
+    if options.keep_files { Ok(()) } else { state.settings.check_may_delete() }
 }
 
 /// Which files an expiry frees.

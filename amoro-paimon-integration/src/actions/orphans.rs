@@ -34,7 +34,7 @@ pub(super) async fn plan(
     let rules = OrphanRules::new(options, &state.settings)?;
     let root = &table.folder.root;
     let data = table.folder.data_root(&state.schema)?;
-    sweep::check_may_delete(&state.settings)?;
+    state.settings.check_may_delete()?;
     let (_, mut tops) = context.storage().list(&data).await?;
     tops.retain(|name| name.contains('=') || name.starts_with("bucket-"));
     let own = FOLDERS.iter().map(|name| root.join(name));
@@ -62,7 +62,7 @@ pub(super) async fn commit(
     mut orphans: Vec<Garbage>,
     context: &Context,
 ) -> Result<Commit> {
-    sweep::check_may_delete(&state.settings)?;
+    state.settings.check_may_delete()?;
     for Garbage { location, .. } in &orphans {
         if !is_in_place(table, state, location)? {
             return Err(Error::invalid(format!(

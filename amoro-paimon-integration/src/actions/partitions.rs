@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use amoro_api::{Context, Error, ExpireData, Moment, Plan, Result, async_trait};
-use amoro_optimizer::{Scalar, TimePattern, sweep};
+use amoro_optimizer::{Scalar, TimePattern};
 use arrow_array::temporal_conversions::date32_to_datetime;
 use arrow_schema::DataType;
 use chrono::{Datelike, Months, NaiveDateTime, TimeDelta, Timelike};
@@ -146,7 +146,7 @@ pub(super) async fn plan(
     let schema = &state.schema;
     let life = state.settings.interval(&PARTITION_LIFE)?.map(Moment::from);
     contents.check_known()?;
-    sweep::check_may_delete(&state.settings)?;
+    state.settings.check_may_delete()?;
     if schema.flag("metastore.partitioned-table") {
         return Err(refusal("metastore.partitioned-table = true"));
     }

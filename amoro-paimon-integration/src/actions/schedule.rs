@@ -4,7 +4,7 @@ use amoro_api::{
     Action, Context, CreateTags, ExpireData, ExpireSnapshots, Optimize, RemoveOrphans, Result,
     RewriteManifests, Schedule,
 };
-use amoro_optimizer::sweep::{self, EXPIRY_ENABLED, KEEP_DURATION, OrphanRules};
+use amoro_optimizer::sweep::{EXPIRY_ENABLED, KEEP_DURATION, OrphanRules};
 use amoro_optimizer::{OPTIMIZING_ENABLED, TO_PARQUET};
 
 use crate::settings::{KEEP_COUNT, PARTITION_LIFE, RETAINED_MAX, RETAINED_TIME};
@@ -47,7 +47,7 @@ pub(crate) async fn schedule(
             Action::Optimize(_) => support::check(schema, Need::Write),
             Action::RewriteManifests(_) => support::check(schema, Need::Commit),
             Action::CreateTags(_) => support::check(schema, Need::Change),
-            _ => support::check(schema, Need::Change).and(sweep::check_may_delete(settings)),
+            _ => support::check(schema, Need::Change).and(settings.check_may_delete()),
         };
         let obstacle = match allowed {
             _ if !is_ours && !matches!(action, Action::RemoveOrphans(_)) => Some(format!(

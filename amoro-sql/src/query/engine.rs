@@ -14,6 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 
 use super::bounded::bound_functions;
+use super::decimals::limit_casts;
 use super::failure::from_engine;
 use crate::cancel::joined;
 
@@ -114,5 +115,6 @@ fn engine(
         .build_arc()?;
     let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
     let engine = SessionContext::new_with_state(state.with_default_features().build());
+    engine.add_analyzer_rule(Arc::new(limit_casts()));
     bound_functions(&engine, memory.bytes).map(|()| engine)
 }

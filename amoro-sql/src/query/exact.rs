@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use amoro_api::internal::has_excess_places;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::compute::cast_with_options;
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 
 use super::fit::STRICTLY;
@@ -31,9 +32,9 @@ pub(super) fn parse(texts: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, Arr
 fn as_parsed<'a>(text: &'a str, wanted: &DataType) -> Option<&'a str> {
     use DataType::*;
     let text = if wanted.is_primitive() { text.trim() } else { text };
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let digits = fraction.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    let places = digits.trim_end_matches('0').len();
+    if has_excess_places(text, wanted) {
+        return None;
+    }
     let is_infinite = |parsed: Option<f64>| {
         parsed.is_some_and(f64::is_infinite) && !text.to_lowercase().contains("inf")
     };
@@ -43,24 +44,16 @@ fn as_parsed<'a>(text: &'a str, wanted: &DataType) -> Option<&'a str> {
     };
     let fits = match wanted {
         _ if wanted.is_integer() => {
-            return (places == 0).then_some(if digits == fraction { whole } else { text });
+            let is_whole = |(_, zeros): &(&str, &str)| zeros.bytes().all(|digit| digit == b'0');
+            return Some(text.split_once('.').filter(is_whole).map_or(text, |(whole, _)| whole));
         }
-        Decimal128(_, scale) => places as i64 <= i64::from(*scale) && !text.contains(['e', 'E']),
+        Decimal128(_, scale) => *scale >= 0 && !text.contains(['e', 'E']),
         Float32 | Float64 => {
             let narrow = || text.parse::<f32>().ok().map(f64::from);
             let parsed = if *wanted == Float32 { narrow() } else { text.parse().ok() };
             !is_infinite(parsed) && !is_rounded(parsed)
         }
         Date32 => text.get(10..).is_none_or(|time| time.chars().all(|c| "T :.0Z+".contains(c))),
-        Timestamp(unit, _) | Time32(unit) | Time64(unit) => {
-            places
-                <= match unit {
-                    TimeUnit::Second => 0,
-                    TimeUnit::Millisecond => 3,
-                    TimeUnit::Microsecond => 6,
-                    TimeUnit::Nanosecond => 9,
-                }
-        }
         _ => true,
     };
     fits.then_some(text)

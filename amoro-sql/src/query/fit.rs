@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use amoro_api::internal::{MAX_DECIMAL_BYTES, did_you_mean};
+use amoro_api::internal::{check_decimal_length, did_you_mean};
 use amoro_api::{Context, Error, Result, Rows};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, RecordBatch, StructArray,
@@ -94,6 +94,7 @@ fn fit(values: &ArrayRef, target: &Field, exactly: bool) -> Result<ArrayRef, Arr
     use DataType::*;
     let (found, wanted) = (values.data_type(), target.data_type());
     let is_text = |data_type: &DataType| matches!(data_type, Utf8 | LargeUtf8 | Utf8View);
+    check_decimal_length(values, wanted)?;
     let cast = |values: &ArrayRef, to: &DataType| cast_with_options(values, to, &STRICTLY);
     Ok(match (found, wanted) {
         _ if found == wanted => values.clone(),
@@ -137,13 +138,6 @@ fn fit(values: &ArrayRef, target: &Field, exactly: bool) -> Result<ArrayRef, Arr
             let found = type_name(&Field::new("", found.clone(), true));
             return Err(ArrowError::CastError(format!("it is {found}; CAST it if that is meant")));
         }
-        (_, Decimal128(..))
-            if is_text(found) && longest(&cast(values, &Utf8)?) > MAX_DECIMAL_BYTES =>
-        {
-            return Err(ArrowError::CastError(format!(
-                "it is over {MAX_DECIMAL_BYTES} bytes long"
-            )));
-        }
         _ if exactly && is_text(found) && !is_text(wanted) => {
             exact::parse(&cast(values, &Utf8)?, wanted)?
         }
@@ -167,11 +161,6 @@ fn is_akin(one: &DataType, other: &DataType) -> bool {
     family(one) == family(other)
 }
 
-fn longest(texts: &ArrayRef) -> usize {
-    texts.as_string::<i32>().iter().flatten().map(str::len).max().unwrap_or(0)
-}
-
-/// By name, or by position for `struct(1, 2)`, whose members are `c0` and `c1`.
 fn fit_members(
     given: &StructArray,
     members: &Fields,

@@ -1,6 +1,7 @@
 //! Queries, which DataFusion runs.
 
 mod bounded;
+mod decimals;
 mod engine;
 mod exact;
 mod failure;

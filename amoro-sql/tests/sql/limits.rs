@@ -130,3 +130,20 @@ async fn a_value_beyond_the_budget_is_never_allocated() {
     ];
     lake.refuses(ErrorKind::OutOfBudget, &large.map(|query| (query, "too large"))).await;
 }
+
+#[tokio::test]
+async fn a_vast_text_is_never_parsed_as_a_decimal() {
+    let lake = Lake::new();
+    let usual =
+        "SELECT CAST('1.5' AS DECIMAL(4, 2)), TRY_CAST(repeat('9', 1048576) AS DECIMAL(4, 2)),
+        length(arrow_cast(repeat('9', 2000000), 'LargeUtf8'))";
+    assert_eq!(lake.rows(usual).await, ["1.50|NULL|2000000"]);
+    let vast = [
+        "SELECT CAST(repeat('9', 1048577) AS DECIMAL(4, 2))",
+        "SELECT TRY_CAST(repeat('9', value) AS DECIMAL(4, 2)) FROM range(2000000, 2000001)",
+        "SELECT CAST([repeat('9', 2000000)] AS DECIMAL(4, 2)[])",
+        "SELECT arrow_cast(repeat('9', 2000000), 'Decimal256(50, 2)')",
+        "SELECT repeat('9', 2000000) = CAST(1 AS DECIMAL(4, 2))",
+    ];
+    lake.refuses(ErrorKind::InvalidInput, &vast.map(|query| (query, "over 1 MiB"))).await;
+}
