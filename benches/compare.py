@@ -3,9 +3,22 @@
 import argparse
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from benches import deletes, history, hudi, mixed, paimon, python_package, queries, service, store
+from benches import (
+    deletes,
+    history,
+    hudi,
+    mixed,
+    paimon,
+    profiles,
+    python_package,
+    queries,
+    service,
+    sizes,
+    store,
+)
 from benches.iceberg import (
     PEERS,
     SORT_BY,
@@ -18,16 +31,53 @@ from benches.iceberg import (
     prepare,
     start,
 )
-from benches.measure import (
-    MIB,
-    THREADS,
-    Results,
-    print_chart,
-    print_table,
-)
+from benches.measure import MIB, THREADS, Results, print_chart, print_table
 from benches.tables import CASES
 from harness import ROOT
 from harness.lake import Lake, postgres
+
+OTHERS = {
+    "s": "the sort",
+    "p": "the plugin",
+    "o": "the object store",
+    "j": "one core",
+    "g": "a million files",
+    "u": "deletes beyond the memory",
+    "m": "the metadata",
+    "k": "Paimon's keys",
+    "h": "Hudi",
+    "x": "Mixed",
+    "l": "its log",
+    "y": "Python",
+    "z": "a Spark cluster",
+    "q": "the queries",
+    "v": "the service",
+    "r": "where the time goes",
+    # Last, since it replaces the command.
+    "i": "each feature's size",
+}
+
+
+def compare_tables(lake: Lake, keys: list[str], peers: list[str], memory: int, scale: int) -> None:
+    sources = {key: prepare(lake, key, 1) for key in keys}
+    results = {
+        key: compare_closest(lake, source, memory, "duckdb" in peers)
+        for key, source in sources.items()
+    }
+    for peer in (peer for peer in peers if peer in PEERS and peer != "duckdb"):
+        with start(peer, lake, memory) as runner:
+            for key, source in sources.items():
+                if peer != "amoro-merge" or key in "adt":
+                    results[key][peer] = measure(peer, runner, lake, source)
+    for key, source in sources.items():
+        if scale > 1:
+            results[key][f"amoro, {scale} times the size"] = measure(
+                "amoro", amoro(lake, memory), lake, prepare(lake, key, scale)
+            )
+        size = sum(file.stat().st_size for file in source.folder.rglob("*.parquet")) / MIB
+        rows = source.case.files * source.case.rows_per_file
+        print_table(f"({key}) {source.case.title}: {rows:,} rows, {size:.0f} MiB", results[key])
+    print_chart(results)
 
 
 def compare_hudi(lake: Lake, peers: list[str], memory: int, scale: int) -> Results:
@@ -49,14 +99,43 @@ def compare_hudi(lake: Lake, peers: list[str], memory: int, scale: int) -> Resul
     return results
 
 
-def main() -> None:
+def other_cases(
+    lake: Lake, peers: list[str], memory: int, scale: int
+) -> dict[str, Callable[[], dict[str, Results] | str]]:
+    """Each gives results by their titles, or a table of its own."""
+    return {
+        "s": lambda: {f"(s) Sorting (a) by {SORT_BY}": compare_sorts(lake)},
+        "p": lambda: {
+            f"(p) The plugin on ({key})": compare_plugin(lake, key, memory) for key in "abcd"
+        },
+        "o": lambda: {
+            f"(o) ({key}) on MinIO": store.compare(lake, prepare(lake, key, 1), memory)
+            for key in "ac"
+        },
+        "j": lambda: {"(j) (a) on fewer cores": compare_threads(lake, memory)},
+        "g": lambda: {f"(g) Planning {history.FILES:,} files": history.compare_sizes(lake)},
+        "u": lambda: {deletes.TITLE: deletes.compare(lake)},
+        "m": lambda: history.compare(lake, peers),
+        "k": lambda: {paimon.TITLE: paimon.compare(lake.folder, peers, memory, scale)},
+        "h": lambda: {hudi.TITLE: compare_hudi(lake, peers, memory, scale)},
+        "x": lambda: mixed.compare(lake.folder, memory, prepare(lake, "b", 1).checksum),
+        "l": lambda: mixed.latency(lake.folder),
+        "y": lambda: {"(y) (a) from Python": python_package.compare_python(lake, memory)},
+        "z": lambda: python_package.compare_spark(lake, memory),
+        "q": lambda: queries.compare(lake.folder),
+        "v": lambda: service.compare(lake.folder),
+        "r": lambda: profiles.compare(lake, memory),
+        "i": sizes.compare,
+    }
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    named = ", ".join(f"{key} {title}" for key, title in OTHERS.items())
     parser.add_argument(
         "--cases",
-        default="abcdewntfsmpkhxloqjguvyz",
-        help="s is the sort, m the metadata, p the plugin, k Paimon's keys, h Hudi, x Mixed, "
-        "l its log, o the object store, q the queries, j one core, g a million files, "
-        "u deletes beyond the memory, v the service, y Python, and z a Spark cluster",
+        default="".join([*CASES, *OTHERS]),
+        help=f"letters: {''.join(CASES)} compact Iceberg tables; {named}",
     )
     everyone = [*PEERS, paimon.PEER, hudi.PEER]
     parser.add_argument("--peers", nargs="*", default=everyone, choices=everyone)
@@ -66,76 +145,30 @@ def main() -> None:
         "--folder", type=Path, default=ROOT / "target" / "bench", help="keeps the tables"
     )
     arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - {*CASES, *OTHERS}:
+        parser.error(f"there is no case {min(unknown)}; see --help")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    memory = arguments.memory * MIB
-
-    with postgres() as port:
-        lake = Lake(arguments.folder.resolve(), port, profile="release")
-        sources = {key: prepare(lake, key, 1) for key in arguments.cases if key in CASES}
-        results = {
-            key: compare_closest(lake, source, memory, "duckdb" in arguments.peers)
-            for key, source in sources.items()
-        }
-        iceberg_peers = [peer for peer in arguments.peers if peer in PEERS and peer != "duckdb"]
-        for peer in iceberg_peers if sources else []:
-            with start(peer, lake, memory) as runner:
-                for key, source in sources.items():
-                    if peer != "amoro-merge" or key in "adt":
-                        results[key][peer] = measure(peer, runner, lake, source)
-        for key in sources if arguments.scale > 1 else []:
-            large = prepare(lake, key, arguments.scale)
-            results[key][f"amoro, {arguments.scale} times the size"] = measure(
-                "amoro", amoro(lake, memory), lake, large
-            )
-        others = (
-            {f"(s) Sorting (a) by {SORT_BY}": compare_sorts(lake)} if "s" in arguments.cases else {}
-        )
-        for key in "abcd" if "p" in arguments.cases else []:
-            others[f"(p) The plugin on ({key})"] = compare_plugin(lake, key, memory)
-        for key in "ac" if "o" in arguments.cases else []:
-            others[f"(o) ({key}) on MinIO"] = store.compare(lake, prepare(lake, key, 1), memory)
-        if "j" in arguments.cases:
-            others["(j) (a) on fewer cores"] = compare_threads(lake, memory)
-        if "g" in arguments.cases:
-            others[f"(g) Planning {history.FILES:,} files"] = history.compare_sizes(lake)
-        if "u" in arguments.cases:
-            others[deletes.TITLE] = deletes.compare(lake)
-        if "m" in arguments.cases:
-            others |= history.compare(lake, arguments.peers)
-        if "k" in arguments.cases:
-            others[paimon.TITLE] = paimon.compare(
-                lake.folder, arguments.peers, memory, arguments.scale
-            )
-        if "h" in arguments.cases:
-            others[hudi.TITLE] = compare_hudi(lake, arguments.peers, memory, arguments.scale)
-        if "y" in arguments.cases:
-            others["(y) (a) from Python"] = python_package.compare_python(lake, memory)
-        if "z" in arguments.cases:
-            others |= python_package.compare_spark(lake, memory)
-        if "x" in arguments.cases:
-            others |= mixed.compare(lake.folder, memory, prepare(lake, "b", 1).checksum)
-
+    peers, memory, scale = arguments.peers, arguments.memory * MIB, arguments.scale
     print(
         f"{THREADS} cores, zstd level 3, 128 MiB files, amoro with --memory {arguments.memory}MiB"
     )
-    for key, source in sources.items():
-        size = sum(file.stat().st_size for file in source.folder.rglob("*.parquet")) / MIB
-        case = source.case
-        print_table(
-            f"({key}) {case.title}: {case.files * case.rows_per_file:,} rows, {size:.0f} MiB",
-            results[key],
-        )
-    if results:
-        print_chart(results)
-    for title, compared in others.items():
-        print_table(title, compared)
-    if "q" in arguments.cases:
-        print(f"\n{queries.compare(lake.folder)}")
-    if "v" in arguments.cases:
-        print(f"\n{service.compare(lake.folder)}")
-    if "l" in arguments.cases:
-        print(f"\n{mixed.latency(lake.folder)}")
+    with postgres() as port:
+        lake = Lake(arguments.folder.resolve(), port, profile="release")
+        if tables := [key for key in CASES if key in arguments.cases]:
+            compare_tables(lake, tables, peers, memory, scale)
+        others = other_cases(lake, peers, memory, scale)
+        for key in (key for key in OTHERS if key in arguments.cases):
+            if isinstance(found := others[key](), str):
+                print(f"\n{found}")
+            else:
+                for title, results in found.items():
+                    print_table(title, results)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -54,7 +55,7 @@ def prepare(folder: Path, scale: int) -> Path:
     return source
 
 
-def measure(tool: str, folder: Path, memory: int, scale: int, expected: object) -> Result | str:
+def measure(tool: str, folder: Path, memory: int, scale: int, expected: object, under: Sequence[str] = ()) -> Result | str:
     """Both tools write Hudi's meta columns. Only amoro adds bloom filters and commits."""
     source = prepare(folder, scale)
     client = HudiClient(folder, {"type": "filesystem", "warehouse": str(folder)}, "release")
@@ -64,7 +65,7 @@ def measure(tool: str, folder: Path, memory: int, scale: int, expected: object) 
         if tool == PEER:
             return run_python_peer(PEER, {"table": str(table), "threads": THREADS})
         codec = "--set=hoodie.parquet.compression.codec=zstd"
-        return run_process([*client.command, *compact, codec, str(table)])[0]
+        return run_process([*under, *client.command, *compact, codec, str(table)])[0]
 
     def run(is_first: bool) -> Result:
         with fresh_copy(source) as copy:

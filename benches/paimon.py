@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benches.measure import (
@@ -79,7 +79,8 @@ def prepare(folder: Path, scale: int) -> tuple[Path, list[int]]:
     return source, json.loads(note.read_text())
 
 
-def compare(folder: Path, peers: list[str], memory: int, scale: int) -> Results:
+def compare(folder: Path, peers: list[str], memory: int, scale: int, under: Sequence[str] = ()) -> Results:
+    """`under` is a command that runs ours, such as a profiler."""
     client = PaimonClient(folder, {"type": "filesystem", "warehouse": str(folder)}, "release")
 
     def measure(tool: str, runner: Runner, scale: int = 1) -> Result | str:
@@ -100,7 +101,7 @@ def compare(folder: Path, peers: list[str], memory: int, scale: int) -> Results:
 
     def amoro(table: Path) -> Result:
         command = [*client.command, "optimize", "--full", f"--memory={memory}", str(table)]
-        return run_process(command)[0]
+        return run_process([*under, *command])[0]
 
     def in_java(java: Peer, options: dict[str, int]) -> Runner:
         def compact(table: str) -> list[tuple[object, ...]]:

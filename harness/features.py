@@ -1,15 +1,12 @@
-"""Tries each cargo feature alone: `check` its crates, `lint` its code, or `measure` its size."""
+"""Tries each cargo feature alone: `check` its crates, or `lint` its code."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import tomllib
 from pathlib import Path
 
 from harness import ROOT
 
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 GROUPS = {"default", "catalogs", "stores"}
 # For each format, crates that no build without it may hold.
 FORMATS = {
@@ -63,44 +60,5 @@ def lint() -> None:
         cargo("clippy", features, "--quiet", "--", "-D", "warnings")
 
 
-def pin_dependencies(root: Path) -> None:
-    """Gives each outside crate the features of the default build, so that it is compiled once.
-
-    The linker still leaves out all that a build does not use.
-    """
-    tree = cargo(
-        "tree", ["default"], "--edges=normal,no-proc-macro", "--prefix=none", "--format={p}|{f}"
-    )
-    lines = {line.removesuffix(" (*)") for line in tree.splitlines() if "(/" not in line}
-    cli = root / "amoro-cli" / "Cargo.toml"
-    own = tomllib.loads(cli.read_text())
-    direct = own["dependencies"] | own["dev-dependencies"]
-    with cli.open("a") as file:
-        for number, line in enumerate(sorted(lines)):
-            package, features = line.split("|")
-            name, version = package.split()
-            if name not in direct:
-                file.write(
-                    f'[dependencies.pinned{number}]\npackage = "{name}"\n'
-                    f'version = "={version[1:].partition("+")[0]}"\ndefault-features = false\n'
-                    f"features = {[one for one in features.split(',') if one]}\n"
-                )
-
-
-def measure() -> None:
-    print("| Features | Crates | MiB |\n|---|--:|--:|")
-    os.environ["CARGO_TARGET_DIR"] = str(TARGET)
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
-        pin_dependencies(Path(folder))
-        for features in [*builds(), ["default"]]:
-            cargo("build", features, "--release", "--quiet", root=Path(folder))
-            stripped = TARGET / "release" / "amoro-stripped"
-            subprocess.run(["strip", "-o", stripped, TARGET / "release" / "amoro"], check=True)
-            names = ", ".join(f"`{name}`" for name in features) or "none"
-            size = stripped.stat().st_size / (1 << 20)
-            print(f"| {names} | {len(crates(features))} | {size:.1f} |", flush=True)
-
-
 if __name__ == "__main__":
-    {"check": check, "lint": lint, "measure": measure}[sys.argv[1]]()
+    {"check": check, "lint": lint}[sys.argv[1]]()
