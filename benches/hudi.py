@@ -55,7 +55,9 @@ def prepare(folder: Path, scale: int) -> Path:
     return source
 
 
-def measure(tool: str, folder: Path, memory: int, scale: int, expected: object, under: Sequence[str] = ()) -> Result | str:
+def measure(
+    tool: str, folder: Path, memory: int, scale: int, expected: object, under: Sequence[str] = ()
+) -> Result | str:
     """Both tools write Hudi's meta columns. Only amoro adds bloom filters and commits."""
     source = prepare(folder, scale)
     client = HudiClient(folder, {"type": "filesystem", "warehouse": str(folder)}, "release")

@@ -79,7 +79,9 @@ def prepare(folder: Path, scale: int) -> tuple[Path, list[int]]:
     return source, json.loads(note.read_text())
 
 
-def compare(folder: Path, peers: list[str], memory: int, scale: int, under: Sequence[str] = ()) -> Results:
+def compare(
+    folder: Path, peers: list[str], memory: int, scale: int, under: Sequence[str] = ()
+) -> Results:
     """`under` is a command that runs ours, such as a profiler."""
     client = PaimonClient(folder, {"type": "filesystem", "warehouse": str(folder)}, "release")
 

@@ -42,7 +42,10 @@ def compare(lake: Lake, memory: int) -> str:
         hudi.measure("amoro", lake.folder, memory, 1, prepare(lake, "b", 1).checksum, under=perf)
         found["h"] = shares(recording)
     lines = ["### (r) Percent of the processor's time", ""]
-    lines += [f"| | {' | '.join(f'({key})' for key in found)} |", "|---" + "|--:" * len(found) + "|"]
+    lines += [
+        f"| | {' | '.join(f'({key})' for key in found)} |",
+        "|---" + "|--:" * len(found) + "|",
+    ]
     for part, row in zip(PARTS, zip(*found.values(), strict=True), strict=True):
         lines.append(f"| {part} | {' | '.join(f'{share * 100:.0f}' for share in row)} |")
     return "\n".join(lines)

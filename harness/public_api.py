@@ -7,6 +7,7 @@ import dataclasses
 import difflib
 import html
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -15,14 +16,15 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-from harness import ROOT
-from harness.features import TARGET
+from harness import ROOT, json_keys
 
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 LISTINGS = ROOT / "api"
 OTHERS_CRATES = ("arrow_array/", "arrow_schema/", "object_store/")
-PYTHON_MODULES = ["amoro", "amoro.errors", "amoro.results"]
+PYTHON_MODULES = ["amoro", "amoro.errors", "amoro.results", "amoro.spark"]
 # The rest of the traits that the compiler implements come and go with its versions.
 AUTO_TRAITS = re.compile(r" !?(Send|Sync) for ")
+UNPROMISED = re.compile(r"^impl (Structural|ToSchema|ComposeSchema)")
 
 
 def plain(markup: str) -> str:
@@ -52,7 +54,11 @@ def item(page: str) -> Iterator[str]:
             line = one_line(plain(markup))
             if (
                 (section.startswith("implementations") and level == "4")
-                or (section.startswith("trait-impl") and level == "3" and "Structural" not in line)
+                or (
+                    section.startswith("trait-impl")
+                    and level == "3"
+                    and not UNPROMISED.search(line)
+                )
                 or (section.startswith("synthetic") and AUTO_TRAITS.search(line))
             ):
                 yield f"    {line}"
@@ -75,10 +81,14 @@ def rust(crate: str) -> Iterator[str]:
         yield from [*item((TARGET / "doc" / crate / page).read_text()), ""]
 
 
-def published_crates() -> list[str]:
-    manifests = [ROOT / "Cargo.toml", *ROOT.glob("amoro-*/Cargo.toml")]
-    packages = (tomllib.loads(path.read_text())["package"] for path in manifests)
-    return [package["name"] for package in packages if package.get("publish", True)]
+def published_crates() -> dict[str, list[str]]:
+    """Each one's features."""
+    paths = [ROOT / "Cargo.toml", *ROOT.glob("amoro-*/Cargo.toml")]
+    return {
+        manifest["package"]["name"]: sorted(manifest.get("features", []))
+        for manifest in (tomllib.loads(path.read_text()) for path in paths)
+        if manifest["package"].get("publish", True)
+    }
 
 
 def command(*words: str) -> Iterator[str]:
@@ -122,10 +132,9 @@ def python() -> Iterator[str]:
                     yield f"    {signature(member, body)}"
 
 
-def header() -> Iterator[str]:
-    text = (ROOT / "amoro-api" / "include" / "amoro_plugin.h").read_text()
-    lines = re.sub(r"/\*.*?\*/", "", text, flags=re.S).splitlines()
-    return (line.rstrip() for line in lines if line.strip())
+def header() -> list[str]:
+    """With its comments, which define the messages."""
+    return (ROOT / "amoro-api" / "include" / "amoro_plugin.h").read_text().splitlines()
 
 
 def is_current(path: Path, lines: list[str]) -> bool:
@@ -135,9 +144,13 @@ def is_current(path: Path, lines: list[str]) -> bool:
 
 
 def main() -> None:
-    found = {name: [*rust(name.replace("-", "_"))] for name in published_crates()}
+    found = {
+        name: [f"features = {features}", "", *rust(name.replace("-", "_"))]
+        for name, features in published_crates().items()
+    }
     found["amoro-cli"] += command()
-    found |= {"amoro-python": [*python()], "amoro_plugin.h": [*header()]}
+    found |= {"amoro-python": [*python()], "amoro_plugin.h": header()}
+    found["json"] = [*json_keys.listing(TARGET / "debug" / "amoro")]
     listings = {LISTINGS / f"{name}.txt": lines for name, lines in found.items()}
     if sys.argv[1:] == ["--bless"]:
         for path, lines in listings.items():

@@ -146,7 +146,7 @@ fn catalog(name: &str, entry: Value) -> Result<CatalogConfig> {
             ))
         })
     };
-    let mut config = CatalogConfig::new(name, take("format")?, take("type")?);
+    let mut config = CatalogConfig::unified(name, take("format")?.split(','), take("type")?);
     if let Some(warehouse) = options.get_mut("warehouse") {
         *warehouse = from_home(warehouse).to_string_lossy().into_owned();
     }

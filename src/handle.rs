@@ -1,11 +1,39 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Context, FileInfo, HistoryEntry, Moment, Optimize,
-    Ref, Report, Result, Rows, RunOptions, ScanOptions, Snapshot, Table, TableInfo, WriteOptions,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Context, FileInfo, HistoryEntry,
+    Moment, Optimize, Ref, Report, Result, Rows, RunOptions, ScanOptions, Snapshot, Table,
+    TableInfo, WriteOptions,
 };
 
 /// An open table with the context that it works in. Every call sees the table's latest state.
+///
+/// ```
+/// # #[cfg(feature = "iceberg")]
+/// # tokio::runtime::Runtime::new()?.block_on(async {
+/// use std::sync::Arc;
+///
+/// use amoro::arrow_array::{Int64Array, RecordBatch};
+/// use amoro::{Amoro, NewTable, Optimize, Outcome, RunOptions, WriteMode};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = &folder.path().join("orders").display().to_string();
+/// let rows = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![1, 2])) as _)])?;
+/// let amoro = Amoro::new()?;
+/// amoro.create(path, &NewTable::new("iceberg", rows.schema())).await?;
+/// let table = amoro.open(path).await?;
+/// for _ in 0..3 {
+///     table.write(rows.clone(), WriteMode::Append).await?.check()?;
+/// }
+///
+/// let plan = table.run(Optimize::new(), RunOptions::new().with_dry_run(true)).await?;
+/// assert_eq!(plan.outcome, Outcome::Planned);
+/// let report = table.optimize(Optimize::new()).await?.into_result()?;
+/// assert_eq!((report.files_removed, report.files_added), (3, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct TableHandle {
     table: Arc<dyn Table>,
@@ -64,9 +92,9 @@ impl TableHandle {
         self.table.snapshot_as_of(moment.into(), &self.context).await
     }
 
-    /// Changes the table's definition or its refs, in one commit. A dry run only checks that it could.
-    pub async fn alter(&self, alterations: &[Alteration], dry_run: bool) -> Result<Report> {
-        self.table.alter(alterations, dry_run, &self.context).await
+    /// Changes the table's definition or its refs, in one commit.
+    pub async fn alter(&self, alterations: &[Alteration], options: AlterOptions) -> Result<Report> {
+        self.table.alter(alterations, &options, &self.context).await
     }
 
     /// The fully merged rows, in no promised order.

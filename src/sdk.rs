@@ -133,10 +133,11 @@ impl Amoro {
     pub async fn create(&self, table: &str, new: &NewTable) -> Result<()> {
         let (format, context) = (self.registry.get(&new.format)?, &self.context);
         if let Some((config, name)) = self.in_catalog(table)? {
-            if !config.formats().iter().any(|name| name == format.name()) {
+            if !config.formats.iter().any(|name| name == format.name()) {
                 return Err(Error::invalid(format!(
                     "the catalog `{}` holds {} tables",
-                    config.name, config.format
+                    config.name,
+                    config.formats.join(" and ")
                 )));
             }
             return self.catalog(&config.name).await?.create_table(&name, new, context).await;

@@ -1,6 +1,7 @@
 //! Columns, for people.
 
 use amoro_api::arrow_schema::{Field, Schema};
+use amoro_api::internal::spelling::type_name;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -15,7 +16,7 @@ pub(crate) struct Column {
 pub(crate) fn describe(schema: &Schema) -> Vec<Column> {
     let column = |field: &Field| Column {
         name: field.name().clone(),
-        r#type: amoro_sql::type_name(field),
+        r#type: type_name(field),
         nullable: field.is_nullable(),
     };
     schema.fields().iter().map(|field| column(field)).collect()

@@ -9,6 +9,8 @@
  * secrets are spelled out at the end of this file. Leave out a key that has no value.
  * Ignore keys that you do not know, except within `options`, `action`, `table`, `catalog`
  * and alterations: if one of those is set, and not null, false or empty, answer "unsupported".
+ * A new word, such as a FileKind or a RefKind, comes with a new AMORO_ABI_VERSION. Send it only to
+ * a host that has that version.
  */
 #ifndef AMORO_PLUGIN_H
 #define AMORO_PLUGIN_H
@@ -153,8 +155,8 @@ typedef struct AmoroPlugin {
     AmoroFunction refs;           /* -> refs: [Ref] */
     AmoroFunction snapshot_as_of; /* timestamp_ms -> snapshot */
     AmoroFunction write;          /* options: WriteOptions, and rows -> report: Report */
-    /* alterations: [Alteration], dry_run, and a schema with a field for each column that is added
-     * or widened -> report: Report */
+    /* alterations: [Alteration], options: AlterOptions, and a schema with a field for each column
+     * that is added or widened -> report: Report */
     AmoroFunction alter;
     AmoroFunction schedule; /* -> schedule: Schedule */
     AmoroFunction plan;     /* action: Action -> plan: Plan */
@@ -169,7 +171,8 @@ typedef struct AmoroPlugin {
     AmoroFunction catalog_create_table; /* name, table: NewTable, and its schema */
     AmoroFunction namespaces;           /* -> namespaces: [[level]] */
     AmoroFunction namespace_properties; /* namespace -> properties */
-    AmoroFunction catalog_alter;        /* alteration: CatalogAlteration, dry_run -> report */
+    /* alteration: CatalogAlteration, options: AlterOptions -> report */
+    AmoroFunction catalog_alter;
 
     /* `self` is an object that the plugin gave to the host. These have no context. */
     AmoroFunction cancel;            /* must not wait */
@@ -206,11 +209,18 @@ static inline void amoro_message_release(AmoroMessage *message) {
  *                 are required
  * NewTable       {"format": "x", "key": [], "partitioning": [], "sort_order": [], "properties": {},
  *                 "dry_run": false}
- * CatalogConfig  {"name": "prod", "format": "x", "kind": "rest", "options": {}, "table_defaults": {}}
+ * CatalogConfig  {"name": "prod", "formats": ["x"], "kind": "rest", "options": {},
+ *                 "table_defaults": {}}
  * Alteration     {"set-property": [key, value]}, {"remove-property": key}, "add-column",
  *                {"drop-column": name}, {"rename-column": [name, new]}, {"widen-column": [name]},
  *                {"allow-nulls": name}, {"set-partitioning": [term]}, {"set-sort-order": [term]},
  *                {"create-ref": Ref}, {"drop-ref": [RefKind, name]} or {"roll-back": snapshot}
+ * CatalogAlteration  {"create-namespace": [[level], properties]},
+ *                {"alter-namespace": [[level], properties, [key to remove]]},
+ *                {"drop-namespace": [level]}, {"rename-table": [name, new]},
+ *                {"register-table": [name, metadata file]}, {"drop-table": name},
+ *                {"purge-table": name}, {"upgrade-table": [name, [key column]]} or
+ *                {"undo-upgrade": name}
  */
 
 #ifdef __cplusplus

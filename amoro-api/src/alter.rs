@@ -36,6 +36,29 @@ pub enum Alteration {
     RollBack(String),
 }
 
+/// How to make an [`Alteration`] or a [`CatalogAlteration`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+#[must_use]
+pub struct AlterOptions {
+    /// Checks that the change could be made, and makes none.
+    pub dry_run: bool,
+}
+
+impl AlterOptions {
+    /// Makes the change.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`dry_run`](Self::dry_run).
+    pub fn with_dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+}
+
 /// Whether a ref moves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::internal::did_you_mean;
 use crate::table::unsupported;
 use crate::{
-    CatalogAlteration, CatalogReply, CatalogRequest, Context, Error, NewTable, OpenOptions,
-    Properties, Report, Result, StorageAccess, Table,
+    AlterOptions, CatalogAlteration, CatalogReply, CatalogRequest, Context, Error, NewTable,
+    OpenOptions, Properties, Report, Result, StorageAccess, Table,
 };
 
 /// A table's name within a catalog.
@@ -44,6 +44,7 @@ impl TableName {
     }
 
     /// The one level of its namespace, for a catalog that has no deeper ones.
+    #[doc(hidden)]
     pub fn database(&self) -> Result<&str> {
         match self.namespace() {
             [database] => Ok(database),
@@ -99,8 +100,8 @@ impl fmt::Display for TableName {
 pub struct CatalogConfig {
     /// The catalog's name, which a SQL catalog stores with each table.
     pub name: String,
-    /// The format of its tables. Several, with commas between them, make a unified catalog.
-    pub format: String,
+    /// The formats of its tables, in lower case. Several make a unified catalog.
+    pub formats: Vec<String>,
     /// Its type, such as `filesystem` or `sql`.
     pub kind: String,
     /// What the type needs, such as `uri` and `warehouse`. These can hold secrets.
@@ -110,19 +111,24 @@ pub struct CatalogConfig {
 }
 
 impl CatalogConfig {
-    /// A catalog with no options yet.
-    pub fn new(
-        name: impl Into<String>,
-        format: impl Into<String>,
-        kind: impl Into<String>,
-    ) -> Self {
-        let (name, format, kind) = (name.into(), format.into(), kind.into());
-        Self { name, format, kind, options: Properties::new(), table_defaults: Properties::new() }
+    /// A catalog of one format, with no options yet.
+    pub fn new(name: impl Into<String>, format: impl AsRef<str>, kind: impl Into<String>) -> Self {
+        Self::unified(name, [format], kind)
     }
 
-    /// The names in [`format`](Self::format), in lower case.
-    pub fn formats(&self) -> Vec<String> {
-        self.format.split(',').map(|name| name.trim().to_lowercase()).collect()
+    /// A catalog that shows the tables of several formats under one name.
+    pub fn unified(
+        name: impl Into<String>,
+        formats: impl IntoIterator<Item = impl AsRef<str>>,
+        kind: impl Into<String>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            formats: formats.into_iter().map(|name| name.as_ref().trim().to_lowercase()).collect(),
+            kind: kind.into(),
+            options: Properties::new(),
+            table_defaults: Properties::new(),
+        }
     }
 
     /// Adds to [`options`](Self::options).
@@ -171,7 +177,7 @@ impl Debug for CatalogConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CatalogConfig")
             .field("name", &self.name)
-            .field("format", &self.format)
+            .field("formats", &self.formats)
             .field("kind", &self.kind)
             .finish_non_exhaustive()
     }
@@ -216,11 +222,11 @@ pub trait Catalog: Debug + Send + Sync {
         Ok(Properties::new())
     }
 
-    /// Changes a namespace or a table's name. A dry run only checks that it could.
+    /// Changes a namespace or a table's name.
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         Err(unsupported("changing catalogs"))

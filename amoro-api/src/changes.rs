@@ -16,11 +16,14 @@ use crate::{Error, Result, Rows};
 /// To replay them, add the rows of an insert or an update-after, and remove those of the other two:
 /// by the table's key, or with no key one equal row. A removal may have nulls outside the key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum ChangeKind {
+    /// A new row.
     Insert,
+    /// A row as it was before an update.
     UpdateBefore,
+    /// A row as it is after an update.
     UpdateAfter,
+    /// A row that is gone.
     Delete,
 }
 

@@ -40,14 +40,14 @@ pub use action::{
     Action, CreateTags, CustomAction, ExpireData, ExpireSnapshots, Optimize, OptimizeMode, Order,
     RemoveDanglingDeletes, RemoveOrphans, RewriteManifests,
 };
-pub use alter::{Alteration, CatalogAlteration, Ref, RefKind};
+pub use alter::{AlterOptions, Alteration, CatalogAlteration, Ref, RefKind};
 pub use catalog::{Catalog, CatalogConfig, TableName};
 pub use changes::{ChangeKind, ChangeOptions, Changes};
 pub use context::{Context, ContextBuilder, Progress, Reservation};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{Capabilities, Format, NewTable, OpenOptions};
 pub use health::{Health, PartitionHealth, SizeClass};
-pub use maintain::{Maintenance, Schedule, maintain};
+pub use maintain::{Maintenance, Schedule, Skipped, maintain};
 pub use model::{
     FileInfo, FileKind, HistoryEntry, HistoryKind, PartitionInfo, Profile, Snapshot, TableInfo,
     Totals,

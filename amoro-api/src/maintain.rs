@@ -11,8 +11,25 @@ use crate::{Action, Context, Report, RunOptions, Table, run};
 pub struct Schedule {
     /// In the order in which to run them.
     pub actions: Vec<Action>,
-    /// The names of actions that are called for but must not run, each with the reason.
-    pub skipped: Vec<(String, String)>,
+    /// Those that are called for but must not run.
+    pub skipped: Vec<Skipped>,
+}
+
+/// An action that a [`Schedule`] leaves out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The [action's name](Action::name).
+    pub action: String,
+    /// Why it must not run, for people.
+    pub reason: String,
+}
+
+impl Skipped {
+    /// Pairs an action's name with the reason.
+    pub fn new(action: impl Into<String>, reason: impl ToString) -> Self {
+        Self { action: action.into(), reason: reason.to_string() }
+    }
 }
 
 /// One action of [`maintain`] on one table.
@@ -55,7 +72,7 @@ pub async fn maintain(
         let report = report.unwrap_or_else(|error| Report::from(&error));
         done.push(Maintenance::new(name, action.name(), report));
     }
-    done.extend(schedule.skipped.into_iter().map(|(action, reason)| {
+    done.extend(schedule.skipped.into_iter().map(|Skipped { action, reason }| {
         Maintenance::new(name, action, Report { notes: vec![reason], ..Report::default() })
     }));
     done

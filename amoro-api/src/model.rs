@@ -67,11 +67,14 @@ pub struct Profile {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct Totals {
+    /// Compactions that were committed.
     pub compactions: u64,
+    /// Records that writers reported as new.
     pub records_inserted: u64,
+    /// Those that they reported as changed.
     pub records_updated: u64,
+    /// Those that they reported as deleted.
     pub records_deleted: u64,
 }
 

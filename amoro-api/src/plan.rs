@@ -1,7 +1,7 @@
 use std::ops::AddAssign;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{Action, Error, OptimizeMode, Result};
@@ -24,22 +24,31 @@ impl Payload {
     }
 
     fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        if self.version > VERSION {
-            return Err(Error::unsupported(format!(
-                "the plan has version {}, from a later release; upgrade or plan again",
-                self.version
-            )));
-        }
+        check_version(self.version)?;
         serde_json::from_str(self.body.get())
             .map_err(|e| Error::invalid("the plan is damaged or of another format").with_source(e))
     }
+}
+
+fn check_version(version: u32) -> Result<u32> {
+    if version > VERSION {
+        return Err(Error::unsupported(format!(
+            "the plan has version {version}, from a later release; upgrade or plan again"
+        )));
+    }
+    Ok(version)
+}
+
+fn known_version<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    check_version(u32::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 /// What an action will do to one snapshot of one table. It holds no secrets.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The version of this message.
+    /// The version of this message. One of a later release does not deserialize.
+    #[serde(deserialize_with = "known_version")]
     pub version: u32,
     /// Unique to this plan. Commits record it, so that no task is committed twice.
     pub id: String,

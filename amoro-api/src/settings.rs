@@ -185,6 +185,7 @@ impl Settings {
     }
 
     /// The values of a per-column property, by column name.
+    #[doc(hidden)]
     pub fn per_column(&self, property: &Property) -> BTreeMap<String, Setting> {
         let keys = self.layers.iter().flat_map(|(_, layer)| layer.keys());
         keys.filter_map(|key| Some((key.strip_prefix(property.key)?.to_owned(), self.lookup(key)?)))
@@ -224,6 +225,7 @@ impl Settings {
     }
 
     /// A property of kind [`PropertyKind::Flag`] that only holds if the table itself does not switch it off.
+    #[doc(hidden)]
     pub fn flag_unless_vetoed(&self, property: &Property) -> Result<bool> {
         let own = self.layers.iter().filter(|(origin, _)| *origin == Origin::Table);
         let set = own.filter_map(|(_, layer)| layer.get(property.key));

@@ -4,16 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use async_trait::async_trait;
 
 use crate::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, HistoryEntry,
-    Moment, Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, TableInfo, Task,
-    TaskOutput, WriteOptions,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo,
+    HistoryEntry, Moment, Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot,
+    TableInfo, Task, TaskOutput, WriteOptions,
 };
 
 /// An open table. Every call sees the table's latest state.
 ///
-/// A format implements the first three methods. The rest answer
-/// [`Unsupported`](crate::ErrorKind::Unsupported) until its [`Capabilities`](crate::Capabilities)
-/// claim them.
+/// A format implements the first three methods. The rest have defaults, most of which answer
+/// [`Unsupported`](crate::ErrorKind::Unsupported). Its [`Capabilities`](crate::Capabilities) claim
+/// those that it has.
 #[async_trait]
 #[allow(unused_variables)]
 pub trait Table: Debug + Send + Sync {
@@ -51,11 +51,11 @@ pub trait Table: Debug + Send + Sync {
         Err(unsupported("time travel"))
     }
 
-    /// Makes all of the changes in one commit. A dry run only checks that it could.
+    /// Makes all of the changes in one commit.
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         Err(unsupported("altering tables"))

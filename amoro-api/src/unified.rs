@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use crate::folders::FolderCatalog;
 use crate::internal::{did_you_mean, unless_missing};
 use crate::{
-    Catalog, CatalogAlteration, CatalogConfig, CatalogReply, CatalogRequest, Context, Error,
-    ErrorKind, Format, NewTable, OpenOptions, Properties, Registry, Report, Result, Table,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, CatalogReply, CatalogRequest, Context,
+    Error, ErrorKind, Format, NewTable, OpenOptions, Properties, Registry, Report, Result, Table,
     TableName,
 };
 
@@ -23,11 +23,13 @@ pub(crate) async fn open(
     registry: &Registry,
     context: &Context,
 ) -> Result<Arc<dyn Catalog>> {
-    let (names, mut members) = (config.formats(), Vec::new());
-    if let [only] = &names[..] {
-        return open_member(registry.get(only)?, config, context).await;
+    let (names, mut members) = (&config.formats, Vec::new());
+    match &names[..] {
+        [] => return Err(Error::invalid(format!("the catalog `{}` needs a format", config.name))),
+        [only] => return open_member(registry.get(only)?, config, context).await,
+        _ => {}
     }
-    for name in &names {
+    for name in names {
         let own = |all: &Properties| {
             let owner = |key: &str| {
                 Some(key.split_once('.')?.0.to_owned()).filter(|start| names.contains(start))
@@ -83,12 +85,12 @@ async fn has_namespace(
 async fn alter_first(
     catalogs: Vec<&dyn Catalog>,
     alteration: &CatalogAlteration,
-    dry_run: bool,
+    options: &AlterOptions,
     context: &Context,
 ) -> Result<Report> {
     let mut refusals = Vec::new();
     for catalog in catalogs {
-        match catalog.alter(alteration, dry_run, context).await {
+        match catalog.alter(alteration, options, context).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 refusals.push(error.to_string())
             }
@@ -123,7 +125,7 @@ impl UnifiedCatalog {
     async fn drop_namespace(
         &self,
         namespace: &[String],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         let (holders, name) = (self.holders(namespace, context).await?, namespace.join("."));
@@ -135,11 +137,11 @@ impl UnifiedCatalog {
             }
         }
         let drop = CatalogAlteration::DropNamespace(namespace.to_vec());
-        let mut report = alter_first(holders.clone(), &drop, dry_run, context).await?;
+        let mut report = alter_first(holders.clone(), &drop, options, context).await?;
         for catalog in holders {
-            if !dry_run
+            if !options.dry_run
                 && has_namespace(catalog, namespace, context).await?
-                && let Err(error) = catalog.alter(&drop, false, context).await
+                && let Err(error) = catalog.alter(&drop, options, context).await
             {
                 report.record_error(&error.context(format!("one format still has `{name}`")));
             }
@@ -257,7 +259,7 @@ impl Catalog for UnifiedCatalog {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         use CatalogAlteration::*;
@@ -265,7 +267,7 @@ impl Catalog for UnifiedCatalog {
             // What a purge left when it was cut short may open in no format.
             DropTable(name) | PurgeTable(name) if self.owners(name, context).await?.is_empty() => {
                 for (_, catalog) in &self.0[1..] {
-                    match catalog.alter(alteration, dry_run, context).await {
+                    match catalog.alter(alteration, options, context).await {
                         Err(e)
                             if matches!(
                                 e.kind(),
@@ -289,11 +291,11 @@ impl Catalog for UnifiedCatalog {
             }
             AlterNamespace(namespace, ..) => self.holders(namespace, context).await?,
             DropNamespace(namespace) => {
-                return self.drop_namespace(namespace, dry_run, context).await;
+                return self.drop_namespace(namespace, options, context).await;
             }
             RegisterTable(..) | UpgradeTable(..) | UndoUpgrade(_) => self.catalogs(),
         };
-        alter_first(catalogs, alteration, dry_run, context).await
+        alter_first(catalogs, alteration, options, context).await
     }
 
     async fn serve(&self, request: &CatalogRequest, context: &Context) -> Result<CatalogReply> {

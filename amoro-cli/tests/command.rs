@@ -100,6 +100,7 @@ fn json_has_the_promised_fields() {
         &folder.json("inspect t"),
         "format location current_snapshot data_files delete_files data_bytes",
     );
+    assert_eq!(folder.json("inspect t")["columns"][0]["type"], "BIGINT");
     has(&folder.json("files t")[0], "path kind bytes records");
     let snapshots = folder.json("snapshots t");
     has(&snapshots[0], "id parent timestamp_ms operation");

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use amoro_api::internal::databases::Home;
 use amoro_api::internal::unless_missing;
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, Format,
-    HistoryEntry, Location, Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind, Report,
-    Result, Rows, ScanOptions, Schedule, Settings, Snapshot, Table, TableInfo, Task, TaskOutput,
-    WriteOptions, async_trait,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo,
+    Format, HistoryEntry, Location, Moment, OpenOptions, Plan, Properties, Property, Ref, RefKind,
+    Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot, Table, TableInfo, Task,
+    TaskOutput, WriteOptions, async_trait,
 };
 use amoro_optimizer::sweep::start_over;
 use amoro_optimizer::{Fingerprint, Watch};
@@ -181,10 +181,10 @@ impl Table for HudiTable {
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
-        alter::alter(self, alterations, dry_run, &self.within(context)).await
+        alter::alter(self, alterations, options.dry_run, &self.within(context)).await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {

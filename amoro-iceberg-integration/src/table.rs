@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, ErrorKind, FileInfo, Format,
-    HistoryEntry, Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result, Rows,
-    ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task, TaskOutput,
-    WriteOptions, without_secrets,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, ErrorKind, FileInfo,
+    Format, HistoryEntry, Moment, OpenOptions, Plan, Properties, Ref, RefKind, Report, Result,
+    Rows, ScanOptions, Schedule, Settings, Snapshot, StorageAccess, Table, TableInfo, Task,
+    TaskOutput, WriteOptions, without_secrets,
 };
 use amoro_optimizer::fields::field_id;
 use amoro_optimizer::sweep::start_over;
@@ -247,10 +247,11 @@ impl Table for IcebergTable {
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
-        alter::alter(self, alterations, dry_run, &self.within(context).uncancellable()).await
+        alter::alter(self, alterations, options.dry_run, &self.within(context).uncancellable())
+            .await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {

@@ -1,6 +1,6 @@
 //! Changes to a table's definition. The base store has the one that counts.
 
-use amoro_api::{Alteration, Context, Error, Outcome, Report, Result};
+use amoro_api::{AlterOptions, Alteration, Context, Error, Outcome, Report, Result};
 use amoro_iceberg_integration::store::Revision;
 
 use crate::commits::landed;
@@ -40,7 +40,7 @@ fn check(table: &MixedTable, state: &State, alteration: &Alteration) -> Result<(
 pub(crate) async fn alter(
     table: &MixedTable,
     alterations: &[Alteration],
-    dry_run: bool,
+    options: &AlterOptions,
     context: &Context,
 ) -> Result<Report> {
     // This is how a table is adopted, so it must work while the table is refused.
@@ -48,7 +48,7 @@ pub(crate) async fn alter(
         && key == crate::hive::OWNER
         && hive.is_registered()
     {
-        return table.base.table().alter(alterations, dry_run, context).await;
+        return table.base.table().alter(alterations, options, context).await;
     }
     let state = table.load_for_writing(None, context).await?;
     let mut list = alterations.to_vec();
@@ -62,16 +62,16 @@ pub(crate) async fn alter(
     let altered = state.base.altered(&list)?;
     settings::check(&table.settings(altered.properties().clone()))?;
     crate::create::check_names(altered.schema())?;
-    let mut report = table.base.table().alter(&list, dry_run, context).await?;
+    let mut report = table.base.table().alter(&list, options, context).await?;
     let Some(change) = table.change.as_ref().filter(|_| report.outcome.is_success()) else {
         return Ok(report);
     };
     list.retain(|one| matches!(one, Alteration::SetProperty(..) | Alteration::RemoveProperty(_)));
     let follow = async {
-        if !dry_run {
+        if !options.dry_run {
             follow_columns(table, context).await?;
         }
-        change.table().alter(&list, dry_run, context).await?.into_result()
+        change.table().alter(&list, options, context).await?.into_result()
     };
     match follow.await {
         Ok(second) if report.outcome == Outcome::NothingToDo => report = second,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use amoro_api::internal::unless_missing;
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Context, Error, NewTable, OpenOptions, Properties,
-    Report, Result, Table, TableName, async_trait,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, Context, Error, NewTable, OpenOptions,
+    Properties, Report, Result, Table, TableName, async_trait,
 };
 use amoro_iceberg_integration::store::StoreCatalog;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -77,14 +77,14 @@ impl IcebergCatalog {
         &self,
         name: &TableName,
         drop: fn(TableName) -> CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         let (_, change) = self.find(name, context).await?;
         let catalog = self.stores.catalog();
-        let mut report = catalog.alter(&drop(name.clone()), dry_run, context).await?;
+        let mut report = catalog.alter(&drop(name.clone()), options, context).await?;
         let Some(change) = change else { return Ok(report) };
-        match unless_missing(catalog.alter(&drop(change.clone()), dry_run, context).await) {
+        match unless_missing(catalog.alter(&drop(change.clone()), options, context).await) {
             Ok(Some(second)) => report.cleanup += second.cleanup,
             Ok(None) => {
                 report.notes.push(format!("the change store `{change}` has no entry, and stays"))
@@ -153,7 +153,11 @@ impl Catalog for IcebergCatalog {
                 && is_leftover(&found.load(context).await?)
             {
                 let purge = CatalogAlteration::PurgeTable(change_name.clone());
-                catalog.alter(&purge, false, context).await?.into_result().map(drop)?;
+                catalog
+                    .alter(&purge, &AlterOptions::new(), context)
+                    .await?
+                    .into_result()
+                    .map(drop)?;
             }
             catalog.create_table(&change_name, change, context).await?;
         }
@@ -175,20 +179,20 @@ impl Catalog for IcebergCatalog {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         use CatalogAlteration::{DropTable, PurgeTable, RegisterTable, RenameTable};
         match alteration {
-            DropTable(name) => self.drop_table(name, DropTable, dry_run, context).await,
-            PurgeTable(name) => self.drop_table(name, PurgeTable, dry_run, context).await,
+            DropTable(name) => self.drop_table(name, DropTable, options, context).await,
+            PurgeTable(name) => self.drop_table(name, PurgeTable, options, context).await,
             RenameTable(name, _) if self.find(name, context).await?.1.is_some() => {
                 Err(Error::unsupported(
                     "a keyed table cannot be renamed, since its stores have two names",
                 ))
             }
             RegisterTable(..) => Err(Error::unsupported("Mixed tables cannot be registered")),
-            _ => self.stores.catalog().alter(alteration, dry_run, context).await,
+            _ => self.stores.catalog().alter(alteration, options, context).await,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! An open table: its stores, how their state is read, and where each call goes.
 
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, HistoryEntry,
-    Moment, Plan, Properties, Report, Result, Rows, ScanOptions, Schedule, Settings, Snapshot,
-    Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo,
+    HistoryEntry, Moment, Plan, Properties, Report, Result, Rows, ScanOptions, Schedule, Settings,
+    Snapshot, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
 };
 use amoro_iceberg_integration::store::{Store, StoreState};
 
@@ -208,10 +208,10 @@ impl Table for MixedTable {
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
-        crate::alter::alter(self, alterations, dry_run, &self.base.within(context)).await
+        crate::alter::alter(self, alterations, options, &self.base.within(context)).await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {

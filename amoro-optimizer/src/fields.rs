@@ -1,5 +1,6 @@
 //! Arrow fields that carry field ids, which is how columns are told apart across schema changes.
 
+pub use amoro_api::internal::spelling::{as_uuid, is_uuid};
 use std::sync::Arc;
 
 use amoro_api::internal::did_you_mean;
@@ -10,8 +11,6 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-const EXTENSION_NAME: &str = "ARROW:extension:name";
-const UUID: &str = "arrow.uuid";
 const INT96: &str = "amoro:int96";
 const DECIMAL_BYTES: &str = "amoro:decimal-bytes";
 const MAX_DEPTH: usize = 32;
@@ -24,17 +23,6 @@ pub fn field_id(field: &Field) -> Option<i32> {
 /// Gives a field an id.
 pub fn with_field_id(mut field: Field, id: i32) -> Field {
     field.metadata_mut().insert(PARQUET_FIELD_ID_META_KEY.into(), id.to_string());
-    field
-}
-
-/// Whether the field has Arrow's extension type for UUIDs.
-pub fn is_uuid(field: &Field) -> bool {
-    field.metadata().get(EXTENSION_NAME).is_some_and(|name| name == UUID)
-}
-
-/// Marks a field of 16 bytes as a UUID.
-pub fn as_uuid(mut field: Field) -> Field {
-    field.metadata_mut().insert(EXTENSION_NAME.into(), UUID.into());
     field
 }
 

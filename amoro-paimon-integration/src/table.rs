@@ -6,9 +6,9 @@ use std::sync::Arc;
 use amoro_api::internal::databases::Home;
 use amoro_api::internal::{did_you_mean, unless_missing};
 use amoro_api::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo, Format,
-    HistoryEntry, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows, ScanOptions,
-    Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, Error, FileInfo,
+    Format, HistoryEntry, Moment, OpenOptions, Plan, Property, Ref, Report, Result, Rows,
+    ScanOptions, Schedule, Settings, Table, TableInfo, Task, TaskOutput, WriteOptions, async_trait,
 };
 use amoro_optimizer::{Fingerprint, Watch};
 use parking_lot::Mutex;
@@ -273,10 +273,11 @@ impl Table for PaimonTable {
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
-        alter::alter(self, alterations, dry_run, &self.within(context).uncancellable()).await
+        alter::alter(self, alterations, options.dry_run, &self.within(context).uncancellable())
+            .await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {

@@ -32,7 +32,13 @@ impl Schema {
     fn columns(&self) -> Vec<(String, String, bool)> {
         let fields = self.0.fields().iter();
         fields
-            .map(|field| (field.name().clone(), amoro_sql::type_name(field), field.is_nullable()))
+            .map(|field| {
+                (
+                    field.name().clone(),
+                    amoro::internal::spelling::type_name(field),
+                    field.is_nullable(),
+                )
+            })
             .collect()
     }
 }

@@ -32,7 +32,7 @@ struct Setup {
 
 #[derive(Deserialize)]
 struct CatalogEntry {
-    format: String,
+    formats: Vec<String>,
     r#type: String,
     options: Properties,
     table_defaults: Properties,
@@ -40,7 +40,7 @@ struct CatalogEntry {
 
 impl CatalogEntry {
     fn named(self, name: String) -> CatalogConfig {
-        let mut config = CatalogConfig::new(name, self.format, self.r#type);
+        let mut config = CatalogConfig::unified(name, self.formats, self.r#type);
         (config.options, config.table_defaults) = (self.options, self.table_defaults);
         config
     }

@@ -38,4 +38,4 @@ pub use syntax::split_script;
 
 // For amoro's own crates. Any release may change them.
 #[doc(hidden)]
-pub use {query::fit_exactly, syntax::type_name};
+pub use query::fit_exactly;

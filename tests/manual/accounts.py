@@ -11,6 +11,7 @@ class Account(Enum):
     SHOWN = auto()
     SCRIPT = auto()
     GUIDE = auto()
+    EMBEDDED = auto()
     CLOUD = auto()
     HIVE = auto()
     REST = auto()
@@ -24,6 +25,7 @@ class Account(Enum):
 # A page, and words that its block holds. The empty text stands for all of its blocks.
 LISTED = {
     ("README.md", "cargo "): Account.SCRIPT,
+    ("README.md", "[dependencies]"): Account.EMBEDDED,
     ("CONTRIBUTING.md", ""): Account.SCRIPT,
     ("docs/catalog-endpoint.md", "spark.sql.catalog"): Account.ICEBERG_SPARK,
     ("docs/catalogs.md", "catalog.example.com"): Account.REST,

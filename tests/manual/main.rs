@@ -6,9 +6,9 @@ use std::sync::Arc;
 use amoro::arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use amoro::object_store::memory::InMemory;
 use amoro::{
-    Alteration, Amoro, Commit, Config, Context, Executor, ExpireSnapshots, MaintainOptions,
-    NewTable, Optimize, Ref, RefKind, Result, RunOptions, Table, TableHandle, Task, TaskOutput,
-    WriteMode, async_trait,
+    AlterOptions, Alteration, Amoro, Commit, Config, Context, Executor, ExpireSnapshots,
+    MaintainOptions, NewTable, Optimize, Ref, RefKind, Result, RunOptions, Table, TableHandle,
+    Task, TaskOutput, WriteMode, async_trait,
 };
 
 /// The one test, since the examples name files in the working directory.
@@ -71,7 +71,7 @@ async fn actions_and_changes() -> Result<()> {
     let expire = ExpireSnapshots::new().with_retain_last(10);
     table.run(expire, RunOptions::new()).await?.check()?;
     let tag = Alteration::CreateRef(Ref::new(RefKind::Tag, "audited"));
-    table.alter(&[tag], false).await?.check()?;
+    table.alter(&[tag], AlterOptions::new()).await?.check()?;
     for done in amoro.maintain("prod", &MaintainOptions::new()).await? {
         println!("{} {}: {}", done.table, done.action, done.report.outcome);
     }

@@ -3,8 +3,8 @@
 use amoro::Alteration::*;
 use amoro::arrow_schema::{DataType, Field};
 use amoro::{
-    Amoro, Commit, ErrorKind, Moment, OpenOptions, Optimize, Outcome, Ref, RefKind, ScanOptions,
-    WriteMode,
+    AlterOptions, Amoro, Commit, ErrorKind, Moment, OpenOptions, Optimize, Outcome, Ref, RefKind,
+    ScanOptions, WriteMode,
 };
 
 use crate::support::faults::{Fault, Faulty};
@@ -27,10 +27,19 @@ async fn several_changes_are_one_commit_and_old_rows_follow() {
     ];
     let (before, next) = (fixture.on_disk(), fixture.metadata_file(1));
     assert!(
-        fixture.table.alter(&changes, true).await.unwrap().outcome == Outcome::Planned
+        fixture
+            .table
+            .alter(&changes, AlterOptions::new().with_dry_run(true))
+            .await
+            .unwrap()
+            .outcome
+            == Outcome::Planned
             && fixture.on_disk() == before
     );
-    assert_eq!(fixture.table.alter(&changes, false).await.unwrap().outcome, Outcome::Committed);
+    assert_eq!(
+        fixture.table.alter(&changes, AlterOptions::new()).await.unwrap().outcome,
+        Outcome::Committed
+    );
     assert_eq!(fixture.metadata_file(0), next);
 
     let info = fixture.table.describe().await.unwrap();
@@ -45,7 +54,7 @@ async fn several_changes_are_one_commit_and_old_rows_follow() {
         vec!["old|null"; 10]
     );
     assert_eq!(
-        fixture.table.alter(&changes[5..], false).await.unwrap().outcome,
+        fixture.table.alter(&changes[5..], AlterOptions::new()).await.unwrap().outcome,
         Outcome::NothingToDo
     );
 }
@@ -75,7 +84,7 @@ async fn changes_that_would_break_the_table_are_refused() {
     ] {
         let error = fixture
             .table
-            .alter(&[SetProperty("a".into(), "b".into()), change], false)
+            .alter(&[SetProperty("a".into(), "b".into()), change], AlterOptions::new())
             .await
             .unwrap_err();
         assert!(error.to_string().contains(named), "{error}");
@@ -159,7 +168,15 @@ async fn names_that_java_could_not_load_are_refused() {
             RenameColumn("part".into(), "other".into()),
             RenameColumn("value".into(), name.into()),
         ];
-        assert!(fixture.table.alter(&changes, false).await.unwrap_err().to_string().contains(name));
+        assert!(
+            fixture
+                .table
+                .alter(&changes, AlterOptions::new())
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains(name)
+        );
     }
 }
 
@@ -172,7 +189,7 @@ async fn a_refused_return_to_an_earlier_schema_does_not_pass_for_done() {
         fixture
             .open(store.context(), &[])
             .await
-            .alter(&[DropColumn("z".into())], false)
+            .alter(&[DropColumn("z".into())], AlterOptions::new())
             .await
             .is_err()
     );

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use amoro::CatalogAlteration::{DropNamespace, DropTable, PurgeTable};
 use amoro::{
-    Amoro, CatalogAlteration, CatalogConfig, Context, ErrorKind, NewTable, Outcome, Report, Result,
-    WriteMode,
+    AlterOptions, Amoro, CatalogAlteration, CatalogConfig, Context, ErrorKind, NewTable, Outcome,
+    Report, Result, WriteMode,
 };
 
 use crate::support::faults::{Fault, Faulty, Verb};
@@ -35,7 +35,7 @@ impl Lake {
     async fn with_table((format, kind): (&'static str, &str), properties: &[(&str, &str)]) -> Self {
         let root = tempfile::tempdir().unwrap();
         let warehouse = root.path().join("lake");
-        let mut catalog = CatalogConfig::new("c", format!("iceberg,{format}"), kind)
+        let mut catalog = CatalogConfig::unified("c", ["iceberg", format], kind)
             .with_option("warehouse", warehouse.to_str().unwrap());
         if kind == "jdbc" {
             let uri = format!("jdbc:sqlite:{}/c.db", root.path().display());
@@ -71,11 +71,15 @@ impl Lake {
     }
 
     async fn alter(&self, alteration: CatalogAlteration, dry_run: bool) -> Result<Report> {
-        self.amoro.catalog("c").await?.alter(&alteration, dry_run, self.amoro.context()).await
+        self.amoro
+            .catalog("c")
+            .await?
+            .alter(&alteration, &AlterOptions::new().with_dry_run(dry_run), self.amoro.context())
+            .await
     }
 
     async fn purge(&self, context: &Context) -> Result<Report> {
-        self.amoro.catalog("c").await?.alter(&purge(), false, context).await
+        self.amoro.catalog("c").await?.alter(&purge(), &AlterOptions::new(), context).await
     }
 
     async fn refuses(&self, alteration: CatalogAlteration, why: &str) {

@@ -8,9 +8,9 @@ use std::time::SystemTime;
 
 use amoro::object_store::prefix::PrefixStore;
 use amoro::{
-    Action, Amoro, CatalogAlteration, CatalogConfig, Commit, Context, ErrorKind, ExpireSnapshots,
-    LocalStore, Moment, OpenOptions, Optimize, Outcome, RemoveOrphans, RunOptions, ScanOptions,
-    TableHandle, WriteMode,
+    Action, AlterOptions, Amoro, CatalogAlteration, CatalogConfig, Commit, Context, ErrorKind,
+    ExpireSnapshots, LocalStore, Moment, OpenOptions, Optimize, Outcome, RemoveOrphans, RunOptions,
+    ScanOptions, TableHandle, WriteMode,
 };
 use serde_json::json;
 
@@ -195,7 +195,7 @@ async fn h20_a_table_in_the_same_place_loses_nothing() {
             .catalog("c")
             .await
             .unwrap()
-            .alter(&register, false, amoro.context())
+            .alter(&register, &AlterOptions::new(), amoro.context())
             .await
             .unwrap();
         let theirs = other.open("c.db.b").await.unwrap();
@@ -292,7 +292,7 @@ async fn a_twin_in_the_same_database_is_seen_before_it_has_written() {
     let before = contents(&folder.path().join("db"));
     let file = before.keys().rfind(|file| file.extension().unwrap() == "json").unwrap();
     let change = async |catalog, change| {
-        amoro.catalog(catalog).await?.alter(&change, false, amoro.context()).await
+        amoro.catalog(catalog).await?.alter(&change, &AlterOptions::new(), amoro.context()).await
     };
     let register =
         CatalogAlteration::RegisterTable("db.b".parse().unwrap(), file.display().to_string());

@@ -117,12 +117,20 @@ async fn stored_tables_open_and_stored_plans_run() {
 }
 
 #[test]
+fn a_plan_of_a_later_release_is_refused() {
+    let plan = fs::read_to_string(root().join("0.1/iceberg.plan.json")).unwrap();
+    let later = plan.replacen(r#""version":1"#, r#""version":1000"#, 1);
+    let error = serde_json::from_str::<Plan>(&later).unwrap_err();
+    assert!(error.to_string().contains("version 1000, from a later release"), "{error}");
+}
+
+#[test]
 fn stored_configurations_mean_the_same() {
     for release in releases() {
         let config = Config::load(release.join("amoro.toml")).unwrap();
         let [lake, prod] = &config.catalogs[..] else { panic!("{config:?}") };
         assert_eq!(
-            (lake.formats(), lake.kind.as_str()),
+            (lake.formats.clone(), lake.kind.as_str()),
             (FORMATS.map(String::from).into(), "filesystem")
         );
         assert_eq!(prod.option("uri"), Some("postgresql://amoro@db.example/lake"));

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use amoro::CatalogAlteration::{CreateNamespace, DropNamespace};
 use amoro::{
-    Alteration, Amoro, CatalogConfig, ErrorKind, MaintainOptions, NewTable, Optimize, OptimizeMode,
-    Outcome, Ref, RefKind, RunOptions, WriteMode,
+    AlterOptions, Alteration, Amoro, CatalogConfig, ErrorKind, MaintainOptions, NewTable, Optimize,
+    OptimizeMode, Outcome, Ref, RefKind, RunOptions, WriteMode,
 };
 
 use crate::support::{rows, set_age};
 
 fn lake(folder: &tempfile::TempDir, formats: &str, kind: &str) -> Amoro {
-    let mut catalog = CatalogConfig::new("c", formats, kind)
+    let mut catalog = CatalogConfig::unified("c", formats.split(','), kind)
         .with_option("warehouse", folder.path().join("lake").to_str().unwrap());
     if kind == "jdbc" {
         catalog =
@@ -43,7 +43,7 @@ async fn a_namespace_is_every_formats() {
         let amoro = lake(&folder, formats, kind);
         let (catalog, context) = (amoro.catalog("c").await.unwrap(), amoro.context());
         let alter = async |alteration| {
-            let ended = catalog.alter(&alteration, false, context).await;
+            let ended = catalog.alter(&alteration, &AlterOptions::new(), context).await;
             ended.map(|report| report.outcome).map_err(|error| error.kind())
         };
         let new = || CreateNamespace(db(), Default::default());
@@ -101,7 +101,9 @@ async fn a_quiet_tables_version_still_shows_each_change() {
             age_folders(folder.path());
             assert_eq!([&version().await, &version().await], [&before; 2], "{format}");
             let report = match &change {
-                Some(alteration) => table.alter(std::slice::from_ref(alteration), false).await,
+                Some(alteration) => {
+                    table.alter(std::slice::from_ref(alteration), AlterOptions::new()).await
+                }
                 None => table.write(rows([1], 0, ""), WriteMode::Append).await,
             };
             assert_eq!(report.unwrap().outcome, Outcome::Committed);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use amoro::arrow_array::{ArrayRef, Date32Array, NullArray, RecordBatch, TimestampNanosecondArray};
 
 use amoro::{
-    Alteration, Commit, ErrorKind, ExpireSnapshots, FileKind, NewTable, Optimize, OptimizeMode,
-    Order, Outcome, RewriteManifests, ScanOptions, WriteMode,
+    AlterOptions, Alteration, Commit, ErrorKind, ExpireSnapshots, FileKind, NewTable, Optimize,
+    OptimizeMode, Order, Outcome, RewriteManifests, ScanOptions, WriteMode,
 };
 use serde_json::json;
 
@@ -180,7 +180,7 @@ async fn the_names_of_row_lineage_are_reserved() {
         assert!(
             fixture
                 .table
-                .alter(&[second], false)
+                .alter(&[second], AlterOptions::new())
                 .await
                 .unwrap_err()
                 .to_string()

@@ -84,7 +84,7 @@ fn describe(leader: &Leader, config: &CatalogConfig) -> CatalogInfo {
     let listing = leader.index.listing(&config.name);
     CatalogInfo {
         name: config.name.clone(),
-        formats: config.formats(),
+        formats: config.formats.clone(),
         r#type: config.kind.clone(),
         options: shown(&config.options),
         table_defaults: without_secrets(&config.table_defaults),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use amoro_api::arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use amoro_api::internal::scheduling::OPTIMIZING_ENABLED;
+use amoro_api::internal::spelling::type_name;
 use amoro_api::internal::{did_you_mean, unless_missing};
 use amoro_api::{
     Capabilities, ChangeKind, Checkpoint, Context, Error, NewTable, Result, Rows, Table, TableInfo,
@@ -146,11 +147,8 @@ pub(super) async fn create(job: &Running, spec: &IngestionSpec, new: &NewTable) 
     let (catalog, name) = job.leader.lake.split(&spec.table)?;
     let catalog = job.leader.lake.catalog(&catalog.name).await?;
     catalog.create_table(&name, new, &job.context.uncancellable()).await?;
-    let columns = new
-        .schema
-        .fields()
-        .iter()
-        .map(|field| format!("{} {}", field.name(), amoro_sql::type_name(field)));
+    let columns =
+        new.schema.fields().iter().map(|field| format!("{} {}", field.name(), type_name(field)));
     job.log(format!(
         "created {} in the format {}: {}",
         spec.table,

@@ -1,7 +1,9 @@
 //! Deletes a job's table with its history, and makes an empty one like it.
 
 use amoro_api::internal::unless_missing;
-use amoro_api::{CatalogAlteration, Error, ErrorKind, NewTable, Properties, Result, TableName};
+use amoro_api::{
+    AlterOptions, CatalogAlteration, Error, ErrorKind, NewTable, Properties, Result, TableName,
+};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use serde::{Deserialize, Serialize};
@@ -101,7 +103,11 @@ async fn purge(lake: &Lake, table: &str, dry_run: bool) -> Result<()> {
     let context = lake.context.uncancellable();
     let catalog = lake.catalog(&catalog.name).await?;
     catalog
-        .alter(&CatalogAlteration::PurgeTable(name), dry_run, &context)
+        .alter(
+            &CatalogAlteration::PurgeTable(name),
+            &AlterOptions::new().with_dry_run(dry_run),
+            &context,
+        )
         .await?
         .into_result()
         .map(drop)

@@ -131,9 +131,11 @@ impl MaintenanceSpec {
             return self.to_action().map(Ok);
         }
         let schedule = table.schedule(context).await?;
-        let skipped = schedule.skipped.into_iter().find(|(action, _)| *action == self.action);
+        let skipped = schedule.skipped.into_iter().find(|one| one.action == self.action);
         let mut report = Report::default();
-        report.notes.push(skipped.map_or("the table does not call for it".into(), |(_, why)| why));
+        report
+            .notes
+            .push(skipped.map_or("the table does not call for it".into(), |one| one.reason));
         Ok(schedule.actions.into_iter().find(|action| action.name() == self.action).ok_or(report))
     }
 }

@@ -84,7 +84,7 @@ pub(super) async fn survey(
     let now = time::now();
     let config = &leader.config;
     let schedule = table.schedule(&leader.context).await?;
-    let skipped = schedule.skipped.iter().map(|(action, reason)| format!("{action}: {reason}"));
+    let skipped = schedule.skipped.iter().map(|one| format!("{}: {}", one.action, one.reason));
     let mut survey = Survey {
         skipped: skipped.collect(),
         again_ms: after(now, LONGEST_REST),

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use amoro::arrow_schema::{DataType, Field};
-use amoro::{Alteration, CatalogAlteration, Error, Result, WriteMode, async_trait};
+use amoro::{AlterOptions, Alteration, CatalogAlteration, Error, Result, WriteMode, async_trait};
 use amoro_ams::{Event, EventKind, Listener};
 use reqwest::Method;
 
@@ -45,7 +45,7 @@ async fn listeners_and_streams_get_all_in_order_also_across_a_restart() {
 
     write(&table, &[(2, 2)], WriteMode::Append).await;
     let _altered = table
-        .alter(&[Alteration::AddColumn(Field::new("w", DataType::Utf8, true))], false)
+        .alter(&[Alteration::AddColumn(Field::new("w", DataType::Utf8, true))], AlterOptions::new())
         .await
         .unwrap();
     let api = start().await;
@@ -62,7 +62,7 @@ async fn listeners_and_streams_get_all_in_order_also_across_a_restart() {
         lake.amoro.catalog("iceberg").await.unwrap(),
         CatalogAlteration::PurgeTable("db.t".parse().unwrap()),
     );
-    let _purged = catalog.alter(&purge, false, lake.amoro.context()).await.unwrap();
+    let _purged = catalog.alter(&purge, &AlterOptions::new(), lake.amoro.context()).await.unwrap();
     heard("dropped").await;
 
     let mut events = diary.0.lock().unwrap().1.clone();

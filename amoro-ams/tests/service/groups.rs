@@ -1,4 +1,4 @@
-use amoro::Alteration;
+use amoro::{AlterOptions, Alteration};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ async fn a_group_goes_only_when_nothing_names_it_and_it_is_stopped() {
     assert!(refusal("shared").await.contains("the catalog `paimon`"));
     assert!(refusal("night").await.contains("iceberg.db.t"));
     let leave = Alteration::RemoveProperty("self-optimizing.group".into());
-    let _altered = table.alter(&[leave], false).await.unwrap();
+    let _altered = table.alter(&[leave], AlterOptions::new()).await.unwrap();
     api.seen("iceberg.db.t", |table| table["group"] == "default").await;
     assert!(refusal("night").await.contains("stop it first"));
     api.succeed(

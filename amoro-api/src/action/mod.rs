@@ -14,15 +14,22 @@ pub use optimize::{Optimize, OptimizeMode, Order};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Action {
+    /// Compacts files, and may sort their rows.
     Optimize(Optimize),
+    /// Drops old snapshots, and the files that only they need.
     ExpireSnapshots(ExpireSnapshots),
+    /// Deletes files that nothing names.
     RemoveOrphans(RemoveOrphans),
+    /// Drops delete files that apply to no rows.
     RemoveDanglingDeletes(RemoveDanglingDeletes),
+    /// Merges the lists of files.
     RewriteManifests(RewriteManifests),
+    /// Drops rows by their age.
     ExpireData(ExpireData),
+    /// Makes the tags that are due.
     CreateTags(CreateTags),
+    /// A format's own.
     Custom(CustomAction),
 }
 

@@ -10,8 +10,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::internal::{did_you_mean, unless_missing};
 use crate::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Format, Location,
-    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind,
+    Format, Location, NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table,
+    TableName,
 };
 use table::TableWithAccess;
 
@@ -183,7 +184,7 @@ impl Catalog for FolderCatalog {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         let context = &context.with_access(&self.access);
@@ -194,7 +195,7 @@ impl Catalog for FolderCatalog {
                     let exists = format!("the namespace `{}` exists", folder.name());
                     return Err(Error::new(ErrorKind::AlreadyExists, exists));
                 }
-                if !dry_run {
+                if !options.dry_run {
                     context.storage().create_folder(&folder)?;
                 }
             }
@@ -206,13 +207,13 @@ impl Catalog for FolderCatalog {
                         folder.name()
                     )));
                 }
-                if !dry_run {
+                if !options.dry_run {
                     context.storage().remove_folder(&folder).await?;
                 }
             }
             CatalogAlteration::PurgeTable(name) => {
-                let change = self.purge(name, dry_run, &context.uncancellable()).await?;
-                return Ok(Report::of_change(change, dry_run));
+                let change = self.purge(name, options.dry_run, &context.uncancellable()).await?;
+                return Ok(Report::of_change(change, options.dry_run));
             }
             CatalogAlteration::DropTable(name) => {
                 self.open_table(name, &OpenOptions::new(), context).await?;
@@ -228,6 +229,6 @@ impl Catalog for FolderCatalog {
                 )));
             }
         }
-        Ok(Report::of_change(Change::default(), dry_run))
+        Ok(Report::of_change(Change::default(), options.dry_run))
     }
 }

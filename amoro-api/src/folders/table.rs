@@ -3,9 +3,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, FileInfo, HistoryEntry, Moment,
-    Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, StorageAccess, Table,
-    TableInfo, Task, TaskOutput, WriteOptions,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, FileInfo,
+    HistoryEntry, Moment, Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot,
+    StorageAccess, Table, TableInfo, Task, TaskOutput, WriteOptions,
 };
 
 /// A table that reaches storage with its catalog's options, of which its format knows nothing.
@@ -49,10 +49,10 @@ impl Table for TableWithAccess {
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
-        self.table.alter(alterations, dry_run, &context.with_access(&self.access)).await
+        self.table.alter(alterations, options, &context.with_access(&self.access)).await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {

@@ -9,6 +9,7 @@ pub mod properties;
 mod purge;
 pub mod scheduling;
 mod selection;
+pub mod spelling;
 mod untrusted;
 
 pub use digits::{check_decimal_length, has_excess_places, longest_text};

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::message::{Message, malformed};
 use crate::{
     Action, Alteration, CatalogConfig, Error, ErrorKind, Health, NewTable, Properties, Ref,
-    RefKind, Report, Result, Schedule, Setting, TableInfo,
+    RefKind, Report, Result, Schedule, Setting, Skipped, TableInfo,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -110,7 +110,8 @@ impl Message {
             };
             for action in actions.extract_if(.., is_unknown) {
                 let name = action.as_object().and_then(|action| action.keys().next().cloned());
-                skipped.push((name.unwrap_or_default(), "this amoro is too old for it".into()));
+                skipped
+                    .push(Skipped::new(name.unwrap_or_default(), "this amoro is too old for it"));
             }
         }
         let mut schedule =
@@ -257,7 +258,7 @@ struct NewFields {
 #[serde(remote = "CatalogConfig")]
 struct ConfigFields {
     name: String,
-    format: String,
+    formats: Vec<String>,
     kind: String,
     options: Properties,
     table_defaults: Properties,
@@ -303,7 +304,7 @@ mod tests {
         let schedule = json!({"actions": [{"vacuum": {}}, {"optimize": {}}]});
         let schedule = Message::new().with("schedule", &schedule).schedule().unwrap();
         assert_eq!(
-            (schedule.actions[0].name(), schedule.skipped[0].0.as_str()),
+            (schedule.actions[0].name(), schedule.skipped[0].action.as_str()),
             ("optimize", "vacuum")
         );
         assert!(Message::new().with("report", &json!({})).report().is_err());
@@ -320,15 +321,38 @@ mod tests {
         assert_eq!(message.alterations().unwrap(), alterations);
     }
 
+    /// Both sides of a Rust plugin share this code, so nothing else would notice a renamed word.
+    #[test]
+    fn alterations_are_spelled_as_the_header_says() {
+        let of_tables = json!([
+            {"set-property": ["k", "v"]}, {"remove-property": "k"}, "add-column",
+            {"drop-column": "c"}, {"rename-column": ["c", "d"]}, {"widen-column": ["c"]},
+            {"allow-nulls": "c"}, {"set-partitioning": ["c"]}, {"set-sort-order": ["c"]},
+            {"create-ref": {"name": "r", "kind": "branch", "max_age_ms": 1}},
+            {"drop-ref": ["tag", "r"]}, {"roll-back": "1"},
+        ]);
+        let name = ["db", "t"];
+        let of_catalogs = json!([
+            {"create-namespace": [["db"], {"k": "v"}]}, {"alter-namespace": [["db"], {}, ["k"]]},
+            {"drop-namespace": ["db"]}, {"rename-table": [name, name]},
+            {"register-table": [name, "/f"]}, {"drop-table": name}, {"purge-table": name},
+            {"upgrade-table": [name, ["id"]]}, {"undo-upgrade": name},
+        ]);
+        let message = Message::new().with("tables", &of_tables).with("catalogs", &of_catalogs);
+        message.options::<Vec<Alter>>("tables").unwrap();
+        message.options::<Vec<crate::CatalogAlteration>>("catalogs").unwrap();
+    }
+
     #[test]
     fn fuzz_replies() {
         let change = json!({"snapshot": "2", "files_added": 10, "bytes_deleted": 10});
         let payload = json!({"version": 1, "body": [1]});
         let task = json!({"plan": "p", "id": 0, "summary": {"data_bytes": 10}, "payload": payload});
         let action = json!({"expire-snapshots": {"older_than": {"ago": {"secs": 10, "nanos": 0}}}});
+        let skipped = json!({"action": "a", "reason": "b"});
         let replies = [
             json!({"report": {"outcome": "partial", "commits": 10, "rows_read": 10, "notes": [""]}}),
-            json!({"schedule": {"actions": [action, {"vacuum": []}], "skipped": [["a", "b"]]}}),
+            json!({"schedule": {"actions": [action, {"vacuum": []}], "skipped": [skipped]}}),
             json!({"commit": {"committed": change}}),
             json!({"table": {"format": "f", "location": "/t", "health": {"score": 10}}}),
             json!({"plan": {"version": 1, "id": "p", "table": "t", "action": action,

@@ -46,11 +46,13 @@ impl StorageAccess {
     }
 
     /// Whether a key is about storage.
+    #[doc(hidden)]
     pub fn is_option(key: &str) -> bool {
         remote::FAMILIES.iter().any(|family| key.starts_with(family))
     }
 
     /// Fails on a key that looks like a slip for an option that the built-in stores read.
+    #[doc(hidden)]
     pub fn check_option(key: &str) -> Result<()> {
         remote::check_option(key)
     }

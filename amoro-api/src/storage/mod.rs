@@ -128,6 +128,7 @@ impl Storage {
     }
 
     /// Reads the last `bytes` of a file, or all of it if it is shorter, and tells its size.
+    #[doc(hidden)]
     pub async fn read_tail(&self, location: &Location, bytes: u64) -> Result<(Bytes, u64)> {
         // Azure has no ranges from the end.
         if ["abfs", "wasb", "az:"].iter().any(|scheme| location.root().starts_with(scheme))
@@ -280,6 +281,7 @@ impl Storage {
     }
 
     /// Makes a local folder. On an object store, a folder is no more than the files in it.
+    #[doc(hidden)]
     pub fn create_folder(&self, folder: &Location) -> Result<()> {
         let created = folder.local_path().map_or(Ok(()), std::fs::create_dir_all);
         created.map_err(|e| {

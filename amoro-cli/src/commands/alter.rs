@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use amoro::{Alteration, Error, Ref, RefKind, Result, TableHandle};
+use amoro::{AlterOptions, Alteration, Error, Ref, RefKind, Result, TableHandle};
 
 use super::cleanup::conclusion;
 use crate::arguments::{Alter, RefCommand, Rollback, Target, split_list};
@@ -13,7 +13,7 @@ async fn apply(
     effect: String,
     printer: &Printer,
 ) -> Result<bool> {
-    let report = table.alter(alterations, target.dry_run).await?;
+    let report = table.alter(alterations, AlterOptions::new().with_dry_run(target.dry_run)).await?;
     printer.report(&report, || conclusion(&report, &effect))
 }
 

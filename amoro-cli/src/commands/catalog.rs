@@ -1,4 +1,4 @@
-use amoro::{Amoro, CatalogAlteration, Error, Result, TableName};
+use amoro::{AlterOptions, Amoro, CatalogAlteration, Error, Result, TableName};
 
 use super::cleanup::{conclusion, effects};
 use crate::arguments::{DropTable, Named, NamespaceCommand, Register, Rename, Upgrade};
@@ -27,7 +27,11 @@ async fn apply(
     effect: String,
     printer: &Printer,
 ) -> Result<bool> {
-    let report = amoro.catalog(catalog).await?.alter(&change, dry_run, amoro.context()).await?;
+    let report = amoro
+        .catalog(catalog)
+        .await?
+        .alter(&change, &AlterOptions::new().with_dry_run(dry_run), amoro.context())
+        .await?;
     printer.report(&report, || {
         conclusion(&report, format!("{effect}, {}", effects(&report)).trim_end_matches(", "))
     })

@@ -1,3 +1,4 @@
+use amoro::internal::spelling::type_name;
 use amoro::units::format_size;
 use amoro::{Optimize, Origin, Outcome, Profile, Result, RunOptions, TableHandle, TableInfo};
 use serde_json::json;
@@ -21,14 +22,16 @@ pub async fn inspect(table: &TableHandle, target: &str, printer: &Printer) -> Re
         .advice
         .filter(|_| obstacle.is_none())
         .map(|_| format!("amoro optimize {target}"));
-    let schema = info.schema.fields().iter().map(|field| json!({"name": field.name(), "type": field.data_type().to_string(), "nullable": field.is_nullable()}));
+    let columns = info.schema.fields().iter().map(|field| {
+        json!({"name": field.name(), "type": type_name(field), "nullable": field.is_nullable()})
+    });
     let mut json = json!(info.health);
     for (key, value) in [
         ("format", json!(info.format)),
         ("format_version", json!(info.format_version)),
         ("location", json!(info.location)),
         ("current_snapshot", json!(info.current_snapshot)),
-        ("schema", schema.collect()),
+        ("columns", columns.collect()),
         ("key", json!(info.key)),
         ("partitioning", json!(info.partitioning)),
         ("sort_order", json!(info.sort_order)),

@@ -2,9 +2,9 @@
 
 use amoro_api::ErrorKind::{AlreadyExists, NotFound, Unsupported};
 use amoro_api::{
-    Action, Alteration, CatalogConfig, ChangeOptions, Checkpoint, CreateTags, CustomAction,
-    ExpireData, Moment, Optimize, Registry, RemoveDanglingDeletes, RewriteManifests, ScanOptions,
-    TableName, WriteMode, WriteOptions,
+    Action, AlterOptions, Alteration, CatalogConfig, ChangeOptions, Checkpoint, CreateTags,
+    CustomAction, ExpireData, Moment, Optimize, Registry, RemoveDanglingDeletes, RewriteManifests,
+    ScanOptions, TableName, WriteMode, WriteOptions,
 };
 
 use super::reading::any_table;
@@ -95,8 +95,13 @@ async fn claims_of_tables(suite: &Suite) -> Checked {
         refused(table.snapshot_as_of(Moment::NOW, context).await, &[Unsupported], "time travel")?;
     }
     if !claims.alter {
-        let altered =
-            table.alter(&[Alteration::SetProperty("a".into(), "b".into())], true, context).await;
+        let altered = table
+            .alter(
+                &[Alteration::SetProperty("a".into(), "b".into())],
+                &AlterOptions::new().with_dry_run(true),
+                context,
+            )
+            .await;
         refused(altered, &[Unsupported], "altering a table")?;
     }
     Ok(())

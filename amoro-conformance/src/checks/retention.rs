@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use amoro_api::ErrorKind::InvalidInput;
 use amoro_api::{
-    Alteration, Commit, ExpireSnapshots, Optimize, Outcome, Ref, RefKind, RemoveOrphans,
-    RunOptions, ScanOptions,
+    AlterOptions, Alteration, Commit, ExpireSnapshots, Optimize, Outcome, Ref, RefKind,
+    RemoveOrphans, RunOptions, ScanOptions,
 };
 
 use super::{all_but, orphans_of_any_age, refused};
@@ -72,7 +72,7 @@ async fn tagged(lab: &Lab) -> Checked {
     let old = subject.snapshot_ids().await?.remove(1);
     let pending = subject.prepare(all_but(1)).await?;
     let tag = Alteration::CreateRef(Ref::new(RefKind::Tag, "kept").with_snapshot(&old));
-    let _ = subject.table.alter(&[tag], false, context).await?.into_result()?;
+    let _ = subject.table.alter(&[tag], &AlterOptions::new(), context).await?.into_result()?;
     let scan = async || {
         read(subject.table.as_ref(), &ScanOptions::new().with_snapshot("kept"), context).await
     };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use amoro_api::{Alteration, Optimize, Ref, RefKind};
+use amoro_api::{AlterOptions, Alteration, Optimize, Ref, RefKind};
 
 use super::all_but;
 use crate::lab::Lab;
@@ -67,7 +67,11 @@ pub(super) async fn versions(suite: &Suite) -> Checked {
     for alteration in alterations.chain(tag.into_iter().filter(|_| lab.claims.refs)) {
         if lab.claims.alter {
             let about = format!("{alteration:?}");
-            let _ = subject.table.alter(&[alteration], false, context).await?.into_result()?;
+            let _ = subject
+                .table
+                .alter(&[alteration], &AlterOptions::new(), context)
+                .await?
+                .into_result()?;
             watcher.expect(true, &about).await?;
         }
     }

@@ -6,7 +6,7 @@ mod retention;
 
 use amoro_api::{
     Action, Commit, Context, Error, ExpireSnapshots, Optimize, Plan, RemoveOrphans, Result,
-    Schedule, TaskOutput, TaskSummary,
+    Schedule, Skipped, TaskOutput, TaskSummary,
 };
 use amoro_optimizer::OPTIMIZING_ENABLED;
 use amoro_optimizer::sweep::{self, EXPIRY_ENABLED, OrphanRules};
@@ -109,7 +109,7 @@ pub(crate) async fn schedule(
         match allowed.await {
             Ok(()) => schedule.actions.push(action),
             Err(refusal) if refusal.kind() == amoro_api::ErrorKind::Unsupported => {
-                schedule.skipped.push((action.name().into(), refusal.to_string()))
+                schedule.skipped.push(Skipped::new(action.name(), refusal))
             }
             Err(error) => return Err(error),
         }

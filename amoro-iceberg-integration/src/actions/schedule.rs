@@ -2,7 +2,7 @@
 
 use amoro_api::{
     Action, CreateTags, ExpireData, ExpireSnapshots, Optimize, RemoveDanglingDeletes,
-    RemoveOrphans, Result, RewriteManifests, Schedule,
+    RemoveOrphans, Result, RewriteManifests, Schedule, Skipped,
 };
 use amoro_optimizer::sweep::OrphanRules;
 use amoro_optimizer::{OPTIMIZING_ENABLED, TO_PARQUET};
@@ -66,7 +66,7 @@ pub(crate) fn schedule(state: &State, pointer: &dyn Pointer) -> Result<Schedule>
             _ => pointer.forbids(&action),
         };
         match obstacle {
-            Some(reason) => schedule.skipped.push((action.name().into(), reason)),
+            Some(reason) => schedule.skipped.push(Skipped::new(action.name(), reason)),
             None => schedule.actions.push(action),
         }
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use amoro_api::internal::did_you_mean;
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Commit, Context, Error, Location, NewTable,
-    OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName, without_secrets,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, Commit, Context, Error, Location,
+    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    without_secrets,
 };
 use async_trait::async_trait;
 
@@ -164,14 +165,14 @@ impl Catalog for IcebergCatalog {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         let change = self
-            .change(alteration, dry_run, &context.with_access(&self.access).uncancellable())
+            .change(alteration, options.dry_run, &context.with_access(&self.access).uncancellable())
             .await?;
         let mut report = Report::default();
-        if dry_run {
+        if options.dry_run {
             report.record_planned(change);
         } else {
             report.record_commit(Commit::Committed(change), Default::default());

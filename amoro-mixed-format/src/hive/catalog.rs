@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use amoro_api::internal::unless_missing;
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Commit, Context, Error, ErrorKind, Location,
-    NewTable, OpenOptions, Properties, Report, Result, Table, TableName, async_trait,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, Change, Commit, Context, Error,
+    ErrorKind, Location, NewTable, OpenOptions, Properties, Report, Result, Table, TableName,
+    async_trait,
 };
 use amoro_connectors::hive::{self, Metastore, columns_of};
 use amoro_iceberg_integration::store::StoreCatalog;
@@ -189,19 +190,19 @@ impl Catalog for HiveCatalog {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         use CatalogAlteration::*;
         let context = &context.with_access(&self.inherited.access);
         let notes = match alteration {
             UpgradeTable(name, key) => {
-                return super::upgrade::upgrade(self, name, key, dry_run, context).await;
+                return super::upgrade::upgrade(self, name, key, options.dry_run, context).await;
             }
-            UndoUpgrade(name) => super::undo::undo(self, name, dry_run, context).await?,
-            DropTable(name) => self.drop_table(name, dry_run).await?,
+            UndoUpgrade(name) => super::undo::undo(self, name, options.dry_run, context).await?,
+            DropTable(name) => self.drop_table(name, options.dry_run).await?,
             CreateNamespace(..) | AlterNamespace(..) | DropNamespace(_) => {
-                return self.databases.catalog().alter(alteration, dry_run, context).await;
+                return self.databases.catalog().alter(alteration, options, context).await;
             }
             _ => {
                 return Err(Error::unsupported(
@@ -209,7 +210,7 @@ impl Catalog for HiveCatalog {
                 ));
             }
         };
-        Ok(report(Change::default(), notes, dry_run))
+        Ok(report(Change::default(), notes, options.dry_run))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Brings the base store and the metastore into step.
 
-use amoro_api::{Alteration, Change, Commit, Context, Result, TaskSummary};
+use amoro_api::{AlterOptions, Alteration, Change, Commit, Context, Result, TaskSummary};
 use amoro_iceberg_integration::store::Revision;
 
 use super::publication::FORMER_SNAPSHOT;
@@ -59,7 +59,8 @@ pub(crate) async fn take_columns(
     columns: &[Alteration],
     context: &Context,
 ) -> Result<()> {
-    let _ = table.base.table().alter(columns, false, context).await?.into_result()?;
+    let _ =
+        table.base.table().alter(columns, &AlterOptions::new(), context).await?.into_result()?;
     crate::alter::follow_columns(table, context).await
 }
 

@@ -1,6 +1,6 @@
 //! Hands an upgraded table back to Hive, once Hive has all of its rows.
 
-use amoro_api::{Alteration, Context, Error, OpenOptions, Report, Result, TableName};
+use amoro_api::{AlterOptions, Alteration, Context, Error, OpenOptions, Report, Result, TableName};
 use amoro_iceberg_integration::store::Store;
 
 use super::catalog::HiveCatalog;
@@ -73,5 +73,9 @@ pub(super) async fn set_closed(
         true => Alteration::SetProperty(CLOSED.into(), "true".into()),
         false => Alteration::RemoveProperty(CLOSED.into()),
     };
-    store.table().alter(&[alteration], dry_run, context).await?.into_result()
+    store
+        .table()
+        .alter(&[alteration], &AlterOptions::new().with_dry_run(dry_run), context)
+        .await?
+        .into_result()
 }

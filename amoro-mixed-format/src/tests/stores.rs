@@ -1,6 +1,6 @@
 //! Amoro's batch writers and other tools, at work on the stores.
 
-use amoro_api::{ErrorKind, ExpireData, RewriteManifests};
+use amoro_api::{AlterOptions, ErrorKind, ExpireData, RewriteManifests};
 use amoro_iceberg_integration::store::{Revision, Store};
 use amoro_optimizer::{Output, conform_by_name, ingest};
 use arrow_array::BooleanArray;
@@ -198,7 +198,8 @@ async fn a_base_store_that_another_tool_rolled_back_is_refused() {
         lab.run(full()).await;
     }
     let back = amoro_api::Alteration::RollBack(lab.contents().await.0.base.snapshots[0].id.clone());
-    let _ = lab.table.base.table().alter(&[back], false, &lab.context).await.unwrap();
+    let _ =
+        lab.table.base.table().alter(&[back], &AlterOptions::new(), &lab.context).await.unwrap();
     assert_eq!(lab.try_run(expire_all()).await.unwrap_err().kind(), ErrorKind::Corrupt);
 }
 

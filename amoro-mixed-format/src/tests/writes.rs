@@ -1,4 +1,4 @@
-use amoro_api::{Alteration, Checkpoint, ErrorKind, Outcome};
+use amoro_api::{AlterOptions, Alteration, Checkpoint, ErrorKind, Outcome};
 use arrow_schema::{DataType, Field};
 use futures::stream;
 
@@ -123,11 +123,11 @@ async fn racing_writers_leave_a_moving_key_in_one_partition() {
 async fn both_stores_follow_a_change_of_columns_and_the_key_stays() {
     let lab = keyed().await;
     lab.upsert(&["1|0|a", "2|0|a"]).await;
-    let alter = async |one| lab.table.alter(&[one], false, &lab.context).await;
+    let alter = async |one| lab.table.alter(&[one], &AlterOptions::new(), &lab.context).await;
     let _ = alter(Alteration::DropColumn("part".into())).await.unwrap();
     // As when another writer's second commit failed.
     let add = Alteration::AddColumn(Field::new("part", DataType::Int64, true));
-    let _ = lab.table.base.table().alter(&[add], false, &lab.context).await.unwrap();
+    let _ = lab.table.base.table().alter(&[add], &AlterOptions::new(), &lab.context).await.unwrap();
     let parts = stream::iter([Ok(batch(&["2|7|b"]))]);
     let _ = lab
         .try_write(Rows::new(batch(&["2|7|b"]).schema(), parts), WriteMode::Upsert)

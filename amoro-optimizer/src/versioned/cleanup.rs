@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use amoro_api::{
     Action, Change, Commit, Context, Error, ExpireSnapshots, Moment, Optimize, Plan, RemoveOrphans,
-    Result, Schedule, Table, TaskSummary,
+    Result, Schedule, Skipped, Table, TaskSummary,
 };
 
 use super::{Version, VersionedTable};
@@ -42,7 +42,7 @@ impl VersionedTable {
         for action in expiry.into_iter().chain(orphans) {
             match settings.check_may_delete() {
                 Ok(()) => schedule.actions.push(action),
-                Err(reason) => schedule.skipped.push((action.name().into(), reason.to_string())),
+                Err(reason) => schedule.skipped.push(Skipped::new(action.name(), reason)),
             }
         }
         Ok(schedule)

@@ -2,7 +2,7 @@
 
 use amoro_api::{
     Action, Context, CreateTags, ExpireData, ExpireSnapshots, Optimize, RemoveOrphans, Result,
-    RewriteManifests, Schedule,
+    RewriteManifests, Schedule, Skipped,
 };
 use amoro_optimizer::sweep::{EXPIRY_ENABLED, KEEP_DURATION, OrphanRules};
 use amoro_optimizer::{OPTIMIZING_ENABLED, TO_PARQUET};
@@ -61,13 +61,13 @@ pub(crate) async fn schedule(
             Ok(()) => None,
         };
         match obstacle {
-            Some(reason) => schedule.skipped.push((action.name().into(), reason)),
+            Some(reason) => schedule.skipped.push(Skipped::new(action.name(), reason)),
             None => schedule.actions.push(action),
         }
     }
     if !expires && schema.flag("write-only") && !settings.is_set(&EXPIRY_ENABLED) {
         let reason = "write-only stops the writers' expiry too; set snapshot.time-retained, or table-expire.enabled=true";
-        schedule.skipped.push(("expire-snapshots".into(), reason.into()));
+        schedule.skipped.push(Skipped::new("expire-snapshots", reason));
     }
     Ok(schedule)
 }

@@ -70,7 +70,7 @@ def catalog_entry(name: str, entry: Mapping[str, Any]) -> dict[str, object]:
             f"the catalog `{name}` needs a `format` and a `type`, and no dot in its name"
         )
     return {
-        "format": ",".join(formats),
+        "formats": formats,
         "type": options.pop("type"),
         "options": properties(options),
         "table_defaults": properties(defaults),

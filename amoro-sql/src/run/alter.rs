@@ -1,4 +1,4 @@
-use amoro_api::{Alteration, RefKind, Result};
+use amoro_api::{AlterOptions, Alteration, RefKind, Result};
 use datafusion::arrow::datatypes::Fields;
 
 use super::columns::{spelled, terms};
@@ -49,7 +49,11 @@ pub(super) async fn alter_table(
     }
     let report = match alterations[..] {
         [] => nothing_to_do("the table is that way already".into()),
-        _ => table.alter(&alterations, session.dry_run, context).await?,
+        _ => {
+            table
+                .alter(&alterations, &AlterOptions::new().with_dry_run(session.dry_run), context)
+                .await?
+        }
     };
     defined("table", &place, &[&place], report)
 }

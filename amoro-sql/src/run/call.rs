@@ -2,9 +2,9 @@
 
 use amoro_api::internal::did_you_mean;
 use amoro_api::{
-    Action, Alteration, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots, Maintenance,
-    Optimize, OptimizeMode, Order, RemoveDanglingDeletes, RemoveOrphans, Result, RewriteManifests,
-    RunOptions,
+    Action, AlterOptions, Alteration, CreateTags, CustomAction, Error, ExpireData, ExpireSnapshots,
+    Maintenance, Optimize, OptimizeMode, Order, RemoveDanglingDeletes, RemoveOrphans, Result,
+    RewriteManifests, RunOptions,
 };
 
 use super::arguments::Arguments;
@@ -40,7 +40,14 @@ pub(super) async fn call(session: &Session, call: Call) -> Result<Output> {
         Procedure::Rollback(version) => {
             let Opened { place, table } = lake.open(&table).await?;
             let to = Alteration::RollBack(snapshot_of(&session, table.as_ref(), &version).await?);
-            defined("table", &place, &[&place], table.alter(&[to], session.dry_run, context).await?)
+            defined(
+                "table",
+                &place,
+                &[&place],
+                table
+                    .alter(&[to], &AlterOptions::new().with_dry_run(session.dry_run), context)
+                    .await?,
+            )
         }
         Procedure::Maintain => {
             let Opened { place, table } = lake.open(&table).await?;

@@ -1,6 +1,8 @@
 //! Changes to a catalog: its databases, and the names of its tables.
 
-use amoro_api::{CatalogAlteration, Error, ErrorKind, Properties, Report, Result, TableName};
+use amoro_api::{
+    AlterOptions, CatalogAlteration, Error, ErrorKind, Properties, Report, Result, TableName,
+};
 
 use super::outcome::{defined, nothing_to_do};
 use crate::lake::Place;
@@ -9,7 +11,10 @@ use crate::{Output, Session};
 
 async fn apply(session: &Session, catalog: &str, alteration: CatalogAlteration) -> Result<Report> {
     let lake = &session.lake;
-    lake.catalog(catalog).await?.alter(&alteration, session.dry_run, &lake.context).await
+    lake.catalog(catalog)
+        .await?
+        .alter(&alteration, &AlterOptions::new().with_dry_run(session.dry_run), &lake.context)
+        .await
 }
 
 pub(super) fn exists_already(what: impl std::fmt::Display) -> Error {

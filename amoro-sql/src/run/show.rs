@@ -26,7 +26,7 @@ pub(super) fn catalogs(lake: &Lake, pattern: Option<String>) -> Result<Rows> {
     let configs: Vec<_> = lake.configs().collect();
     let all = Listing::of(&configs)
         .text("catalog", |config| &config.name)
-        .text("formats", |config| config.formats().join(", "))
+        .text("formats", |config| config.formats.join(", "))
         .text("type", |config| &config.kind);
     matching(all.batch()?, "catalog", pattern)
 }

@@ -6,9 +6,6 @@ use super::cursor::Cursor;
 use super::statement::DATABASE;
 use super::{Change, CreateTable};
 
-/// Where a column's name may stand, these start something else.
-pub(super) const CONSTRAINTS: [&str; 2] = ["CONSTRAINT", "FOREIGN"];
-
 impl Cursor {
     pub fn create(&mut self) -> Result<Change> {
         if self.eat("TABLE") {

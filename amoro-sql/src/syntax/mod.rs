@@ -16,13 +16,14 @@ mod walk;
 use amoro_api::{Alteration, Properties, Ref, RefKind};
 use datafusion::arrow::datatypes::Field;
 
+pub(crate) use amoro_api::internal::spelling::{
+    EXTENSION_NAME, double_quoted, is_uuid, quoted_name, type_name,
+};
 pub(crate) use call::{Argument, Call};
-pub(crate) use names::{Name, Part, Term, double_quoted, quoted_name, quoted_text};
+pub(crate) use names::{Name, Part, Term, quoted_text};
 pub(crate) use query::{Heading, Query, Source, Version};
 pub use script::split_script;
 pub(crate) use statement::parse;
-pub use types::type_name;
-pub(crate) use types::{EXTENSION_NAME, is_uuid};
 pub(crate) use walk::visit_tables;
 
 pub(crate) enum Statement {

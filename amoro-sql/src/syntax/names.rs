@@ -109,18 +109,6 @@ impl Cursor {
     }
 }
 
-/// In double quotes, unless it needs none.
-pub(crate) fn quoted_name(name: &str) -> String {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
-        && !super::create::CONSTRAINTS.contains(&name.to_uppercase().as_str());
-    if is_plain { name.to_owned() } else { double_quoted(name) }
-}
-
-pub(crate) fn double_quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 pub(crate) fn quoted_text(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

@@ -1,22 +1,16 @@
 //! Column types, read and written.
 
 use amoro_api::internal::did_you_mean;
+use amoro_api::internal::spelling::as_uuid;
 use amoro_api::{Error, Result};
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::quoted_name;
 use super::tokens::MAX_NESTING;
 
-pub(crate) const EXTENSION_NAME: &str = "ARROW:extension:name";
-const UUID: &str = "arrow.uuid";
 const KNOWN: &str = "BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL, STRING, VARCHAR, \
     BINARY, FIXED, UUID, DATE, TIME, TIMESTAMP, TIMESTAMPTZ, ARRAY, MAP, STRUCT";
-
-pub(crate) fn is_uuid(field: &Field) -> bool {
-    field.metadata().get(EXTENSION_NAME).is_some_and(|name| name == UUID)
-}
 
 impl Cursor {
     /// A type and its `NOT NULL`, as the field `name`.
@@ -76,8 +70,7 @@ impl TypeReader<'_> {
                 }
                 Ok(Field::new_struct(name, members, true))
             })?,
-            "UUID" => Field::new(name, DataType::FixedSizeBinary(16), true)
-                .with_metadata([(EXTENSION_NAME.into(), UUID.into())].into()),
+            "UUID" => as_uuid(Field::new(name, DataType::FixedSizeBinary(16), true)),
             _ => Field::new(name, self.plain(&word)?, true),
         };
         Ok(field)
@@ -175,55 +168,10 @@ fn check_depth(depth: usize) -> Result<()> {
     }
 }
 
-/// A column's type as `CREATE TABLE` takes it, such as `BIGINT` or `ARRAY<STRING>`.
-pub fn type_name(field: &Field) -> String {
-    use DataType::*;
-    let inner =
-        |field: &Field| type_name(field) + if field.is_nullable() { "" } else { " NOT NULL" };
-    let digits = |unit: &TimeUnit| match unit {
-        TimeUnit::Second => "(0)",
-        TimeUnit::Millisecond => "(3)",
-        TimeUnit::Microsecond => "",
-        TimeUnit::Nanosecond => "(9)",
-    };
-    match field.data_type() {
-        _ if is_uuid(field) => "UUID".into(),
-        Null => "UNKNOWN".into(),
-        Boolean => "BOOLEAN".into(),
-        Int8 => "TINYINT".into(),
-        Int16 => "SMALLINT".into(),
-        Int32 => "INT".into(),
-        Int64 => "BIGINT".into(),
-        Float32 => "FLOAT".into(),
-        Float64 => "DOUBLE".into(),
-        Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
-        Utf8 | LargeUtf8 | Utf8View => "STRING".into(),
-        Binary | LargeBinary | BinaryView => "BINARY".into(),
-        FixedSizeBinary(length) => format!("FIXED({length})"),
-        Date32 => "DATE".into(),
-        Time32(unit) | Time64(unit) => format!("TIME{}", digits(unit)),
-        Timestamp(unit, None) => format!("TIMESTAMP{}", digits(unit)),
-        Timestamp(unit, Some(_)) => format!("TIMESTAMPTZ{}", digits(unit)),
-        List(element) | LargeList(element) => format!("ARRAY<{}>", inner(element)),
-        Map(entries, _) => match entries.data_type() {
-            Struct(pair) if pair.len() == 2 => {
-                format!("MAP<{}, {}>", type_name(&pair[0]), inner(&pair[1]))
-            }
-            other => other.to_string(),
-        },
-        Struct(members) => {
-            let member = |field| format!("{}: {}", quoted_name(Field::name(field)), inner(field));
-            format!(
-                "STRUCT<{}>",
-                members.iter().map(AsRef::as_ref).map(member).collect::<Vec<_>>().join(", ")
-            )
-        }
-        other => other.to_string(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use amoro_api::internal::spelling::type_name;
+
     use super::*;
     use crate::Access;
     use crate::syntax::tokens;

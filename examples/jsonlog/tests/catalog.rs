@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use amoro_api::arrow_schema::{DataType, Field, Schema};
 use amoro_api::{
-    Catalog, CatalogAlteration, CatalogConfig, Context, ErrorKind, NewTable, Origin, Registry,
-    Result, TableName,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, Context, ErrorKind, NewTable, Origin,
+    Registry, Result, TableName,
 };
 
 const TARGET: &str = "self-optimizing.target-size";
@@ -73,9 +73,12 @@ async fn a_purge_removes_the_folder_unless_the_catalog_forbids_deleting() {
     let purge = CatalogAlteration::PurgeTable(table.clone());
     catalog.create_table(&table, &definition(), &context).await.unwrap();
     let careful = open(&config.with_table_default("gc.enabled", "false"), &context).await.unwrap();
-    let refusal = careful.alter(&purge, false, &context).await.unwrap_err();
+    let refusal = careful.alter(&purge, &AlterOptions::new(), &context).await.unwrap_err();
     assert!(refusal.to_string().contains("gc.enabled=false"));
-    assert_eq!(catalog.alter(&purge, false, &context).await.unwrap().cleanup.files_deleted, 1);
+    assert_eq!(
+        catalog.alter(&purge, &AlterOptions::new(), &context).await.unwrap().cleanup.files_deleted,
+        1
+    );
     assert!(!folder.path().join("db/t").exists());
     catalog.create_table(&table, &definition(), &context).await.unwrap();
 }
@@ -92,7 +95,7 @@ async fn it_refuses_what_folders_cannot_do() {
         DropNamespace(db()),
         CreateNamespace(vec!["new".into()], [("owner".into(), "me".into())].into()),
     ] {
-        let refusal = catalog.alter(&alteration, false, &context).await.unwrap_err();
+        let refusal = catalog.alter(&alteration, &AlterOptions::new(), &context).await.unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::Unsupported, "{alteration:?}");
     }
     assert_eq!(catalog.namespaces(&context).await.unwrap(), [db()]);

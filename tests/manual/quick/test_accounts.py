@@ -56,6 +56,11 @@ def test_the_plugin_script_takes_all_of_the_guide():
         assert f"\nblocks {taken}" in source(".ci/plugins")
 
 
+def test_the_publishing_script_takes_the_dependencies():
+    (block,) = blocks_of(Account.EMBEDDED)
+    assert 'git = "URL"' in block.text and "readme toml |" in source(".ci/publish")
+
+
 @pytest.mark.parametrize("block", blocks_of(Account.CLOUD), ids=str)
 def test_an_example_for_a_cloud_says_so(block):
     assert "needs a cloud account" in " ".join(block.paragraph_before.split())

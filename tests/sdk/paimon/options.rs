@@ -2,8 +2,8 @@
 
 use amoro::OptimizeMode::{Full, Minor};
 use amoro::{
-    Action, Alteration, Amoro, ErrorKind, ExpireData, NewTable, OpenOptions, Optimize, Outcome,
-    ScanOptions, WriteMode,
+    Action, AlterOptions, Alteration, Amoro, ErrorKind, ExpireData, NewTable, OpenOptions,
+    Optimize, Outcome, ScanOptions, WriteMode,
 };
 
 use parquet::basic::Compression;
@@ -236,7 +236,7 @@ async fn alter_takes_no_option_that_would_lock_java_or_us_out() {
     ];
     for (key, value) in options {
         let change = Alteration::SetProperty(key.into(), value.into());
-        assert!(table.table.alter(&[change], false).await.is_err(), "{key}");
+        assert!(table.table.alter(&[change], AlterOptions::new()).await.is_err(), "{key}");
     }
 }
 

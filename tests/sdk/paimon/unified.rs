@@ -9,7 +9,7 @@ use crate::support::{Fixture, rows};
 async fn one_run_maintains_both_formats() {
     for (kind, is_reversed) in [("filesystem", false), ("jdbc", false), ("jdbc", true)] {
         let folder = tempfile::tempdir().unwrap();
-        let mut catalog = CatalogConfig::new("c", "iceberg,paimon", kind)
+        let mut catalog = CatalogConfig::unified("c", ["iceberg", "paimon"], kind)
             .with_option("warehouse", folder.path().join("lake").to_str().unwrap())
             .with_table_default("self-optimizing.minor.trigger.file-count", "2");
         if kind == "jdbc" {

@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 use amoro::arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use amoro::arrow_schema::{Field, Schema, SchemaRef};
 use amoro::{
-    Action, Alteration, Amoro, Commit, Context, ExpireSnapshots, FileKind, Moment, NewTable,
-    OpenOptions, Optimize, OptimizeMode, Outcome, Plan, RemoveOrphans, Report, Rows, RunOptions,
-    ScanOptions, TableHandle, TaskOutput, WriteMode,
+    Action, AlterOptions, Alteration, Amoro, Commit, Context, ExpireSnapshots, FileKind, Moment,
+    NewTable, OpenOptions, Optimize, OptimizeMode, Outcome, Plan, RemoveOrphans, Report, Rows,
+    RunOptions, ScanOptions, TableHandle, TaskOutput, WriteMode,
 };
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use futures::channel::oneshot;
@@ -151,7 +151,7 @@ impl Fixture {
 
     pub async fn alter(&self, alteration: Alteration) {
         assert_eq!(
-            self.table.alter(&[alteration], false).await.unwrap().outcome,
+            self.table.alter(&[alteration], AlterOptions::new()).await.unwrap().outcome,
             Outcome::Committed
         );
     }

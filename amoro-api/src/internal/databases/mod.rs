@@ -16,8 +16,8 @@ pub use removal::TablePurge;
 
 use super::{did_you_mean, unless_missing};
 use crate::{
-    Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind, Location,
-    NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
+    AlterOptions, Catalog, CatalogAlteration, CatalogConfig, Change, Context, Error, ErrorKind,
+    Location, NewTable, OpenOptions, Properties, Report, Result, StorageAccess, Table, TableName,
 };
 
 /// What a format does with a table's folder, whichever catalog found it.
@@ -205,20 +205,20 @@ impl<L: Layout> Catalog for DatabaseCatalog<L> {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         let context = &context.with_access(&self.access);
         let change = match alteration {
             CatalogAlteration::CreateNamespace(levels, properties) if properties.is_empty() => {
-                self.create_database(levels, dry_run, context).await?
+                self.create_database(levels, options.dry_run, context).await?
             }
             CatalogAlteration::DropNamespace(levels) => {
-                self.drop_database(levels, dry_run, context).await?
+                self.drop_database(levels, options.dry_run, context).await?
             }
             CatalogAlteration::DropTable(name) | CatalogAlteration::PurgeTable(name) => {
                 let purges = matches!(alteration, CatalogAlteration::PurgeTable(_));
-                self.drop_table(name, purges, dry_run, &context.uncancellable()).await?
+                self.drop_table(name, purges, options.dry_run, &context.uncancellable()).await?
             }
             _ => {
                 return Err(Error::unsupported(format!(
@@ -227,7 +227,7 @@ impl<L: Layout> Catalog for DatabaseCatalog<L> {
                 )));
             }
         };
-        Ok(Report::of_change(change, dry_run))
+        Ok(Report::of_change(change, options.dry_run))
     }
 
     async fn open_table(

@@ -107,8 +107,9 @@ async fn of_catalog(
             reply.with("reply", &catalog.serve(&request.get("request")?, context).await?)
         }
         F::CatalogAlter => {
-            let (alteration, dry_run) = (request.options("alteration")?, request.get("dry_run")?);
-            reply.with("report", &catalog.alter(&alteration, dry_run, context).await?)
+            let (alteration, options) =
+                (request.options("alteration")?, request.options("options")?);
+            reply.with("report", &catalog.alter(&alteration, &options, context).await?)
         }
         _ => return misdirected(function),
     })
@@ -155,8 +156,8 @@ async fn of_table(
             )
         }
         F::Alter => {
-            let (alterations, dry_run) = (request.alterations()?, request.get("dry_run")?);
-            reply.with("report", &table.alter(&alterations, dry_run, context).await?)
+            let (alterations, options) = (request.alterations()?, request.options("options")?);
+            reply.with("report", &table.alter(&alterations, &options, context).await?)
         }
         F::Schedule => reply.with("schedule", &table.schedule(context).await?),
         F::Plan => reply.with("plan", &table.plan(&request.options("action")?, context).await?),

@@ -79,6 +79,7 @@ impl std::fmt::Display for HostStore {
 }
 
 /// [`Storage`](crate::Storage) takes the error out again.
+#[doc(hidden)]
 impl From<Error> for StoreError {
     fn from(error: Error) -> Self {
         let (kind, path, source) = (error.kind(), String::new(), Box::new(error));

@@ -8,8 +8,8 @@ use crate::catalog::namespaces_of;
 use crate::plugin::abi::PluginFunction as F;
 use crate::plugin::message::Message;
 use crate::{
-    Catalog, CatalogAlteration, CatalogReply, CatalogRequest, Context, NewTable, OpenOptions,
-    Properties, Report, Result, Table, TableName,
+    AlterOptions, Catalog, CatalogAlteration, CatalogReply, CatalogRequest, Context, NewTable,
+    OpenOptions, Properties, Report, Result, Table, TableName,
 };
 
 /// Where the plugin lacks a function, this does what the trait's default would.
@@ -65,12 +65,12 @@ impl Catalog for LoadedCatalog {
     async fn alter(
         &self,
         alteration: &CatalogAlteration,
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         self.0.need(F::CatalogAlter, "changing catalogs")?;
-        let request = Message::new().with("alteration", alteration).with("dry_run", &dry_run);
-        self.0.change(F::CatalogAlter, request, dry_run, context).await
+        let request = Message::new().with("alteration", alteration).with("options", options);
+        self.0.change(F::CatalogAlter, request, options.dry_run, context).await
     }
 
     async fn serve(&self, request: &CatalogRequest, context: &Context) -> Result<CatalogReply> {

@@ -5,9 +5,9 @@ use crate::plugin::abi::PluginFunction as F;
 use crate::plugin::message::Message;
 use crate::plugin::stream;
 use crate::{
-    Action, Alteration, ChangeOptions, Changes, Commit, Context, FileInfo, HistoryEntry, Moment,
-    Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, Table, TableInfo, Task,
-    TaskOutput, WriteOptions,
+    Action, AlterOptions, Alteration, ChangeOptions, Changes, Commit, Context, FileInfo,
+    HistoryEntry, Moment, Plan, Ref, Report, Result, Rows, ScanOptions, Schedule, Snapshot, Table,
+    TableInfo, Task, TaskOutput, WriteOptions,
 };
 
 /// Where the plugin lacks a function, this does what the trait's default would.
@@ -57,12 +57,12 @@ impl Table for LoadedTable {
     async fn alter(
         &self,
         alterations: &[Alteration],
-        dry_run: bool,
+        options: &AlterOptions,
         context: &Context,
     ) -> Result<Report> {
         self.0.need(F::Alter, "altering tables")?;
-        let request = Message::new().with_alterations(alterations)?.with("dry_run", &dry_run);
-        self.0.change(F::Alter, request, dry_run, context).await
+        let request = Message::new().with_alterations(alterations)?.with("options", options);
+        self.0.change(F::Alter, request, options.dry_run, context).await
     }
 
     async fn schedule(&self, context: &Context) -> Result<Schedule> {

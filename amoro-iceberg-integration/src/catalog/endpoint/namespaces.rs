@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use amoro_api::internal::unless_missing;
-use amoro_api::{Catalog, CatalogAlteration, Error, ErrorKind, Properties, Result, TableName};
+use amoro_api::{
+    AlterOptions, Catalog, CatalogAlteration, Error, ErrorKind, Properties, Result, TableName,
+};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -158,7 +160,7 @@ impl Endpoint {
 
     /// An `Ok` means that the catalog has changed, even if some files could not be deleted.
     pub(super) async fn alter(&self, alteration: CatalogAlteration) -> Result<()> {
-        let report = self.catalog.alter(&alteration, false, &self.context).await?;
+        let report = self.catalog.alter(&alteration, &AlterOptions::new(), &self.context).await?;
         report.failures.iter().for_each(|failure| tracing::warn!("{}", failure.message));
         Ok(())
     }
