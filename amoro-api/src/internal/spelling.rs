@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 pub const EXTENSION_NAME: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
 /// Words that open a constraint where a column's name could stand.
-pub const CONSTRAINTS: [&str; 2] = ["CONSTRAINT", "FOREIGN"];
+const CONSTRAINTS: [&str; 2] = ["CONSTRAINT", "FOREIGN"];
 
 /// Whether the field has Arrow's extension type for UUIDs.
 pub fn is_uuid(field: &Field) -> bool {
