@@ -133,8 +133,8 @@ impl Service {
             return Err(Error::invalid("the service watches whole tables, so it takes no branch"));
         }
         let lake = Arc::new(Lake::new(self.registry, self.context, self.options, self.catalogs));
-        for format in lake.configs().flat_map(CatalogConfig::formats) {
-            lake.registry.get(&format)?;
+        for format in lake.configs().flat_map(|config| &config.formats) {
+            lake.registry.get(format)?;
         }
         for (name, section) in &self.config.sources {
             let about = |e: Error| e.context(format!("[service.sources.{name}]"));

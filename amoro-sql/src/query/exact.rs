@@ -62,6 +62,7 @@ fn as_parsed<'a>(text: &'a str, wanted: &DataType) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use DataType::*;
+    use datafusion::arrow::datatypes::TimeUnit;
 
     use super::*;
 

@@ -133,7 +133,7 @@ async fn a_value_beyond_the_budget_is_never_allocated() {
 
 #[tokio::test]
 async fn a_vast_text_is_never_parsed_as_a_decimal() {
-    let lake = Lake::new();
+    let mut lake = Lake::new();
     let usual =
         "SELECT CAST('1.5' AS DECIMAL(4, 2)), TRY_CAST(repeat('9', 1048576) AS DECIMAL(4, 2)),
         length(arrow_cast(repeat('9', 2000000), 'LargeUtf8'))";
