@@ -192,7 +192,7 @@ impl Amoro {
         }
         let known: Vec<_> = self.registry.formats().iter().map(|format| format.name()).collect();
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
-        format!(" in a known format ({known}); another format needs its plugin")
+        format!(" in a known format ({known}); another format needs its plugin or cargo feature")
     }
 }
 

@@ -72,7 +72,7 @@ impl Registry {
             Error::invalid(format!(
                 "unknown format `{name}` (known: {}){}",
                 if names.is_empty() { "none".into() } else { names.join(", ") },
-                hint.unwrap_or("; load its plugin".into())
+                hint.unwrap_or("; load its plugin, or build with its cargo feature".into())
             ))
         })
     }

@@ -212,7 +212,7 @@ mod tests {
         let column = Field::new("price", DataType::Decimal128(38, 2), true);
         for fit in [fit_column, fit_exactly] {
             let error = amoro_fuzz::refusal(&[], |_| fit(&texts, &column)).to_string();
-            assert!(error.contains("over 1000 bytes"), "{error}");
+            assert!(error.contains("longer than 1000 bytes"), "{error}");
         }
     }
 }
