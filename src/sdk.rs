@@ -123,7 +123,10 @@ impl Amoro {
                 None if !did_you_mean(table, self.catalogs.keys()).is_empty() => {
                     format!("there is no table at {location}, and {}", self.no_catalog(table))
                 }
-                None => format!("there is no table at {location}{}", self.way_out(&location).await),
+                None => format!(
+                    "there is no table at {location}{}",
+                    self.way_out(table, &location).await
+                ),
             }));
         };
         Ok(TableHandle::new(format.open_table(&location, options, context).await?, context.clone()))
@@ -177,6 +180,9 @@ impl Amoro {
     }
 
     fn no_catalog(&self, name: &str) -> String {
+        if let Some((catalog, _)) = name.split_once('.').filter(|(it, _)| self.has_catalog(it)) {
+            return format!("`{name}` is not a catalog; give only `{catalog}`");
+        }
         let hint = Some(did_you_mean(name, self.catalogs.keys())).filter(|hint| !hint.is_empty());
         format!(
             "no catalog `{name}` is configured{}",
@@ -184,11 +190,17 @@ impl Amoro {
         )
     }
 
-    async fn way_out(&self, location: &Location) -> String {
+    async fn way_out(&self, table: &str, location: &Location) -> String {
         let storage = self.context.storage();
         let (files, folders) = storage.list(&location.parent()).await.unwrap_or_default();
         if !files.iter().chain(&folders).any(|name| name == location.name()) {
-            return did_you_mean(location.name(), folders);
+            let hint = did_you_mean(location.name(), folders);
+            let may_be_a_catalog = hint.is_empty() && !table.contains(['/', '.']);
+            return if may_be_a_catalog {
+                format!(", and {}", self.no_catalog(table))
+            } else {
+                hint
+            };
         }
         let known: Vec<_> = self.registry.formats().iter().map(|format| format.name()).collect();
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };

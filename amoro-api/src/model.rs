@@ -241,9 +241,23 @@ pub struct FileInfo {
     /// The store that lists it, in a table that has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<String>,
-    /// Its place in the order of writes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Its place in the order of writes. JSON has it as a string, since a double may not hold it.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "as_text")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub sequence: Option<i64>,
+}
+
+mod as_text {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    pub fn serialize<S: Serializer>(number: &Option<i64>, to: S) -> Result<S::Ok, S::Error> {
+        number.map(|number| number.to_string()).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<i64>, D::Error> {
+        let text = Option::<String>::deserialize(from)?;
+        text.map(|text| text.parse().map_err(de::Error::custom)).transpose()
+    }
 }
 
 impl FileInfo {

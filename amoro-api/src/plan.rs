@@ -171,6 +171,9 @@ pub struct TaskSummary {
     /// For work that moves no rows: the snapshots, refs or files that it acts on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<String>,
+    /// What those are, for people, such as `snapshots up to 2024-05-01`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub scope: String,
 }
 
 impl TaskSummary {

@@ -41,9 +41,7 @@ pub fn parse_age(text: &str) -> Result<Duration> {
         let after = after.trim_start();
         let end = after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len());
         if &after[..end] == "M" {
-            return Err(Error::invalid(format!(
-                "`{text}` could be months or minutes; write it like 180d or 6min"
-            )));
+            return Err(months_or_minutes(text));
         }
         seconds += number
             * match after[..end].to_lowercase().as_str() {
@@ -60,6 +58,19 @@ pub fn parse_age(text: &str) -> Result<Duration> {
             return Duration::try_from_secs_f64(seconds).map_err(|_| invalid());
         }
     }
+}
+
+/// Passes on an age for rows unless it is like `6m`. There, months are likelier than minutes.
+#[doc(hidden)]
+pub fn unless_months(text: &str) -> Result<&str> {
+    match leading_number(text) {
+        Some((_, unit)) if unit.trim() == "m" => Err(months_or_minutes(text)),
+        _ => Ok(text),
+    }
+}
+
+fn months_or_minutes(text: &str) -> Error {
+    Error::invalid(format!("`{text}` could be months or minutes; write it like 180d or 6min"))
 }
 
 /// Splits off a number, with `_` anywhere or `,` between groups of three digits.
@@ -116,6 +127,13 @@ mod tests {
         for text in ["", "3", "d", "-1d", "1 month", "6M", "1h30"] {
             assert!(parse_age(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_age_for_rows_may_not_look_like_months() {
+        let passes =
+            ["6m", " 6 m ", "6min", "1h30m", "2024-05-01"].map(|t| unless_months(t).is_ok());
+        assert_eq!(passes, [false, false, true, true, true]);
     }
 
     #[test]

@@ -59,9 +59,10 @@ pub fn error_json(error: &Error) -> serde_json::Value {
     serde_json::json!({"outcome": "failed", "kind": error.kind(), "error": error.to_string()})
 }
 
-/// `value`, with the first failure of its report as `error`.
+/// `value`, with the first failure of its report as `kind` and `error`.
 pub fn report_json(value: &impl Serialize, report: &Report) -> serde_json::Value {
     let mut json = serde_json::json!(value);
+    json["kind"] = serde_json::json!(report.check().err().map(|error| error.kind()));
     json["error"] = report.failures.first().map(|failure| failure.message.clone()).into();
     json
 }

@@ -115,6 +115,11 @@ fn json_has_the_promised_fields() {
         100
     );
 
+    assert!(folder.json("files t")[0]["sequence"].is_string());
+    let plan = folder.json("expire-snapshots t --retain-last 1 --dry-run");
+    assert_eq!(plan["tasks"][0]["partition"], "");
+    assert!(plan["tasks"][0]["scope"].as_str().unwrap().starts_with("snapshots up to"));
+
     let files = folder.files();
     for line in ["optimize t", "write t in.parquet", "create u --format iceberg --like in.parquet"]
     {
@@ -354,4 +359,20 @@ fn bash_completes_commands_and_flags() {
     };
     assert_eq!(completed("amoro opt", 1), "optimize\n");
     assert_eq!(completed("amoro optimize --zo", 2), "--zorder\n");
+}
+
+#[test]
+fn a_newcomers_slips_get_the_way_out() {
+    let folder = Folder::with_table(20);
+    let config = "[catalogs.c]\nformat = 'iceberg'\ntype = 'filesystem'\nwarehouse = './lake'";
+    std::fs::write(folder.0.path().join("c.toml"), config).unwrap();
+    for (line, way_out) in [
+        ("expire-data t --column id --older-than 6m", "months or minutes"),
+        ("expire-data t --set data-expire.field=id --set data-expire.retention-time=6m", "months"),
+        ("maintain prod", "add it to amoro.toml"),
+        ("--config c.toml tables c.db", "give only `c`"),
+    ] {
+        let refusal = String::from_utf8(folder.run(line).stderr).unwrap();
+        assert!(refusal.contains(way_out), "{line}: {refusal}");
+    }
 }

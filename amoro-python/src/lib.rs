@@ -18,8 +18,9 @@ fn main(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
 
 /// An age or a time, as the JSON that actions take.
 #[pyfunction]
-fn parse_moment(text: &str) -> PyResult<String> {
-    Ok(errors::to_json(&text.parse::<amoro::Moment>().map_err(errors::raise)?))
+fn parse_moment(text: &str, is_of_rows: bool) -> PyResult<String> {
+    let text = if is_of_rows { amoro::units::unless_months(text) } else { Ok(text) };
+    Ok(errors::to_json(&text.and_then(str::parse::<amoro::Moment>).map_err(errors::raise)?))
 }
 
 #[pyfunction]

@@ -115,6 +115,8 @@ def test_every_action_has_a_dry_run(table, tmp_path):
         assert sorted(tmp_path.rglob("*")) == before
         assert action(**arguments).outcome == "committed"
     assert table.remove_dangling_deletes(dry_run=True).outcome == "nothing-to-do"
+    with pytest.raises(ValueError, match="months or minutes"):
+        table.expire_data(column="id", older_than="6m")
     assert "as times" in table.expire_data(column="id", older_than="3d", dry_run=True).notes[0]
     assert (len(table.snapshots()), len(table.files()), table.partitions()[0].data_records) == (
         1,

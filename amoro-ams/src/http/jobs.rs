@@ -101,7 +101,7 @@ async fn wipe_and_restart_job(
     Ok(Json(jobs::wipe_and_restart(&leader, id, &given.table).await?))
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Retarget {
     /// The table for the new job, if it is another.
@@ -116,12 +116,13 @@ impl Retarget {
 }
 
 /// Submit a new job like this one. An ingestion starts at its source's beginning
-#[utoipa::path(post, path = "/jobs/{id}/clone", tag = "jobs", responses((status = OK, body = Job)))]
+#[utoipa::path(post, path = "/jobs/{id}/clone", tag = "jobs", request_body = Option<Retarget>, responses((status = OK, body = Job)))]
 async fn clone_job(
     Extension(leader): Leading,
     Path(id): Path<u64>,
-    Json(target): Json<Retarget>,
+    target: Option<Json<Retarget>>,
 ) -> Reply<Job> {
+    let Json(target) = target.unwrap_or_default();
     let spec = jobs::find(&leader.store, id).await?.job.spec;
     if let JobSpec::Ingestion(load) = &spec
         && target.table.as_ref().is_none_or(|table| *table == load.table)

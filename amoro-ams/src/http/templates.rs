@@ -97,11 +97,12 @@ async fn remove_template(
 }
 
 /// Submit a template's job
-#[utoipa::path(post, path = "/templates/{name}/run", tag = "templates", responses((status = OK, body = Job)))]
+#[utoipa::path(post, path = "/templates/{name}/run", tag = "templates", request_body = Option<Retarget>, responses((status = OK, body = Job)))]
 async fn run_template(
     Extension(leader): Leading,
     Path(name): Path<String>,
-    Json(target): Json<Retarget>,
+    target: Option<Json<Retarget>>,
 ) -> Reply<Job> {
+    let Json(target) = target.unwrap_or_default();
     target.submit(&leader, find(&leader, &name).await?.job).await
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use amoro_api::internal::{did_you_mean, refuse_locations};
+use amoro_api::units::unless_months;
 use amoro_api::{
     Action, Context, CreateTags, CustomAction, Error, ErrorKind, ExpireData, ExpireSnapshots,
     Optimize, OptimizeMode, Order, Progress, Properties, RemoveDanglingDeletes, RemoveOrphans,
@@ -33,7 +34,7 @@ pub(crate) struct MaintenanceSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<OptimizeMode>,
     /// For `optimize`: only files that may hold rows meeting this SQL condition.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, alias = "where", skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
     /// For `optimize`: terms such as `ts DESC`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -95,6 +96,7 @@ impl MaintenanceSpec {
                 remove.into()
             }
             "expire-data" => {
+                self.older_than.as_deref().map(unless_months).transpose()?;
                 let mut expire = ExpireData::new();
                 (expire.older_than, expire.column) = (older_than()?, rest.column.take());
                 expire.into()

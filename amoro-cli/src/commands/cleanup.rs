@@ -69,8 +69,8 @@ pub async fn clean_up(
         let scope: String = report
             .tasks
             .iter()
-            .filter(|task| !task.partition.is_empty())
-            .map(|task| format!("; these are {}", task.partition))
+            .filter(|task| !task.scope.is_empty())
+            .map(|task| format!("; these are {}", task.scope))
             .collect();
         lines.push(conclusion(&report, &(effects(&report) + &scope)));
         lines.join("\n")

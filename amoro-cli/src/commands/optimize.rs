@@ -143,7 +143,7 @@ fn conclusion(report: &Report, elapsed: Duration) -> String {
             format!("Committed what other engines changed: {added} added, {removed} removed. Nothing needed compacting.")
         }
         Outcome::Committed if report.snapshots.is_empty() => format!("{}\nThis {mode} is scheduled, and no file was rewritten yet.", plan(&report.tasks)),
-Outcome::Committed => format!("Committed a {done}"),
+        Outcome::Committed => format!("Committed a {done}"),
         Outcome::Partial => format!("Committed only part of a {done}\nRun again for the rest."),
         Outcome::Planned => format!("{}\nThis {mode} is only planned; nothing was changed.", plan(&report.tasks)),
         Outcome::NothingToDo => "Nothing to do.".into(),

@@ -2,6 +2,7 @@
 
 mod uri;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -66,6 +67,16 @@ impl Client {
             return Err(Error::not_found(format!(
                 "cannot use {:?} of {}: there is no such file",
                 self.database, self.owner
+            )));
+        }
+        if let Database::Sqlite(path) = &self.database
+            && let Some(folder) = path.parent().filter(|it| *it != Path::new("") && !it.exists())
+        {
+            return Err(Error::not_found(format!(
+                "cannot make {:?} of {}: make the folder {} first",
+                self.database,
+                self.owner,
+                folder.display()
             )));
         }
         self.within(CONNECT_TIMEOUT, AnyConnection::connect(&self.database.url(create))).await

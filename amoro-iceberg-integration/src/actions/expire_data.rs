@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use amoro_api::units::{format_time, parse_age};
+use amoro_api::units::{format_time, parse_age, unless_months};
 use amoro_api::{Context, Error, ExpireData, FileKind, Moment, Plan, Result, TaskSummary};
 use amoro_optimizer::fields::field_id;
 use amoro_optimizer::{Scalar, TimePattern};
@@ -176,7 +176,8 @@ fn cut_off_ms(state: &State, options: &ExpireData) -> Result<Option<i64>> {
             DATA_RETENTION.key()
         )));
     }
-    let retention = state.settings.get(&DATA_RETENTION).parse(parse_age)?;
+    let retention =
+        state.settings.get(&DATA_RETENTION).parse(|age| parse_age(unless_months(age)?))?;
     let bases = [
         ("LAST_COMMIT_TIME", last_write_ms(state)),
         ("CURRENT_TIME", Some(Moment::NOW.timestamp_ms())),
@@ -255,7 +256,7 @@ pub(super) async fn plan(state: &State, options: &ExpireData, context: &Context)
     }
     let data = || files.iter().filter(|file| file.kind == FileKind::Data);
     let rows: u64 = data().map(|file| file.records).sum();
-    summary.partition = format!("{rows} rows with {column} before {} UTC", format_time(cut_off_ms));
+    summary.scope = format!("{rows} rows with {column} before {} UTC", format_time(cut_off_ms));
     summary.targets = data().map(|file| file.path.clone()).collect();
     summary.data_files = summary.targets.len() as u64;
     summary.delete_files = files.len() as u64 - summary.data_files;

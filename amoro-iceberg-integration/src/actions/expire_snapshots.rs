@@ -126,8 +126,7 @@ pub(super) async fn plan(
         .collect();
     summary.targets = going.iter().map(|snapshot| snapshot.snapshot_id.to_string()).collect();
     if let Some(latest) = going.iter().map(|snapshot| snapshot.timestamp_ms).max() {
-        summary.partition =
-            format!("snapshots up to {} UTC", amoro_api::units::format_time(latest));
+        summary.scope = format!("snapshots up to {} UTC", amoro_api::units::format_time(latest));
     }
     super::add_task(
         &mut plan,

@@ -23,14 +23,14 @@ def to_json(value: object) -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def moment(value: Moment | None) -> Any:
+def moment(value: Moment | None, *, is_of_rows: bool = False) -> Any:
     if isinstance(value, dt.timedelta):
         value = f"{value.total_seconds():f}s"
     elif isinstance(value, dt.date):
         value = value.isoformat()
     elif not isinstance(value, str | None):
         raise TypeError(f"expected an age such as '3d' or a time, not {type(value).__name__}")
-    return None if value is None else json.loads(_native.parse_moment(value))
+    return None if value is None else json.loads(_native.parse_moment(value, is_of_rows))
 
 
 def size(value: Size | None) -> int | None:

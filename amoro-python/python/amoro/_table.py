@@ -233,7 +233,7 @@ class Table:
         self, *, column: str | None = None, older_than: Moment | None = None, dry_run: bool = False
     ) -> Report:
         """Drops partitions or files whose rows are all old, by default as the table says."""
-        options = {"column": column, "older_than": arguments.moment(older_than)}
+        options = {"column": column, "older_than": arguments.moment(older_than, is_of_rows=True)}
         return self._run({"expire-data": options}, dry_run)
 
     def remove_dangling_deletes(self, *, dry_run: bool = False) -> Report:

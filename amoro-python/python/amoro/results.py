@@ -155,6 +155,7 @@ class Task(Record):
     data_bytes: int
     delete_files: int
     targets: list[str] = field(default_factory=list)
+    scope: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

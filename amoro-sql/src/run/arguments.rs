@@ -78,6 +78,10 @@ impl Arguments {
         self.parsed(name, str::parse)
     }
 
+    pub fn age_of_rows(&mut self, name: &'static str) -> Result<Option<Moment>> {
+        self.parsed(name, |text| amoro_api::units::unless_months(text)?.parse())
+    }
+
     /// An array, or text with commas, of which those in brackets part nothing.
     pub fn list(&mut self, name: &'static str) -> Result<Option<Vec<String>>> {
         let items = match self.take(name) {

@@ -114,7 +114,7 @@ fn procedure(
         "expire-data" => {
             let mut expire = ExpireData::new();
             expire.column = given.text("column")?;
-            expire.older_than = given.moment("older_than")?;
+            expire.older_than = given.age_of_rows("older_than")?;
             expire.into()
         }
         "rewrite-manifests" => {

@@ -94,9 +94,8 @@ def test_h02_an_equality_delete_during_compaction(client, through, table):
 
     assert through(once("POST", delete_first), "optimize", table)[0]["outcome"] == "committed"
     assert scan(client, table) == [(1, 0), (3, 1)]
-    assert [file["sequence"] for file in client.amoro("files", table) if file["records"] == 3] == [
-        3
-    ]
+    files = client.amoro("files", table)
+    assert [file["sequence"] for file in files if file["records"] == 3] == ["3"]
 
 
 @pytest.mark.parametrize("command", ["optimize", "rewrite-manifests"])

@@ -57,7 +57,7 @@ const facts = computed(() => {
     <td :title="row.targets?.slice(0, 20).join('\n')">
       {{ row.work }}
       <span v-if="row.targets?.length" class="muted">
-        ({{ plural(row.targets.length, 'target') }})
+        ({{ plural(row.targets.length, 'target') }}{{ row.scope && `: ${row.scope}` }})
       </span>
     </td>
     <td class="number">{{ count(row.data_files) }}</td>
