@@ -11,17 +11,21 @@ const props = defineProps<{
   danger?: boolean
   disabled?: boolean
 }>()
-defineEmits<{ close: [] }>()
+const emit = defineEmits<{ close: [] }>()
 
 const dialog = useTemplateRef('dialog')
 const action = useAction()
-const close = () => dialog.value?.close()
+// The browser's own event comes late, and would undo a quick reopening.
+function close(): void {
+  dialog.value?.close()
+  emit('close')
+}
 const send = () => action.run(() => props.submit().then(close))
 onMounted(() => dialog.value?.showModal())
 </script>
 
 <template>
-  <dialog ref="dialog" class="surface" :aria-label="title" @close="$emit('close')">
+  <dialog ref="dialog" class="surface" :aria-label="title" @cancel.prevent="close" @close="close">
     <form class="stack" @submit.prevent="send">
       <h2>{{ title }}</h2>
       <slot />
