@@ -19,6 +19,9 @@ impl Webhook {
         let path = url[host..].find(['/', '?']).map_or(url.len(), |path| host + path);
         let request = Request::new("POST", &url[path..]);
         let request = match section.option("token") {
+            Some(token) if token.contains(|c: char| !c.is_ascii() || c.is_control()) => {
+                return Err(Error::invalid("`token` has a character that HTTP does not allow"));
+            }
             Some(token) => request.with_header("authorization", format!("Bearer {token}")),
             None => request,
         };

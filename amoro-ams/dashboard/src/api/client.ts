@@ -12,9 +12,10 @@ type Path<M extends Method> = {
 }[keyof Routes]
 type Json<T> = { content: { 'application/json': T } }
 type Reply<O> = O extends { responses: { 200: Json<infer T> } } ? T : undefined
+type OptionalBody<O> = O extends { requestBody?: Json<infer B> } ? { body?: B } : unknown
 type Given<O> = (O extends { parameters: { path: infer P } } ? P : unknown) &
   (O extends { parameters: { query?: infer Q } } ? { query?: Q } : unknown) &
-  (O extends { requestBody: Json<infer B> } ? { body: B } : unknown)
+  (O extends { requestBody: Json<infer B> } ? { body: B } : OptionalBody<O>)
 type Arguments<O> = object extends Given<O> ? [Given<O>?] : [Given<O>]
 type Parts = { query?: object; body?: unknown } & Record<string, unknown>
 
