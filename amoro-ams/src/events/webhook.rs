@@ -43,3 +43,18 @@ impl Listener for Webhook {
         Err(failure.with_retryable(true))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_that_could_never_be_sent_is_refused_at_the_start() {
+        let is_taken = |token: &str| {
+            let options = [("url", "http://127.0.0.1:1/hook"), ("token", token)];
+            let options = options.map(|(key, value)| (key.into(), value.into())).into();
+            Webhook::new(&Section { options, ..Section::default() }).is_ok()
+        };
+        assert_eq!(["secret", "…", "a\nb"].map(is_taken), [true, false, false]);
+    }
+}
