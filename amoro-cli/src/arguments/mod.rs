@@ -12,7 +12,9 @@ use clap::{Args, Parser, Subcommand};
 
 pub use cleanup::*;
 pub use definition::*;
-pub use global::{Global, shell_quoted};
+pub use global::Global;
+#[cfg(feature = "plugins")]
+pub use global::shell_quoted;
 pub use optimize::Optimize;
 pub use rows::{Create, Scan, Write};
 #[cfg(feature = "service")]
