@@ -8,6 +8,7 @@ from collections import Counter
 
 from benches import hudi, paimon
 from benches.iceberg import amoro, prepare, run_once
+from benches.tables import CASES
 from harness.lake import Lake
 
 # A sample counts for the first that matches its line of the report.
@@ -34,7 +35,7 @@ def compare(lake: Lake, memory: int) -> str:
         perf = ["perf", "record", "--quiet", "-N", "-e", "cpu-clock", "-o", recording, "--"]
         recorded.command = [*perf, *lake.command]
         found = {}
-        for key in "abcdewntf":
+        for key in CASES:
             run_once(amoro(recorded, memory), lake, prepare(lake, key, 1), check=True)
             found[key] = shares(recording)
         paimon.compare(lake.folder, [], memory, 1, under=perf)
