@@ -15,6 +15,7 @@ import tomllib
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import MagicMock
 
 from harness import ROOT, json_keys
 
@@ -113,6 +114,8 @@ def python() -> Iterator[str]:
         return f"{name}{inspect.Signature(bare)}"
 
     sys.path.insert(0, str(ROOT / "amoro-python" / "python"))
+    # Listing names takes no Spark, which only `.ci/full` installs.
+    sys.modules |= dict.fromkeys(["pyspark", "pyspark.sql"], MagicMock())
     for module in map(import_module, PYTHON_MODULES):
         for name, value in sorted(vars(module).items()):
             home = getattr(value, "__module__", "")
