@@ -4,7 +4,7 @@ use std::time::Duration;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::units::parse_age;
+use crate::units::{parse_age, unless_months};
 use crate::{Error, Result};
 
 /// A point in time, fixed or counted back from now.
@@ -24,6 +24,12 @@ pub enum Moment {
 impl Moment {
     /// The present.
     pub const NOW: Self = Self::Ago(Duration::ZERO);
+
+    /// Parses the point before which rows expire, for which `6m` is too unclear.
+    #[doc(hidden)]
+    pub fn parse_for_rows(text: &str) -> Result<Self> {
+        unless_months(text)?.parse()
+    }
 
     /// Milliseconds since the Unix epoch.
     pub fn timestamp_ms(self) -> i64 {

@@ -19,8 +19,8 @@ fn main(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
 /// An age or a time, as the JSON that actions take.
 #[pyfunction]
 fn parse_moment(text: &str, is_of_rows: bool) -> PyResult<String> {
-    let text = if is_of_rows { amoro::units::unless_months(text) } else { Ok(text) };
-    Ok(errors::to_json(&text.and_then(str::parse::<amoro::Moment>).map_err(errors::raise)?))
+    let moment = if is_of_rows { amoro::Moment::parse_for_rows(text) } else { text.parse() };
+    Ok(errors::to_json(&moment.map_err(errors::raise)?))
 }
 
 #[pyfunction]

@@ -110,7 +110,7 @@ impl IngestionSpec {
 
     /// The format that a new table would get.
     pub(super) fn new_format(&self, leader: &Leader) -> Result<String> {
-        let held = leader.lake.split(&self.table)?.0.formats.clone();
+        let held = &leader.lake.split(&self.table)?.0.formats;
         match (self.format.as_deref().map(str::to_lowercase), &held[..]) {
             (None, [only]) => Ok(only.clone()),
             (Some(format), _) if held.contains(&format) => Ok(format),

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use amoro_api::internal::{did_you_mean, refuse_locations};
-use amoro_api::units::unless_months;
 use amoro_api::{
     Action, Context, CreateTags, CustomAction, Error, ErrorKind, ExpireData, ExpireSnapshots,
-    Optimize, OptimizeMode, Order, Progress, Properties, RemoveDanglingDeletes, RemoveOrphans,
-    Report, Result, RewriteManifests, RunOptions, Table, without_secrets,
+    Moment, Optimize, OptimizeMode, Order, Progress, Properties, RemoveDanglingDeletes,
+    RemoveOrphans, Report, Result, RewriteManifests, RunOptions, Table, without_secrets,
 };
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -72,7 +71,8 @@ impl MaintenanceSpec {
     pub fn to_action(&self) -> Result<Action> {
         use std::mem::take;
         let mut rest = self.clone();
-        let mut older_than = || rest.older_than.take().map(|age| age.parse()).transpose();
+        let parse = if self.action == "expire-data" { Moment::parse_for_rows } else { str::parse };
+        let mut older_than = || rest.older_than.take().map(|age| parse(&age)).transpose();
         let action = match self.action.as_str() {
             "optimize" => {
                 let mut optimize = Optimize::new().with_verify(take(&mut rest.verify));
@@ -96,7 +96,6 @@ impl MaintenanceSpec {
                 remove.into()
             }
             "expire-data" => {
-                self.older_than.as_deref().map(unless_months).transpose()?;
                 let mut expire = ExpireData::new();
                 (expire.older_than, expire.column) = (older_than()?, rest.column.take());
                 expire.into()

@@ -48,12 +48,8 @@ pub struct ExpireData {
     #[arg(long, value_name = "COL")]
     pub column: Option<String>,
     /// Rows from before this have expired [default: the table's retention]
-    #[arg(long, value_name = "AGE", value_parser = age_of_rows)]
+    #[arg(long, value_name = "AGE", value_parser = Moment::parse_for_rows)]
     pub older_than: Option<Moment>,
-}
-
-fn age_of_rows(text: &str) -> amoro::Result<Moment> {
-    amoro::units::unless_months(text)?.parse()
 }
 
 #[derive(Args)]

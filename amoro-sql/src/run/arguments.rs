@@ -79,7 +79,7 @@ impl Arguments {
     }
 
     pub fn age_of_rows(&mut self, name: &'static str) -> Result<Option<Moment>> {
-        self.parsed(name, |text| amoro_api::units::unless_months(text)?.parse())
+        self.parsed(name, Moment::parse_for_rows)
     }
 
     /// An array, or text with commas, of which those in brackets part nothing.

@@ -120,7 +120,7 @@ fn format_of(lake: &Lake, place: &Place, asked: Option<&str>) -> Result<String> 
         return asked
             .ok_or_else(|| Error::invalid("a table in a folder needs USING and its format"));
     };
-    let held = lake.config(catalog)?.formats.clone();
+    let held = &lake.config(catalog)?.formats;
     let found = held.iter().find(|name| asked.as_ref().is_none_or(|asked| asked == *name));
     found.cloned().ok_or_else(|| {
         Error::invalid(format!("the catalog `{catalog}` holds {} tables", held.join(" and ")))
