@@ -1,5 +1,5 @@
 use amoro_api::{Error, ErrorKind, Result, async_trait};
-use amoro_connectors::http::{Client, Request, fits_a_header};
+use amoro_connectors::http::{Client, Request};
 
 use super::{Event, Listener};
 use crate::config::Section;
@@ -19,7 +19,7 @@ impl Webhook {
         let path = url[host..].find(['/', '?']).map_or(url.len(), |path| host + path);
         let request = Request::new("POST", &url[path..]);
         let request = match section.option("token") {
-            Some(token) if !fits_a_header(token) => {
+            Some(token) if token.contains(|c: char| !c.is_ascii() || c.is_control()) => {
                 return Err(Error::invalid("`token` has a character that HTTP does not allow"));
             }
             Some(token) => request.with_header("authorization", format!("Bearer {token}")),

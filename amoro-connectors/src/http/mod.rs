@@ -15,7 +15,7 @@ use amoro_api::{Error, ErrorKind, Result, Storage};
 use http::{HeaderName, HeaderValue};
 use serde_json::Value;
 
-pub use request::{Request, escape, fits_a_header};
+pub use request::{Request, escape};
 pub use response::Response;
 
 const RETRIES: u32 = 5;
@@ -134,7 +134,7 @@ impl Client {
             .map_err(|_| Error::invalid("a name or a prefix does not fit into a URL"))?;
         for (name, value) in &request.headers {
             let (Ok(header), Ok(value), true) =
-                (HeaderName::try_from(name), HeaderValue::try_from(value), fits_a_header(value))
+                (HeaderName::try_from(name), HeaderValue::try_from(value), value.is_ascii())
             else {
                 return Err(Error::invalid(format!(
                     "the header `{name}` has a character that HTTP does not allow"

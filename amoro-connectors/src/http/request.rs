@@ -28,11 +28,6 @@ pub struct Request {
     pub(super) is_repeatable: bool,
 }
 
-/// Whether HTTP allows this text as a header's value.
-pub fn fits_a_header(text: &str) -> bool {
-    text.is_ascii() && http::HeaderValue::from_str(text).is_ok()
-}
-
 impl Request {
     /// `path` follows the client's URL, and its parts are [escaped](escape).
     pub fn new(method: &str, path: impl Into<String>) -> Self {
