@@ -55,6 +55,6 @@ mod tests {
             let options = options.map(|(key, value)| (key.into(), value.into())).into();
             Webhook::new(&Section { options, ..Section::default() }).is_ok()
         };
-        assert_eq!(["secret", "…", "a\nb"].map(is_taken), [true, false, false]);
+        assert_eq!(["secret", "…", "a\nb", "a\tb"].map(is_taken), [true, false, false, false]);
     }
 }
