@@ -26,6 +26,8 @@ def pin_dependencies(root: Path) -> None:
     own = tomllib.loads(cli.read_text())
     direct = own["dependencies"] | own["dev-dependencies"]
     with cli.open("a") as file:
+        # As pyo3 has it in the workspace's build. Any other `syn` rebuilds nearly every crate.
+        file.write('[build-dependencies.syn]\nversion = "2"\nfeatures = ["visit-mut"]\n')
         for number, line in enumerate(sorted(lines)):
             package, features = line.split("|")
             name, version = package.split()
