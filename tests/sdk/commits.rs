@@ -1,10 +1,10 @@
 //! Iceberg's conflicts, lost answers and partial commits. The general cases are in the conformance kit.
 
-use std::io::ErrorKind::{AlreadyExists, PermissionDenied, StorageFull, TimedOut};
+use std::io::ErrorKind::{AlreadyExists, ConnectionReset, PermissionDenied, StorageFull, TimedOut};
 
 use amoro::{
-    Action, Commit, Context, ExpireSnapshots, FileKind, Optimize, OptimizeMode, Outcome, Progress,
-    RewriteManifests, RunOptions, ScanOptions, TableHandle, WriteMode,
+    Action, Commit, Context, ExpireSnapshots, FileKind, Location, Optimize, OptimizeMode, Outcome,
+    Progress, RewriteManifests, RunOptions, ScanOptions, TableHandle, WriteMode,
 };
 use serde_json::json;
 
@@ -271,4 +271,22 @@ async fn statistics_beyond_the_budget_spill_and_are_carried_over() {
     others.for_each(|file| std::fs::remove_file(file.path.trim_start_matches("file://")).unwrap());
     let last = ScanOptions::new().with_filter("value > '19'");
     assert_eq!(scan(&table, last).await, [format!("19|19|{}", value(19))]);
+}
+
+#[tokio::test]
+async fn an_unused_file_goes_although_one_connection_breaks() {
+    for (failures, stays) in [
+        (vec![ConnectionReset], false),
+        (vec![ConnectionReset, ConnectionReset], true),
+        (vec![PermissionDenied], true),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("unused");
+        std::fs::write(&file, "1").unwrap();
+        let mut coming = failures.clone();
+        let faulty = Faulty::new(move |_, _| coming.pop().map(Fault::Fail));
+        let location = Location::parse(file.to_str().unwrap()).unwrap();
+        faulty.context().storage().discard(&[location]).await;
+        assert_eq!(file.exists(), stays, "{failures:?}");
+    }
 }

@@ -330,7 +330,12 @@ impl Storage {
 
     /// Deletes files that no metadata names. One that resists is logged and left as an orphan.
     pub async fn discard(&self, locations: &[Location]) {
-        if let (_, Some(error)) = self.delete_all(locations).await {
+        let (left, mut failure) = self.delete_all(locations).await;
+        // MinIO resets the connection after a refused write, and the client resends no delete.
+        if failure.as_ref().is_some_and(Error::is_retryable) {
+            failure = self.delete_all(&left).await.1;
+        }
+        if let Some(error) = failure {
             tracing::warn!("an unused file stays behind: {error}");
         }
     }
