@@ -199,7 +199,7 @@ impl Pass<'_> {
 
         let commit_every = self.commit_every(bytes);
         let partial = self.plan.allow_partial_commit || commit_every.is_some();
-        let workers = self.context.child();
+        let (workers, mut is_stopping) = (self.context.child(), false);
         let mut waiting = tasks.iter();
         let mut running = JoinSet::new();
         let (mut finished, mut finished_bytes, mut unused) = (Vec::new(), 0, Vec::new());
@@ -238,12 +238,11 @@ impl Pass<'_> {
                     finished.push(output);
                 }
                 // Stopping the other tasks is our own doing, and no news to the caller.
-                Err(error)
-                    if error.kind() == ErrorKind::Cancelled
-                        && self.context.check_cancelled().is_ok() => {}
+                Err(error) if is_stopping && error.kind() == ErrorKind::Cancelled => {}
                 Err(error) => {
                     self.report.record_error(&error);
                     if !partial {
+                        is_stopping = true;
                         workers.cancel();
                     }
                 }

@@ -12,6 +12,7 @@ mod deletes;
 #[cfg(all(unix, feature = "paimon", feature = "hudi"))]
 mod dropping;
 mod evolution;
+mod executors;
 mod expiry;
 #[cfg(feature = "hudi")]
 mod hudi;
