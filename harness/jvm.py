@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import trino.dbapi
+import trino.exceptions
 from pyspark.sql import SparkSession
 
 from harness import ROOT, TOOLS, free_port
@@ -174,9 +175,18 @@ def trino_server(lake: Lake) -> Iterator[Engine]:
         cursor = connect(host="127.0.0.1", port=port, user="test", timezone="UTC").cursor()
         return [tuple(row) for row in cursor.execute(query).fetchall()]
 
+    def has_a_node() -> bool:
+        """A server that has started refuses queries until it has discovered itself."""
+        try:
+            return bool(sql("SELECT 1 FROM system.runtime.nodes WHERE state = 'active'"))
+        except trino.exceptions.TrinoQueryError as error:
+            if error.error_name not in {"NO_NODES_AVAILABLE", "SERVER_STARTING_UP"}:
+                raise
+            return False
+
     try:
         deadline = time.monotonic() + 240
-        while "SERVER STARTED" not in log.read_text():
+        while not ("SERVER STARTED" in log.read_text() and has_a_node()):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"Trino did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.5)
