@@ -19,7 +19,7 @@ from pyspark.sql import SparkSession
 
 from harness import ROOT, TOOLS, free_port
 from harness.lake import CATALOG, Lake
-from harness.servers import serving
+from harness.servers import running, serving
 
 TRINO = TOOLS / "trino" / "opt" / "trino-server"
 LOCAL_SPARK = {
@@ -166,17 +166,16 @@ def trino_server(lake: Lake) -> Iterator[Engine]:
         f"{TRINO}/lib/*",
     ]
     command = [*java, "-Dconfig=etc/config.properties", "io.trino.server.TrinoServer"]
-    log = home / "log"
-    with log.open("w") as output:
-        server = subprocess.Popen(command, cwd=home, stdout=output, stderr=output)
     connect: Any = trino.dbapi.connect
 
     def sql(query: str) -> list[tuple[Any, ...]]:
         cursor = connect(host="127.0.0.1", port=port, user="test", timezone="UTC").cursor()
         return [tuple(row) for row in cursor.execute(query).fetchall()]
 
-    def has_a_node() -> bool:
+    def is_ready() -> bool:
         """A server that has started refuses queries until it has discovered itself."""
+        if "SERVER STARTED" not in (home / "log").read_text():
+            return False
         try:
             return bool(sql("SELECT 1 FROM system.runtime.nodes WHERE state = 'active'"))
         except trino.exceptions.TrinoQueryError as error:
@@ -184,13 +183,5 @@ def trino_server(lake: Lake) -> Iterator[Engine]:
                 raise
             return False
 
-    try:
-        deadline = time.monotonic() + 240
-        while not ("SERVER STARTED" in log.read_text() and has_a_node()):
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"Trino did not start:\n{log.read_text()[-2000:]}")
-            time.sleep(0.5)
-        yield Engine(sql, server.pid)
-    finally:
-        server.kill()
-        server.wait()
+    with running(command, home, is_ready, 240) as pid:
+        yield Engine(sql, pid)

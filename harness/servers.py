@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,14 @@ STORES = TOOLS / "stores" / "bin"
 
 
 @contextmanager
-def serving(command: Sequence[object], port: int, folder: Path, **variables: str) -> Iterator[None]:
+def running(
+    command: Sequence[object],
+    folder: Path,
+    is_ready: Callable[[], bool],
+    seconds: float,
+    **variables: str,
+) -> Iterator[int]:
+    """Yields the process id once the server is ready. Its output goes to `log` in `folder`."""
     folder.mkdir(exist_ok=True)
     log = folder / "log"
     with log.open("w") as output:
@@ -31,15 +38,21 @@ def serving(command: Sequence[object], port: int, folder: Path, **variables: str
             env=os.environ | variables,
         )
     try:
-        deadline = time.monotonic() + 120
-        while not is_listening(port):
+        deadline = time.monotonic() + seconds
+        while not is_ready():
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.2)
-        yield
+        yield server.pid
     finally:
         server.kill()
         server.wait()
+
+
+@contextmanager
+def serving(command: Sequence[object], port: int, folder: Path, **variables: str) -> Iterator[None]:
+    with running(command, folder, lambda: is_listening(port), 120, **variables):
+        yield
 
 
 def is_listening(port: int) -> bool:
